@@ -1,0 +1,1 @@
+"""The levels above events: sub-activities, activities and chapters."""

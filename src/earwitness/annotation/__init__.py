@@ -1,0 +1,1 @@
+"""From a drafted timeline to a checked training set."""

@@ -1,0 +1,1 @@
+"""Decoding into blocks, and the mel front end."""

@@ -1,0 +1,46 @@
+"""The sounds that a detector can name, and how each becomes events."""
+
+import csv
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+
+CLASS_TABLE = Path(__file__).with_name("classes.csv")
+
+
+@dataclass(frozen=True)
+class SoundClass:
+    """One column of a detector's scores.
+
+    An event is a run of frames above `low` that reaches `high`; runs at most `gap_seconds` apart
+    are one event. `parent` is the label of the broader class. A class that is not `told` makes no
+    events of its own: its parent speaks for it.
+    """
+
+    label: str
+    audioset_id: str | None = None
+    parent: str | None = None
+    gap_seconds: float = 0.5
+    low: float = 0.25
+    high: float = 0.5
+    told: bool = True
+
+
+@cache
+def known_classes() -> tuple[SoundClass, ...]:
+    """The project's own class list, parents before their children, with default thresholds."""
+    with CLASS_TABLE.open(encoding="utf-8", newline="") as table:
+        return tuple(
+            SoundClass(row["label"], row["audioset_id"] or None, row["parent"] or None, float(row["gap_seconds"]))
+            for row in csv.DictReader(table)
+        )
+
+
+def ancestors(label: str, classes: Sequence[SoundClass] | None = None) -> list[str]:
+    """The broader classes of `label`, nearest first; none for a label that is not in the list."""
+    parents = {sound.label: sound.parent for sound in classes or known_classes()}
+    chain = []
+    while parent := parents.get(label):
+        chain.append(label := parent)
+    return chain

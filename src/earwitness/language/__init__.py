@@ -1,0 +1,1 @@
+"""Passages, captions and summaries."""

@@ -1,0 +1,1 @@
+"""Which sounds overlap and which follow: relations and temporal tags."""

@@ -1,0 +1,1 @@
+"""Training recipes. Needs the train extra."""

@@ -1,0 +1,48 @@
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+settings.register_profile("quick", derandomize=True, max_examples=60, deadline=None, database=None)
+settings.load_profile("quick")
+
+ROOT = Path(__file__).parents[1]
+
+
+def _shared(name):
+    given = Path(os.environ.get("EARWITNESS_DATA", ROOT.parent / "shared"))
+    folder = (given.parent if given.name == "data" else given) / name
+    if not folder.is_dir():
+        pytest.skip(f"needs the research {name} folder: set EARWITNESS_DATA")
+    return folder
+
+
+@pytest.fixture(scope="session")
+def data():
+    """The folder with clips/, wild/, audiocaps/ and the rest."""
+    return _shared("data")
+
+
+@pytest.fixture(scope="session")
+def reference():
+    """Outputs of the papers' own code."""
+    return _shared("reference")
+
+
+@pytest.fixture(scope="session")
+def example():
+    return ROOT / "examples" / "yard.ogg"
+
+
+@pytest.fixture(scope="session")
+def cli():
+    """Run the real command in a process of its own."""
+
+    def run(*arguments, **options):
+        command = [sys.executable, "-m", "earwitness", *map(str, arguments)]
+        return subprocess.run(command, capture_output=True, **({"text": True, "timeout": 600} | options))
+
+    return run
