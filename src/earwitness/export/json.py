@@ -1,0 +1,53 @@
+"""The timeline itself, saved and read back."""
+
+import json
+from pathlib import Path
+
+from pydantic import ValidationError
+
+from earwitness.errors import EarwitnessError
+from earwitness.timeline import FORMAT_VERSION, Timeline
+
+_TIMED_LISTS = ("events", "captions", "subactivities", "activities", "chapters", "candidates")
+
+
+def render(timeline: Timeline) -> str:
+    return timeline.model_dump_json(indent=2) + "\n"
+
+
+def read_timeline(path: Path) -> Timeline:
+    try:
+        saved = json.loads(Path(path).read_bytes())
+    except OSError as error:
+        raise EarwitnessError(f"{path}: cannot read: {error.strerror}") from error
+    except (ValueError, RecursionError) as error:
+        raise EarwitnessError(f"{path}: not valid JSON: {error}") from error
+    version = saved.get("format_version") if isinstance(saved, dict) else None
+    if not isinstance(version, int):
+        raise EarwitnessError(f"{path}: not an earwitness timeline: it has no format_version")
+    if version > FORMAT_VERSION:
+        raise EarwitnessError(f"{path}: a timeline of format {version} needs a newer earwitness")
+    try:
+        timeline = Timeline.model_validate(saved)
+    except ValidationError as error:
+        fault = error.errors()[0]
+        raise EarwitnessError(f"{path}: {'.'.join(map(str, fault['loc']))}: {fault['msg']}") from error
+    if impossible := _impossible(timeline):
+        raise EarwitnessError(f"{path}: {impossible}")
+    return timeline
+
+
+def _impossible(timeline: Timeline) -> str | None:
+    """The first thing in a hand-edited timeline that no writer could draw."""
+    if timeline.duration < 0:
+        return "duration: is negative"
+    for name in _TIMED_LISTS:
+        for index, item in enumerate(getattr(timeline, name)):
+            if not 0 <= item.start <= item.end:
+                return f"{name}.{index}: cannot run from {item.start} to {item.end} s"
+    for index, caption in enumerate(timeline.captions):
+        related = [event for relation in caption.relations for event in (relation.first, relation.second)]
+        for event in caption.events + related:
+            if not 0 <= event < len(timeline.events):
+                return f"captions.{index}: points at event {event}, which is not in the list"
+    return None

@@ -1,0 +1,123 @@
+"""What the text view says, and in what order: the top levels first, the detail when it is short."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+
+from earwitness.export.fields import clock, counted, one_line
+from earwitness.timeline import Activity, Caption, Chapter, Event, Subactivity, Timeline
+
+# Past either number, the captions and events no longer fit on a screen or two.
+MOST_CAPTIONS = 12
+MOST_EVENTS = 40
+MOST_SOUNDS = 12
+
+
+@dataclass(frozen=True)
+class Row:
+    """One line: `when`, then `text`, then a `figure`. A terminal also draws `spans` on a time axis."""
+
+    when: str
+    text: str
+    figure: str = ""
+    spans: list[tuple[float, float]] = field(default_factory=list)
+    nested: bool = False
+
+
+@dataclass(frozen=True)
+class Outline:
+    title: str
+    facts: str
+    summary: str
+    sections: dict[str, list[Row]]
+    notes: list[str]
+
+
+def outline(timeline: Timeline, detail: bool) -> Outline:
+    long = len(timeline.captions) > MOST_CAPTIONS or len(timeline.events) > MOST_EVENTS
+    sections = {
+        "Activities": list(_activities(timeline)),
+        "Chapters": [Row(_when(chapter, timeline), one_line(chapter.text)) for chapter in timeline.chapters],
+        "Sounds": _sounds(timeline)[: None if detail else MOST_SOUNDS] if long else [],
+        "Timeline": list(_passages(timeline)) if detail or not long else [],
+        "Best guesses, too faint or unsure to count": [
+            _bar(guess, timeline) for guess in timeline.candidates
+        ],
+    }
+    notes = [f"Warning: {one_line(warning)}" for warning in timeline.warnings]
+    if long and not detail:
+        hidden = f"{counted(len(timeline.captions), 'caption')} and {counted(len(timeline.events), 'event')}"
+        notes.append(f"Add --detail to see {hidden}.")
+    length = clock(timeline.duration, tenths=timeline.duration < 10)
+    return Outline(
+        title=one_line(timeline.source),
+        facts=f"{length}, {counted(len(timeline.events), 'event')}",
+        summary=_summary(timeline),
+        sections={heading: rows for heading, rows in sections.items() if rows},
+        notes=notes,
+    )
+
+
+def _summary(timeline: Timeline) -> str:
+    if not timeline.events:
+        return one_line(timeline.summary) or "Nothing was heard."
+    said_below = [caption.text for caption in timeline.captions] == [timeline.summary]
+    return "" if said_below and len(timeline.events) <= MOST_EVENTS else one_line(timeline.summary)
+
+
+def _activities(timeline: Timeline) -> Iterator[Row]:
+    items: list[Activity | Subactivity] = [*timeline.activities, *timeline.subactivities]
+    for item in sorted(items, key=lambda item: item.start):
+        if isinstance(item, Subactivity):
+            yield _bar(item, timeline)
+        else:
+            said = item.summary or item.caption
+            yield Row(_when(item, timeline), one_line(f"{item.label}: {said}" if said else item.label))
+
+
+def _sounds(timeline: Timeline) -> list[Row]:
+    """Each sound with how often and how long it is heard, the most present first."""
+    spans = defaultdict(list)
+    for event in timeline.events:
+        spans[event.label].append((event.start, event.end))
+    seconds = {label: sum(end - start for start, end in spans[label]) for label in spans}
+    return [
+        Row(
+            f"{clock(seconds[label])} in all",
+            one_line(label),
+            counted(len(spans[label]), "time"),
+            spans[label],
+        )
+        for label in sorted(spans, key=lambda label: -seconds[label])
+    ]
+
+
+def _passages(timeline: Timeline) -> Iterator[Row]:
+    """Each caption above the events that it is the first to tell. No event is left out."""
+    told: set[int] = set()
+    groups = []
+    for caption in timeline.captions:
+        fresh = sorted(set(caption.events) - told)
+        told.update(fresh)
+        heading = Row(_when(caption, timeline, tenths=True), one_line(caption.text))
+        groups.append((caption.start, [heading, *_bars(fresh, timeline)]))
+    for index in sorted(set(range(len(timeline.events))) - told):
+        groups.append((timeline.events[index].start, _bars([index], timeline)))
+    for _, rows in sorted(groups, key=lambda group: group[0]):
+        yield from rows
+
+
+def _bars(indices: Iterable[int], timeline: Timeline) -> list[Row]:
+    return [_bar(timeline.events[index], timeline) for index in indices]
+
+
+def _bar(item: Event | Subactivity, timeline: Timeline) -> Row:
+    when = _when(item, timeline, tenths=isinstance(item, Event))
+    return Row(when, one_line(item.label), f"{item.confidence:.0%}", [(item.start, item.end)], nested=True)
+
+
+def _when(
+    item: Activity | Caption | Chapter | Event | Subactivity, timeline: Timeline, *, tenths: bool = False
+) -> str:
+    hours = timeline.duration >= 3600
+    return " - ".join(clock(seconds, tenths=tenths, hours=hours) for seconds in (item.start, item.end))

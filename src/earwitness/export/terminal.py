@@ -1,0 +1,67 @@
+"""The text view in a terminal: wrapped, in colour, with each sound drawn on the recording's time axis."""
+
+import math
+
+from rich.cells import cell_len
+from rich.console import Console
+from rich.text import Text
+
+from earwitness.export.outline import Outline, Row
+
+WIDEST_COLUMNS = 110
+HEIGHTS = "▂▃▄▅▆"
+COLOURS = ("cyan", "yellow", "magenta", "green", "blue", "red")
+
+
+def draw(page: Outline, duration: float) -> None:
+    console = Console(highlight=False)
+    console.width = min(console.width, WIDEST_COLUMNS)
+    labels = dict.fromkeys(row.text for rows in page.sections.values() for row in rows if row.spans)
+    colours = {label: COLOURS[index % len(COLOURS)] for index, label in enumerate(labels)}
+
+    console.print(Text.assemble((page.title, "bold"), "  ", (page.facts, "dim")))
+    if page.summary:
+        console.print(Text(f"\n{page.summary}"))
+    for heading, rows in page.sections.items():
+        console.print(Text(f"\n{heading}", "bold"))
+        console.print(Text("\n").join(_lines(console, rows, duration, colours)), soft_wrap=True)
+    if page.notes:
+        console.print(Text("\n" + "\n".join(page.notes), "italic"))
+
+
+def _lines(console: Console, rows: list[Row], duration: float, colours: dict[str, str]) -> list[Text]:
+    margin = max(len(row.when) for row in rows) + 2
+    room = max(console.width - margin - 2, 10)
+    label_width = max((cell_len(row.text) + 2 * row.nested for row in rows if row.spans), default=0)
+    figure_width = max(len(row.figure) for row in rows)
+    axis_width = room - label_width - figure_width - 4
+    lines = []
+    for row in rows:
+        when = Text.assemble((row.when.rjust(margin), "dim"), "  ")
+        if not row.spans:
+            first, *rest = Text(row.text).wrap(console, room)
+            lines += [when + first, *(Text(" " * (margin + 2)) + more for more in rest)]
+            continue
+        label = Text.assemble("  " * row.nested, (row.text, colours[row.text]))
+        label.pad_right(label_width - label.cell_len + 2)
+        line = when + label + Text(row.figure.rjust(figure_width), "dim")
+        if axis_width >= 10 and duration > 0 and not console.options.ascii_only:
+            line += Text("  ") + _axis(row.spans, duration, axis_width, colours[row.text])
+        lines.append(line)
+    return lines
+
+
+def _axis(spans: list[tuple[float, float]], duration: float, width: int, colour: str) -> Text:
+    """The whole recording in `width` cells; each is as high as the sound fills it."""
+    filled = [0.0] * width
+    for start, end in spans:
+        first, last = (min(seconds / duration, 1) * width for seconds in (start, end))
+        for cell in range(min(int(first), width - 1), max(math.ceil(last), min(int(first) + 1, width))):
+            filled[cell] += max(min(last, cell + 1) - max(first, cell), 1e-6)
+    axis = Text()
+    for share in filled:
+        if share:
+            axis.append(HEIGHTS[min(int(share * len(HEIGHTS)), len(HEIGHTS) - 1)], colour)
+        else:
+            axis.append("·", "dim")
+    return axis
