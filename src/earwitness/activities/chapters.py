@@ -1,0 +1,150 @@
+"""Chapters: the stretches of any recording in which the mix of sounds stays the same."""
+
+import math
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from itertools import pairwise
+
+import numpy as np
+
+from earwitness.activities.presence import presence, running_total
+from earwitness.events.classes import ancestors
+from earwitness.language.phrases import noun
+from earwitness.timeline import Chapter, Event
+
+SHORTEST_RECORDING_SECONDS = 120.0
+MOST_CHAPTERS = 20
+MOST_FRAMES = 36_000
+MOST_BLOCKS = 400
+MOST_LABELS = 64
+# A bark every few seconds fills little time, but a listener takes it for a barking dog throughout.
+LINGER_SECONDS = 2.0
+STEADY_SHARE = 0.4
+NAMED = 3
+
+
+def find_chapters(events: Sequence[Event], duration: float, start: float = 0.0) -> list[Chapter]:
+    """Chapters that cover `start` to `duration`; none for a short recording, or one with no events."""
+    seconds = duration - start
+    if seconds < SHORTEST_RECORDING_SECONDS or not events:
+        return []
+    frames = min(math.ceil(seconds), MOST_FRAMES)
+    hop = seconds / frames
+    # 30 s for a few minutes, 2 minutes for an hour, 6 for ten hours.
+    shortest_seconds = max(30.0, 2 * math.sqrt(seconds))
+    cuts = _cuts(_mix(events, start, hop, frames), shortest_seconds / hop)
+    edges = [start, *(round(start + cut * hop, 2) for cut in cuts), duration]
+    chapters = _describe(events, edges)
+    distinct = [after.start for before, after in pairwise(chapters) if before.text != after.text]
+    return chapters if len(distinct) == len(cuts) else _describe(events, [start, *distinct, duration])
+
+
+def _mix(events: Sequence[Event], start: float, hop: float, frames: int) -> np.ndarray:
+    """(frames, columns). A sound also fills its family's column, so a car is nearer to a bus than to rain."""
+    seconds: dict[str, float] = defaultdict(float)
+    for event in events:
+        seconds[event.label] += event.end - event.start + 2 * LINGER_SECONDS
+    labels = sorted(seconds, key=seconds.__getitem__, reverse=True)[:MOST_LABELS]
+    families: dict[str, int] = {}
+    columns = {
+        label: (own, families.setdefault([label, *ancestors(label)][-1], len(labels) + len(families)))
+        for own, label in enumerate(labels)
+    }
+    spans = (
+        ((event.start - LINGER_SECONDS - start) / hop, (event.end + LINGER_SECONDS - start) / hop, column)
+        for event in events
+        for column in columns.get(event.label, ())
+    )
+    return presence(spans, frames, len(labels) + len(families))
+
+
+def _cuts(mix: np.ndarray, shortest: float) -> list[int]:
+    """The frames at which the mean of `mix` changes: least squares on a bounded grid, then to the frame."""
+    total = running_total(mix)
+    grid = np.linspace(0, len(mix), min(len(mix), MOST_BLOCKS) + 1).round().astype(int)
+    products = total[grid] @ total[grid].T
+    squares = products.diagonal()
+    lengths = grid[None, :] - grid[:, None]
+    explained = (squares[:, None] + squares[None, :] - 2 * products) / lengths.clip(1)
+    explained[lengths < shortest] = -np.inf
+    # At this price, one new sound that lasts for the shortest chapter just pays for its two cuts.
+    price = shortest
+    while len(edges := _partition(explained, price)) > MOST_CHAPTERS + 1:
+        price *= 1.25
+    cuts = [int(edge) for edge in grid[edges]]
+    reach = int(grid[1])
+    for i in range(1, len(cuts) - 1):
+        before, after = cuts[i - 1], cuts[i + 1]
+        near = np.arange(max(before + 1, cuts[i] - reach), min(after, cuts[i] + reach + 1))
+        left = ((total[near] - total[before]) ** 2).sum(axis=1) / (near - before)
+        right = ((total[after] - total[near]) ** 2).sum(axis=1) / (after - near)
+        cuts[i] = int(near[(left + right).argmax()])
+    return cuts[1:-1]
+
+
+def _partition(worth: np.ndarray, price: float) -> list[int]:
+    """The edges, first and last included, with the highest sum of worth[from, to] less `price` a part."""
+    best = np.zeros(len(worth))
+    previous = [0] * len(worth)
+    for to in range(1, len(worth)):
+        options = best[:to] + worth[:to, to]
+        previous[to] = int(options.argmax())
+        best[to] = options[previous[to]] - price
+    edges = [len(worth) - 1]
+    while edges[-1]:
+        edges.append(previous[edges[-1]])
+    return edges[::-1]
+
+
+def _describe(events: Sequence[Event], edges: Sequence[float]) -> list[Chapter]:
+    starts, ends = np.array([(event.start, event.end) for event in events]).T
+    chapters = []
+    for start, end in pairwise(edges):
+        # The tail of a neighbour's sound is no part of this chapter.
+        overlap = np.minimum(ends, end) - np.maximum(starts, start)
+        inside = np.flatnonzero(overlap >= np.minimum((ends - starts) / 2, 2 * LINGER_SECONDS))
+        chapters.append(_chapter([events[i] for i in inside], start, end))
+    return chapters
+
+
+def _chapter(events: Sequence[Event], start: float, end: float) -> Chapter:
+    share = _shares(events, start, end)
+    times = Counter(event.label for event in events)
+    sounds = sorted(share, key=lambda label: (-share[label], label))
+    named = _one_of_each_line(sounds)
+    steady = [label for label in named if share[label] >= STEADY_SHARE][:NAMED]
+    others = [label for label in named if share[label] < STEADY_SHARE]
+    returning = [label for label in others if times[label] > 1][:NAMED]
+    parts = [_listed(steady) if steady else "mostly quiet" if sum(share.values()) < STEADY_SHARE else ""]
+    if returning:
+        parts.append(f"{_listed(returning)} now and then")
+    elif others:
+        parts.append(f"{_listed(others[:NAMED])} once")
+    text = "; ".join(filter(None, parts)) if sounds else "quiet"
+    return Chapter(start=start, end=end, text=text, sounds=sounds)
+
+
+def _shares(events: Sequence[Event], start: float, end: float) -> dict[str, float]:
+    """How much of the chapter each label fills."""
+    shares: dict[str, float] = defaultdict(float)
+    reached: dict[str, float] = defaultdict(lambda: start)
+    for event in sorted(events, key=lambda event: event.start):
+        until = max(reached[event.label], min(event.end + LINGER_SECONDS, end))
+        shares[event.label] += max(0, until - max(event.start, reached[event.label])) / (end - start)
+        reached[event.label] = until
+    return shares
+
+
+def _one_of_each_line(sounds: Sequence[str]) -> list[str]:
+    """Leave out "water" after "tap running", and "tap running" after "water"."""
+    named: dict[str, list[str]] = {}
+    for label in sounds[: 4 * NAMED]:
+        broader = ancestors(label)
+        if not any(other in broader or label in line for other, line in named.items()):
+            named[label] = broader
+    return list(named)
+
+
+def _listed(labels: Sequence[str]) -> str:
+    *first, last = map(noun, labels)
+    return f"{', '.join(first)} and {last}" if first else last
