@@ -1,0 +1,111 @@
+"""MultiAct's format (Zhang et al.): a folder per split, with `hierarchical.json` and `caption.json`.
+
+Times are seconds from the start of the recording. Fields that we do not use are kept as extras.
+"""
+
+import json
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import Any
+
+from pydantic import BaseModel, ConfigDict, Field
+
+from earwitness.datasets.documents import read_json, validate
+from earwitness.datasets.epic import EPIC_CLASSES
+from earwitness.errors import EarwitnessError
+from earwitness.files import write_text
+from earwitness.timeline import Event
+
+SPLITS = ("train", "validation", "evaluation")
+HIERARCHY_FILE, CAPTION_FILE = "hierarchical.json", "caption.json"
+_CAPTION_FIELDS = ("caption", "summary")
+
+
+class _Span(BaseModel):
+    model_config = ConfigDict(populate_by_name=True, extra="allow", allow_inf_nan=False)
+
+    start: float = Field(alias="start_time")
+    end: float = Field(alias="end_time")
+
+
+class AnnotatedEvent(_Span):
+    id: str = Field("", alias="event_ann_id")
+    class_id: int = Field(alias="ev_class_id")
+    label: str = Field("", alias="ev_class")
+
+
+class AnnotatedStep(_Span):
+    """A sub-activity."""
+
+    id: str = Field("", alias="sub_ann_id")
+    class_id: int = Field(alias="sub_class_id")
+    label: str = Field(alias="sub_class")
+    events: list[AnnotatedEvent] = []
+
+
+class AnnotatedActivity(_Span):
+    id: str = ""
+    recording: str = Field(alias="video_id")
+    class_id: int = Field(alias="act_class_id")
+    label: str = Field(alias="act_class")
+    caption: str = Field("", alias="caption_en")
+    summary: str = Field("", alias="summary_en")
+    subactivities: list[AnnotatedStep] = []
+
+
+def read_split(folder: Path) -> list[AnnotatedActivity]:
+    """A split's activities, with their captions, ready to learn from.
+
+    Where a step's name and id disagree, as in two of MultiAct's rows, the id wins. MultiAct's
+    events have no names of their own and get EPIC-SOUNDS'.
+    """
+    activities = read_as_written(Path(folder) / HIERARCHY_FILE)
+    steps = [step for activity in activities for step in activity.subactivities]
+    names = dict(pair for pair, _ in reversed(Counter((s.class_id, s.label) for s in steps).most_common()))
+    epic_names = dict(enumerate(EPIC_CLASSES))
+    for step in steps:
+        step.label = names[step.class_id]
+        for event in step.events:
+            event.label = event.label or epic_names.get(event.class_id, "")
+            if not event.label:
+                raise EarwitnessError(f"{folder}: event {event.id} has the unknown class id {event.class_id}")
+    return activities
+
+
+def read_as_written(path: Path) -> list[AnnotatedActivity]:
+    """A `hierarchical.json`, with the texts of the `caption.json` beside it, and nothing mended."""
+    entries = read_json(path, dict[str, dict[str, Any]])
+    beside = path.with_name(CAPTION_FILE)
+    captions = read_json(beside, dict[str, dict[str, Any]]) if beside.exists() else {}
+    for key, entry in entries.items():
+        entry |= {
+            name: text for name, text in captions.get(key, {}).items() if name.startswith(_CAPTION_FIELDS)
+        }
+        entry["id"] = key
+    return list(validate(path, entries, dict[str, AnnotatedActivity]).values())
+
+
+def write_split(folder: Path, activities: Sequence[AnnotatedActivity]) -> None:
+    hierarchy, captions = {}, {}
+    for activity in activities:
+        fields = activity.model_dump(by_alias=True, exclude={"id"})
+        texts = {name: fields.pop(name) for name in list(fields) if name.startswith(_CAPTION_FIELDS)}
+        steps = fields.pop("subactivities")
+        hierarchy[activity.id] = fields | {"subactivities": steps}
+        captions[activity.id] = fields | {"sub_seq": [step["sub_class"] for step in steps]} | texts
+    for name, content in ((HIERARCHY_FILE, hierarchy), (CAPTION_FILE, captions)):
+        write_text(folder / name, json.dumps(content, indent=2, ensure_ascii=False) + "\n")
+
+
+def by_recording(activities: Iterable[AnnotatedActivity]) -> dict[str, list[AnnotatedActivity]]:
+    recordings: dict[str, list[AnnotatedActivity]] = {}
+    for activity in sorted(activities, key=lambda activity: (activity.recording, activity.start)):
+        recordings.setdefault(activity.recording, []).append(activity)
+    return recordings
+
+
+def events_of(activities: Iterable[AnnotatedActivity]) -> list[Event]:
+    """The events of one recording's activities, by onset. One that two steps share appears once."""
+    rows = {(e.start, e.end, e.label) for a in activities for step in a.subactivities for e in step.events}
+    return [Event(label=label, start=start, end=end) for start, end, label in sorted(rows)]

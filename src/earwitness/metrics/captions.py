@@ -1,0 +1,100 @@
+"""BLEU, ROUGE-L and CIDEr-D as the COCO caption code defines them, with no Java."""
+
+import math
+import re
+import unicodedata
+from collections import Counter
+from collections.abc import Sequence
+from statistics import fmean
+
+Tokens = Sequence[str]
+Ngram = tuple[str, ...]
+ORDERS = (1, 2, 3, 4)
+
+_TOKEN = re.compile(r"\d+(?:[.,:]\d+)+|\w+(?=n't\b)|n't\b|'(?:s|re|ve|ll|d|m)\b|\w+(?:[-/]\w+)*|[&%$+=/]")
+
+
+def tokenise(caption: str) -> list[str]:
+    """Lower-case Penn Treebank tokens without punctuation: "It's high-pitched." is it, 's, high-pitched."""
+    plain = unicodedata.normalize("NFKC", caption).lower().replace("\u2019", "'")
+    return _TOKEN.findall(re.sub(r"\bcannot\b", "can not", plain))
+
+
+def caption_scores(candidates: Sequence[str], references: Sequence[Sequence[str]]) -> dict[str, float]:
+    """`bleu_1` to `bleu_4`, `rouge_l` and `cider_d` of raw sentences, taken as one corpus."""
+    said = [tokenise(caption) for caption in candidates]
+    wanted = [[tokenise(caption) for caption in captions] for captions in references]
+    scores = {f"bleu_{order}": score for order, score in zip(ORDERS, bleu(said, wanted), strict=True)}
+    return scores | {"rouge_l": fmean(map(rouge_l, said, wanted)), "cider_d": fmean(cider_d(said, wanted))}
+
+
+def _ngrams(tokens: Tokens, order: int) -> Counter[Ngram]:
+    return Counter(zip(*(tokens[shift:] for shift in range(order)), strict=False))
+
+
+def bleu(candidates: Sequence[Tokens], references: Sequence[Sequence[Tokens]]) -> list[float]:
+    """Corpus BLEU-1 to 4 (Papineni et al., 2002). Brevity is against each item's closest reference."""
+    items = list(zip(candidates, references, strict=True))
+    length = sum(map(len, candidates))
+    closest = sum(min((abs(len(r) - len(said)), len(r)) for r in wanted)[1] for said, wanted in items)
+    brevity = math.exp(min(0, 1 - closest / length)) if length else 0.0
+    product, scores = 1.0, []
+    for order in ORDERS:
+        matched = total = 0
+        for said, wanted in items:
+            counts, allowed = _ngrams(said, order), [_ngrams(tokens, order) for tokens in wanted]
+            matched += sum(min(count, max(one[ngram] for one in allowed)) for ngram, count in counts.items())
+            total += counts.total()
+        product *= matched / max(1, total)
+        scores.append(brevity * product ** (1 / order))
+    return scores
+
+
+def rouge_l(candidate: Tokens, references: Sequence[Tokens], beta: float = 1.2) -> float:
+    """One item's F score (Lin, 2004), from the best precision and the best recall over references."""
+    common = [_longest_common_subsequence(candidate, tokens) for tokens in references]
+    if not any(common):
+        return 0.0
+    precision = max(common) / len(candidate)
+    recall = max(length / len(tokens) for length, tokens in zip(common, references, strict=True) if tokens)
+    return (1 + beta**2) * precision * recall / (recall + beta**2 * precision)
+
+
+def _longest_common_subsequence(first: Tokens, second: Tokens) -> int:
+    lengths = [0] * (len(second) + 1)
+    for word in first:
+        above, lengths = lengths, [0]
+        for index, other in enumerate(second):
+            lengths.append(above[index] + 1 if word == other else max(above[index + 1], lengths[-1]))
+    return lengths[-1]
+
+
+def cider_d(candidates: Sequence[Tokens], references: Sequence[Sequence[Tokens]]) -> list[float]:
+    """Each item's CIDEr-D (Vedantam et al., 2015), from 0 to 10; papers print 100 times the mean.
+
+    N-grams are weighted by their rarity among these references, so a corpus of one item scores 0.
+    """
+    scores = [0.0] * len(candidates)
+    for order in ORDERS:
+        counts = [[_ngrams(tokens, order) for tokens in wanted] for wanted in references]
+        holders = Counter(ngram for item in counts for ngram in set().union(*item))
+        for index, (said, wanted) in enumerate(zip(candidates, references, strict=True)):
+            weights = _weigh(_ngrams(said, order), holders, len(references))
+            similarity = fmean(
+                _clipped_cosine(weights, _weigh(ngrams, holders, len(references)))
+                * math.exp(-((len(said) - len(tokens)) ** 2) / 72)
+                for tokens, ngrams in zip(wanted, counts[index], strict=True)
+            )
+            scores[index] += 10 * similarity / len(ORDERS)
+    return scores
+
+
+def _weigh(counts: Counter[Ngram], holders: Counter[Ngram], items: int) -> dict[Ngram, float]:
+    return {ngram: count * math.log(items / max(1, holders[ngram])) for ngram, count in counts.items()}
+
+
+def _clipped_cosine(said: dict[Ngram, float], wanted: dict[Ngram, float]) -> float:
+    shared = sum(
+        min(weight, wanted[ngram]) * wanted[ngram] for ngram, weight in said.items() if ngram in wanted
+    )
+    return shared / (math.hypot(*said.values()) * math.hypot(*wanted.values())) if shared else 0.0
