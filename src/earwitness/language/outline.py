@@ -1,0 +1,220 @@
+"""What one sentence will say: which sounds, in what order, and which of them together.
+
+Every narrator words an outline, so all that makes "while" and "then" true is here.
+"""
+
+import math
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass
+from itertools import combinations, product
+
+from earwitness.events.classes import ancestors
+from earwitness.language.phrases import Phrase, phrase
+from earwitness.relations.pairs import SEQUENTIAL, SIMULTANEOUS, Kind, kind_of_spans
+from earwitness.timeline import Event, Relation
+
+MOST_MENTIONS = 4
+_MOST_TRIED = 8  # sounds tried for a place in one sentence
+_MOST_EVENTS = 24  # of one sound in one sentence; it bounds the pairs to compare
+_LEAST_SALIENCE = 0.4  # as a share of the leading sound's
+
+Key = tuple[str, float]
+
+
+def key(event: Event) -> Key:
+    """What stays the same while an open event grows."""
+    return event.label, event.start
+
+
+@dataclass(frozen=True)
+class Mention:
+    """One clause: a sound, and the events of it that the clause stands for."""
+
+    events: tuple[Event, ...]
+
+    @property
+    def label(self) -> str:
+        return self.events[0].label
+
+    @property
+    def phrase(self) -> Phrase:
+        return phrase(self.label, self.events[0].audioset_id)
+
+    @property
+    def seconds(self) -> float:
+        return sum(event.end - event.start for event in self.events)
+
+    @property
+    def confidence(self) -> float:
+        return max(event.confidence for event in self.events)
+
+
+Step = tuple[Mention, ...]
+
+
+@dataclass(frozen=True)
+class Outline:
+    """Steps in time order, each of sounds heard together, and a backdrop that is heard with them all.
+
+    Every event of a step is sequential to every event of a later step. `rounds` is how many times
+    the steps came round in this order. `relations` holds one pair of `events` for each pair of mentions.
+    """
+
+    steps: tuple[Step, ...] = ()
+    backdrop: Step = ()
+    rounds: int = 1
+    relations: tuple[Relation, ...] = ()
+
+    @property
+    def mentions(self) -> list[Mention]:
+        return [*self.backdrop, *(mention for step in self.steps for mention in step)]
+
+    @property
+    def events(self) -> list[Event]:
+        return _by_onset([event for mention in self.mentions for event in mention.events])
+
+    @property
+    def tag(self) -> int:
+        together = len(self.mentions) > len(self.steps)
+        return SEQUENTIAL * (len(self.steps) > 1) + SIMULTANEOUS * together
+
+
+def plan(
+    events: Sequence[Event],
+    *,
+    growing: Collection[Key] = (),
+    told: Collection[Key] = (),
+    tag: int | None = None,
+) -> Outline:
+    """The fullest true outline of the most salient sounds, those not yet `told` first.
+
+    `growing` events are still open: nothing is said that their final length could make false.
+    A `tag` allows only its own kinds of relation; sounds that need another are left out.
+    """
+    planner = _Planner(growing, SEQUENTIAL + SIMULTANEOUS if tag is None else tag)
+    chosen: list[Mention] = []
+    best = Outline()
+    for sound in _salient(events, told):
+        if len(chosen) < MOST_MENTIONS and (outline := planner.arrange([*chosen, sound])):
+            chosen.append(sound)
+            best = outline
+    return Outline(best.steps, best.backdrop, best.rounds, tuple(planner.relations(best)))
+
+
+def salience(sound: Mention) -> float:
+    """Sure and long sounds matter most, but a bang of half a second still counts for much."""
+    return sound.confidence**2 * (0.6 + 0.4 * min(sound.seconds / 4, 1))
+
+
+def _salient(events: Sequence[Event], told: Collection[Key]) -> list[Mention]:
+    """The sounds worth a clause, best first. "Someone speaks" adds nothing beside "a man speaks"."""
+    sounds = [Mention(sound.events[:_MOST_EVENTS]) for sound in _by_sound(_by_onset(events))]
+    sounds.sort(key=lambda sound: (all(key(event) in told for event in sound.events), -salience(sound)))
+    sounds = sounds[:_MOST_TRIED]
+    sounds = [sound for sound in sounds if salience(sound) >= _LEAST_SALIENCE * salience(sounds[0])]
+    broader = {parent for sound in sounds for parent in ancestors(sound.label)}
+    by_wording: dict[str, Mention] = {}
+    for sound in sounds:
+        if sound.label not in broader:
+            by_wording.setdefault(sound.phrase.clause, sound)
+    return list(by_wording.values())
+
+
+def _by_onset(events: Sequence[Event]) -> list[Event]:
+    return sorted(events, key=lambda event: (event.start, event.end, event.label))
+
+
+def _by_sound(events: Sequence[Event]) -> Step:
+    grouped: dict[str, list[Event]] = {}
+    for event in events:
+        grouped.setdefault(event.label, []).append(event)
+    return tuple(Mention(tuple(group)) for group in grouped.values())
+
+
+def _labels(step: Step) -> set[str]:
+    return {mention.label for mention in step}
+
+
+@dataclass(frozen=True)
+class _Planner:
+    growing: Collection[Key]
+    allowed_tag: int
+
+    def arrange(self, sounds: list[Mention]) -> Outline | None:
+        """The simplest outline that names all these sounds, if there is one."""
+        longest_first = sorted(sounds, key=lambda sound: -sound.seconds)
+        backdrops = [
+            chosen for size in range(min(len(sounds), 3)) for chosen in combinations(longest_first, size)
+        ]
+        found = []
+        for backdrop in backdrops:
+            rest = [
+                event for sound in sounds if sound.label not in _labels(backdrop) for event in sound.events
+            ]
+            steps, rounds = _shortened(self._steps(_by_onset(rest)), MOST_MENTIONS - len(backdrop))
+            outline = Outline(steps, backdrop, rounds)
+            if (len(steps) > 1 or not backdrop) and self._holds(outline):
+                found.append(outline)
+        # "While rain falls, a dog barks, then a man speaks" says more than the three in one breath.
+        return min(found, key=lambda each: (len(each.mentions), -len(each.steps)), default=None)
+
+    def relations(self, outline: Outline) -> Iterator[Relation]:
+        index = {id(event): position for position, event in enumerate(outline.events)}
+        for one, other in combinations(outline.mentions, 2):
+            if one.label != other.label:
+                together = self._together(one, other)
+                pair = together or (one.events[-1], other.events[0])
+                first, second = sorted(index[id(event)] for event in pair)
+                yield Relation(first=first, second=second, kind="simultaneous" if together else "sequential")
+
+    def _holds(self, outline: Outline) -> bool:
+        if len(outline.mentions) > MOST_MENTIONS or outline.tag & ~self.allowed_tag:
+            return False
+        pairs = (pair for step in outline.steps for pair in combinations((*outline.backdrop, *step), 2))
+        return all(self._together(*pair) for pair in pairs)
+
+    def _steps(self, events: list[Event]) -> list[Step]:
+        """Cut wherever all before is sequential to all after, then join neighbours that add no sound."""
+        groups: list[list[Event]] = []
+        reach = -1  # the last event that is tied to an earlier one
+        for position, event in enumerate(events):
+            if position > reach:
+                groups.append([])
+            groups[-1].append(event)
+            later = range(len(events) - 1, max(position, reach), -1)
+            reach = next((tied for tied in later if self._kind(event, events[tied]) != "sequential"), reach)
+        steps: list[Step] = []
+        for step in map(_by_sound, groups):
+            while steps and (_labels(step) <= _labels(steps[-1]) or _labels(steps[-1]) <= _labels(step)):
+                step = _by_sound([event for mention in (*steps.pop(), *step) for event in mention.events])
+            steps.append(step)
+        return steps
+
+    def _together(self, one: Mention, other: Mention) -> tuple[Event, Event] | None:
+        pairs = product(one.events, other.events)
+        return next((pair for pair in pairs if self._kind(*pair) == "simultaneous"), None)
+
+    def _kind(self, one: Event, other: Event) -> Kind | None:
+        """Algorithm 1, or None if the answer depends on how long an open event goes on."""
+        first, second = (one, other) if one.start <= other.start else (other, one)
+        kind = kind_of_spans(first.start, first.end, second.start, second.end)
+        # Only a longer first event can undo "then", and only a longer second one can undo "while".
+        if kind == "sequential":
+            return None if key(first) in self.growing else kind
+        if key(second) in self.growing:
+            return kind if kind_of_spans(first.start, first.end, second.start, math.inf) == kind else None
+        return kind
+
+
+def _shortened(steps: list[Step], most_mentions: int) -> tuple[tuple[Step, ...], int]:
+    """The steps to tell and their rounds: A B A is told whole, and longer returns by their first round."""
+    if sum(map(len, steps)) <= min(3, most_mentions):
+        return tuple(steps), 1
+    firsts: list[Step] = []
+    seen: set[str] = set()
+    for step in steps:
+        if not _labels(step) <= seen:
+            firsts.append(step)
+            seen |= _labels(step)
+    periodic = all(_labels(step) == _labels(firsts[index % len(firsts)]) for index, step in enumerate(steps))
+    return tuple(firsts), len(steps) // len(firsts) if periodic else 1

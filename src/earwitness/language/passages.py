@@ -1,0 +1,181 @@
+"""Cuts the stream of events into passages, each the matter of one sentence."""
+
+import math
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import Literal
+
+from earwitness.events.frames import Heard
+from earwitness.language.outline import MOST_MENTIONS, Key, Outline, key, plan
+from earwitness.language.phrases import phrase
+from earwitness.timeline import Event, Relation
+
+LONGEST_SECONDS = 30.0
+_SHORTEST_SECONDS = 10.0  # no cut before this, so a short clip is one sentence
+_PAUSE_SECONDS = 5.0  # with nothing new for this long, the next sound begins a passage
+_LOOKAHEAD_SECONDS = 3.0  # lets the events at a passage's end close before it is told
+_REMINDER_SECONDS = 300.0  # how often a sound that simply goes on is told
+_RETURN_SECONDS = 30.0  # a sound that is back within this time is not a new one
+_LIVE_WAIT_SECONDS = 1.5  # for a sound that overlaps the one that has just closed
+
+Link = Literal["", "next", "later", "again", "still"]
+
+
+@dataclass(frozen=True)
+class Passage:
+    """A stretch of the recording, and what is to be said of it.
+
+    `events` are those that the sentence rests on; one may be open, and may reach beyond the passage.
+    `relations` index them, and are the ones that the sentence asserts. `link` ties it to the passage before.
+    """
+
+    start: float
+    end: float
+    events: list[Event]
+    relations: list[Relation]
+    tag: int
+    outline: Outline = field(default_factory=Outline)
+    link: Link = ""
+
+    @classmethod
+    def of(cls, outline: Outline, start: float, end: float, link: Link = "") -> "Passage":
+        return cls(start, end, outline.events, list(outline.relations), outline.tag, outline, link)
+
+    def steered(self, tag: int | None) -> "Passage":
+        """This passage with no kind of relation beyond those of `tag`."""
+        if self.outline.steps and (tag is None or not self.tag & ~tag):
+            return self
+        return Passage.of(plan(self.events, tag=tag), self.start, self.end)
+
+
+def passages(heard: Iterable[Heard], *, live: bool = False, tag: int | None = None) -> Iterator[Passage]:
+    """Passages in time order, none overlapping. `live` tells each sound as it closes; `tag` steers."""
+    cutter = _Cutter(tag)
+    for state in heard:
+        cutter.hear(state)
+        yield from cutter.cut_until(state.now - _LOOKAHEAD_SECONDS - LONGEST_SECONDS)
+        if live and cutter.is_due(state.now):
+            yield from cutter.cut_until(state.now, limit=state.now)
+    yield from cutter.cut_until(math.inf)
+
+
+def replay(events: Iterable[Event], duration: float | None = None) -> Iterator[Heard]:
+    """A finished table of events as a stream. Each is final, so it is handed over at its onset."""
+    now = 0.0
+    for event in sorted(events, key=lambda event: event.start):
+        yield Heard(event.start, closed=[event])
+        now = max(now, event.end)
+    yield Heard(max(now, duration or 0.0))
+
+
+class _Cutter:
+    """Holds only the events that reach past the last cut, so memory is flat and time linear."""
+
+    def __init__(self, tag: int | None) -> None:
+        self.tag = tag
+        self.cursor = -math.inf  # the last cut
+        self.closed: list[Event] = []
+        self.open: list[Event] = []
+        self.told: set[Key] = set()
+        self.last_heard: dict[str, float] = {}  # by label, of the sounds that have been told
+        self.previous: Passage | None = None
+        self.waiting_since: float | None = None
+
+    def hear(self, state: Heard) -> None:
+        self.closed += [event for event in state.closed if self._is_ahead(event)]
+        self.open = state.open
+
+    def is_due(self, now: float) -> bool:
+        """Whether a live listener should be told now."""
+        untold_open = [event for event in self.open if key(event) not in self.told]
+        if all(key(event) in self.told for event in self.closed):
+            return any(now - max(event.start, self.cursor) >= _SHORTEST_SECONDS for event in untold_open)
+        if self.waiting_since is None:
+            self.waiting_since = now
+        return not untold_open or now - self.waiting_since >= _LIVE_WAIT_SECONDS
+
+    def cut_until(self, latest_start: float, limit: float = math.inf) -> Iterator[Passage]:
+        """Tell every passage that starts before `latest_start`; none ends after `limit`."""
+        while self.cursor < latest_start and (ahead := self.closed + list(filter(self._is_ahead, self.open))):
+            start = max(self.cursor, min(event.start for event in ahead))
+            if start >= latest_start:
+                return
+            ahead.sort(key=lambda event: event.start)
+            cut = min(self._find_cut(ahead, start), limit)
+            inside = [event for event in ahead if event.start < cut]
+            if passage := self._tell(inside, start, cut):
+                self.previous = passage
+                yield passage
+            self._move_past(inside, cut)
+
+    def _is_ahead(self, event: Event) -> bool:
+        return event.end > self.cursor or event.start >= self.cursor
+
+    def _find_cut(self, ahead: Sequence[Event], start: float) -> float:
+        """The first onset after a pause or of one sound too many; failing that, the last in a lull."""
+        latest = start + LONGEST_SECONDS
+        labels: set[str] = set()
+        busy_until, lull = start, None
+        for event in ahead:
+            if event.start >= latest:
+                break
+            if event.start - start >= _SHORTEST_SECONDS:
+                is_full = event.label not in labels and len(labels) >= MOST_MENTIONS
+                if is_full or event.start - busy_until >= _PAUSE_SECONDS:
+                    return event.start
+                if event.end > latest and event.start >= busy_until:
+                    lull = event.start
+            labels.add(event.label)
+            if event.end < latest or not (_is_steady(event) or key(event) in self.told):
+                busy_until = max(busy_until, event.end)
+        return latest if lull is None else lull
+
+    def _tell(self, events: list[Event], start: float, cut: float) -> Passage | None:
+        old = {key(event) for event in events if self._is_old(event)}
+        has_news = any(key(event) not in old for event in events)
+        if not has_news and self.previous and start - self.previous.start < _REMINDER_SECONDS:
+            return None
+        outline = plan(events, growing={key(event) for event in self.open}, told=old, tag=self.tag)
+        news = [event for event in outline.events if key(event) not in old]
+        start = max(start, min(event.start for event in news or outline.events))
+        end = min(cut, max(event.end for event in outline.events))
+        link = self._link(outline, news)
+        self.told.update(map(key, outline.events))
+        for event in outline.events:
+            self.last_heard[event.label] = max(event.end, self.last_heard.get(event.label, event.end))
+        return Passage.of(outline, start, end, link)
+
+    def _is_old(self, event: Event) -> bool:
+        return key(event) in self.told or (_is_steady(event) and self._is_back(event))
+
+    def _is_back(self, event: Event) -> bool:
+        return event.start - self.last_heard.get(event.label, -math.inf) < _RETURN_SECONDS
+
+    def _link(self, outline: Outline, news: list[Event]) -> Link:
+        if self.previous is None:
+            return ""
+        if not news:
+            return "still"
+        if len(outline.mentions) == 1 and self._is_back(news[0]):
+            return "again"
+        opening = min(mention.events[0].start for mention in outline.steps[0])
+        if opening < self.previous.end and opening < news[0].start and len(outline.steps) > 1:
+            return ""
+        pause = news[0].start - self.previous.end
+        return "" if pause < 0 else "later" if pause >= _RETURN_SECONDS else "next"
+
+    def _move_past(self, events: list[Event], cut: float) -> None:
+        for event in events:
+            if self._is_back(event):
+                self.last_heard[event.label] = max(event.end, self.last_heard[event.label])
+        last_end = max(event.end for event in events)
+        # An event of no length is ahead of a cursor that stands on it.
+        is_instant = any(event.start == last_end for event in events)
+        self.cursor = min(cut, math.nextafter(last_end, math.inf) if is_instant else last_end)
+        self.closed = list(filter(self._is_ahead, self.closed))
+        self.told &= set(map(key, self.closed + self.open))
+        self.waiting_since = None
+
+
+def _is_steady(event: Event) -> bool:
+    return phrase(event.label, event.audioset_id).manner == "steady"
