@@ -5,7 +5,7 @@ import numpy as np
 OPPOSED_CORRELATION = -0.5
 IDLE_POWER_RATIO = 1e-3
 FADE_SAMPLES = 256
-MEASURED_SAMPLES = 16384
+MEASURED_SAMPLES = 4096
 
 
 class Downmix:
@@ -16,14 +16,14 @@ class Downmix:
     """
 
     def __init__(self) -> None:
-        self._weights: np.ndarray | None = None
+        self._weights = np.empty(0, np.float32)
 
     def __call__(self, channels: np.ndarray) -> np.ndarray:
         """(channels, samples) of float32 to (samples,)."""
         if len(channels) == 1:
             return channels[0]
         weights = _weights(channels)
-        before = weights if self._weights is None else self._weights
+        before = self._weights if len(self._weights) == len(weights) else weights
         if weights @ before < 0:
             weights = -weights
         self._weights = weights

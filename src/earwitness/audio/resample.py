@@ -13,6 +13,7 @@ class Resampler:
         self._source_rate = source_rate
         self._offset: np.floating | None = None
         self._graph = graph = av.filter.Graph()
+        graph.threads = 1
         graph.link_nodes(
             graph.add("abuffer", f"sample_rate={source_rate}:sample_fmt=fltp:channel_layout=mono"),
             graph.add("aresample", str(rate)),

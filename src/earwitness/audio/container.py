@@ -1,0 +1,105 @@
+"""Opening a file or a pipe with FFmpeg, so that it reads those bytes and nothing else."""
+
+import io
+import os
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Any, BinaryIO
+
+import av
+from av.container import InputContainer
+
+from earwitness.audio import wav
+from earwitness.errors import EarwitnessError
+
+BUFFER_BYTES = 1 << 18
+# We hand FFmpeg an open file and allow it no protocol, so a playlist cannot open what it names.
+NO_OTHER_FILES = {"protocol_whitelist": "none"}
+
+
+def open_container(
+    source: str | Path | BinaryIO, title: str, resources: ExitStack, warnings: list[str]
+) -> InputContainer:
+    """Open `source`, called `title` in messages; `resources` will close what was opened."""
+    try:
+        file = resources.enter_context(Path(source).open("rb")) if isinstance(source, str | Path) else source
+        if file.seekable():
+            return resources.enter_context(_open_file(file, title, warnings))
+        return resources.enter_context(_open_pipe(file, title))
+    except av.FFmpegError as error:
+        raise EarwitnessError(f"{title}: not audio or video, or too damaged to open") from error
+    except OSError as error:
+        raise EarwitnessError(f"{title}: cannot read: {error.strerror or error}") from error
+
+
+def _open(file: Any, demuxer: str | None = None, **options: str) -> InputContainer:
+    return av.open(
+        file,
+        "r",
+        format=demuxer,
+        container_options=NO_OTHER_FILES | options,
+        metadata_errors="replace",
+        buffer_size=BUFFER_BYTES,
+    )
+
+
+def _open_file(file: BinaryIO, title: str, warnings: list[str]) -> InputContainer:
+    size = file.seek(0, os.SEEK_END)
+    if not size:
+        raise EarwitnessError(f"{title}: the file is empty")
+    file.seek(0)
+    header, unfinished = wav.read_header(file.read), False
+    if header and header.data_bytes is not None:
+        file.seek(header.data_offset + header.data_bytes)
+        unfinished = wav.holds_samples(file.read(1024))
+        if unfinished:
+            warnings.append(
+                "The file holds more audio than its header says, as after a power cut; all was read."
+            )
+        elif size < header.data_offset + header.data_bytes:
+            warnings.append(
+                "The file is truncated: it is shorter than its header says. What is there was read."
+            )
+    file.seek(0)
+    if header and (unfinished or header.data_bytes is None):
+        return _open(file, "wav", ignore_length="1")
+    return _open(file)
+
+
+def _open_pipe(file: BinaryIO, title: str) -> InputContainer:
+    pipe = _Pipe(file)
+    header = wav.read_header(pipe.look_ahead)
+    if not pipe.seen:
+        raise EarwitnessError(f"{title}: it is empty")
+    if header and header.raw_format:
+        # FFmpeg's WAV reader waits for 64 kB, which is 8 s of arecord's default, and stops at 2 GB.
+        pipe.seen.clear()
+        pipe.bytes_left = header.data_bytes or None
+        layout = {"sample_rate": str(header.sample_rate), "ch_layout": f"{header.channels}C"}
+        return _open(pipe, header.raw_format, probesize="32", **layout)
+    return _open(pipe)
+
+
+class _Pipe:
+    """Gives what has arrived without waiting for more, beginning with what was looked at."""
+
+    def __init__(self, file: BinaryIO) -> None:
+        self._read = file.read1 if isinstance(file, io.BufferedReader) else file.read
+        self.seen = bytearray()
+        self.bytes_left: int | None = None
+
+    def look_ahead(self, size: int) -> bytes:
+        start = len(self.seen)
+        while (missing := start + size - len(self.seen)) and (more := self._read(missing)):
+            self.seen += more
+        return bytes(self.seen[start:])
+
+    def read(self, size: int) -> bytes:
+        if self.seen:
+            data, self.seen = bytes(self.seen[:size]), self.seen[size:]
+            return data
+        if self.bytes_left is None:
+            return self._read(size)
+        data = self._read(min(size, self.bytes_left))
+        self.bytes_left -= len(data)
+        return data
