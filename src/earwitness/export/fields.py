@@ -28,3 +28,9 @@ def milliseconds(start: float, end: float) -> tuple[int, int]:
 
 def counted(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def tab_field(text: str) -> str:
+    """For scorers, which split on tabs and take only a field that opens with a quote as quoted."""
+    text = one_line(text)
+    return '"' + text.replace('"', '""') + '"' if text.startswith('"') else text

@@ -5,7 +5,7 @@ from typing import TextIO
 
 from earwitness.events.classes import SoundClass
 from earwitness.events.frames import Frames
-from earwitness.export.fields import one_line
+from earwitness.export.fields import tab_field
 
 
 class ScoreWriter:
@@ -15,7 +15,7 @@ class ScoreWriter:
         self._stream = stream
         self._row = "%.3f\t%.3f" + "\t%.4f" * len(classes) + "\n"
         self._onset: float | None = None
-        stream.write("\t".join(["onset", "offset", *(one_line(sound.label) for sound in classes)]) + "\n")
+        stream.write("\t".join(["onset", "offset", *(tab_field(sound.label) for sound in classes)]) + "\n")
 
     def write(self, frames: Frames) -> None:
         onset = round(frames.start, 3) if self._onset is None else self._onset
