@@ -21,6 +21,7 @@ Columns = Mapping[str, Sequence[str]]
 SEPARATORS = "\t,;|"
 HEADER_WITHIN_LINES = 40
 _NUMBER = re.compile(r"[-+]?[\d.,]*\d(e[-+]?\d+)?", re.IGNORECASE)
+_PLAIN = re.compile(r"-?\d{1,20}\.\d+")
 _CLOCK = re.compile(r"(?:(\d+):)?(\d+):([0-5]\d(?:[.,]\d+)?)")
 _UNIT = re.compile(r"\s*[(\[]?(s|secs?|seconds)[)\]]?$", re.IGNORECASE)
 _GROUPED = {".": re.compile(r"-?[1-9]\d{0,2}(,\d{3})+(\.\d+)?"), ",": re.compile(r"-?\d+(\.\d{3})+(,\d+)?")}
@@ -70,6 +71,8 @@ class Row:
 
     def number(self, column: str) -> float:
         """A finite number, with a decimal point or comma. Times may be `2.5 s` or `0:01:02.5`."""
+        if self.table.separator != ";" and _PLAIN.fullmatch(self.get(column)):
+            return float(self.cells[column])
         cell = _UNIT.sub("", unicodedata.normalize("NFKC", self.text(column)))
         if clock := _CLOCK.fullmatch(cell):
             return int(clock[1] or 0) * 3600 + int(clock[2]) * 60 + float(clock[3].replace(",", "."))
