@@ -3,12 +3,14 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from importlib import import_module
+from pathlib import Path
 from typing import Protocol
 
 import numpy as np
 
 from earwitness.errors import needs_extra
 from earwitness.events.frames import Frames
+from earwitness.language.neural import FILE_NAME, NeuralNarrator
 from earwitness.language.passages import Passage
 from earwitness.language.rules import RuleNarrator
 
@@ -34,9 +36,13 @@ class Captioner(Protocol):
 
 
 def load_captioner(name: str | None = None) -> Captioner:
-    """The default, "rules", "neural", or the folder or hub id of a captioner after Xie et al."""
+    """The default, "rules", "neural", a folder made by `earwitness train`, or a hub id."""
     name = name or DEFAULT
     if name == "rules":
         return RuleNarrator()
+    if name == "neural":
+        return NeuralNarrator()
+    if (trained := Path(name, FILE_NAME)).is_file():
+        return NeuralNarrator(trained, name)
     with needs_extra("train", f"the captioner {name}"):
         return import_module("earwitness.training.captioning.runtime").load_captioner(name)

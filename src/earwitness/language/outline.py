@@ -4,19 +4,18 @@ Every narrator words an outline, so all that makes "while" and "then" true is he
 """
 
 import math
-from collections.abc import Collection, Iterator, Sequence
-from dataclasses import dataclass
-from itertools import combinations, product
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from itertools import chain, combinations, cycle, product
 
-from earwitness.events.classes import ancestors
-from earwitness.language.phrases import Phrase, phrase
+from earwitness.language.phrases import Phrase, broader_than, phrase
 from earwitness.relations.pairs import SEQUENTIAL, SIMULTANEOUS, Kind, kind_of_spans
 from earwitness.timeline import Event, Relation
 
 MOST_MENTIONS = 4
 _MOST_TRIED = 8  # sounds tried for a place in one sentence
 _MOST_EVENTS = 24  # of one sound in one sentence; it bounds the pairs to compare
-_LEAST_SALIENCE = 0.4  # as a share of the leading sound's
+_LEAST_SALIENCE = 0.4  # as a share of the salience of a sound that covers it
 
 Key = tuple[str, float]
 
@@ -56,22 +55,26 @@ Step = tuple[Mention, ...]
 class Outline:
     """Steps in time order, each of sounds heard together, and a backdrop that is heard with them all.
 
-    Every event of a step is sequential to every event of a later step. `rounds` is how many times
-    the steps came round in this order. `relations` holds one pair of `events` for each pair of mentions.
+    Every event of a step is sequential to every event of a later step. `repeats` are the steps again,
+    where they came round in the same order. `relations` holds one pair of `events` for each pair of mentions.
     """
 
     steps: tuple[Step, ...] = ()
     backdrop: Step = ()
-    rounds: int = 1
+    repeats: tuple[Step, ...] = ()
     relations: tuple[Relation, ...] = ()
 
     @property
     def mentions(self) -> list[Mention]:
-        return [*self.backdrop, *(mention for step in self.steps for mention in step)]
+        return [*self.backdrop, *chain(*self.steps)]
 
     @property
     def events(self) -> list[Event]:
-        return _by_onset([event for mention in self.mentions for event in mention.events])
+        return _by_onset(_events_of(chain(self.mentions, *self.repeats)))
+
+    @property
+    def rounds(self) -> int:
+        return 1 + len(self.repeats) // max(1, len(self.steps))
 
     @property
     def tag(self) -> int:
@@ -92,27 +95,26 @@ def plan(
     A `tag` allows only its own kinds of relation; sounds that need another are left out.
     """
     planner = _Planner(growing, SEQUENTIAL + SIMULTANEOUS if tag is None else tag)
-    chosen: list[Mention] = []
-    best = Outline()
-    for sound in _salient(events, told):
-        if len(chosen) < MOST_MENTIONS and (outline := planner.arrange([*chosen, sound])):
-            chosen.append(sound)
-            best = outline
-    return Outline(best.steps, best.backdrop, best.rounds, tuple(planner.relations(best)))
+    sounds = _ranked(events, told)
+    outline = planner.fill(sounds)
+    if tag is not None and outline.tag != tag:
+        # The leading sound may be the one that stands in no such relation.
+        others = (planner.fill(sounds[first:]) for first in range(1, len(sounds)))
+        outline = next((other for other in others if other.tag == tag), outline)
+    return replace(outline, relations=tuple(planner.relations(outline)))
 
 
-def salience(sound: Mention) -> float:
+def _salience(sound: Mention) -> float:
     """Sure and long sounds matter most, but a bang of half a second still counts for much."""
     return sound.confidence**2 * (0.6 + 0.4 * min(sound.seconds / 4, 1))
 
 
-def _salient(events: Sequence[Event], told: Collection[Key]) -> list[Mention]:
-    """The sounds worth a clause, best first. "Someone speaks" adds nothing beside "a man speaks"."""
+def _ranked(events: Sequence[Event], told: Collection[Key]) -> list[Mention]:
+    """The sounds that may get a clause, best first. "A person speaks" adds nothing beside "a man speaks"."""
     sounds = [Mention(sound.events[:_MOST_EVENTS]) for sound in _by_sound(_by_onset(events))]
-    sounds.sort(key=lambda sound: (all(key(event) in told for event in sound.events), -salience(sound)))
+    sounds.sort(key=lambda sound: (all(key(event) in told for event in sound.events), -_salience(sound)))
     sounds = sounds[:_MOST_TRIED]
-    sounds = [sound for sound in sounds if salience(sound) >= _LEAST_SALIENCE * salience(sounds[0])]
-    broader = {parent for sound in sounds for parent in ancestors(sound.label)}
+    broader = {parent for sound in sounds for parent in broader_than(sound.label)}
     by_wording: dict[str, Mention] = {}
     for sound in sounds:
         if sound.label not in broader:
@@ -120,7 +122,11 @@ def _salient(events: Sequence[Event], told: Collection[Key]) -> list[Mention]:
     return list(by_wording.values())
 
 
-def _by_onset(events: Sequence[Event]) -> list[Event]:
+def _events_of(mentions: Iterable[Mention]) -> list[Event]:
+    return [event for mention in mentions for event in mention.events]
+
+
+def _by_onset(events: Iterable[Event]) -> list[Event]:
     return sorted(events, key=lambda event: (event.start, event.end, event.label))
 
 
@@ -140,19 +146,28 @@ class _Planner:
     growing: Collection[Key]
     allowed_tag: int
 
-    def arrange(self, sounds: list[Mention]) -> Outline | None:
-        """The simplest outline that names all these sounds, if there is one."""
+    def fill(self, ranked: list[Mention]) -> Outline:
+        """Take each sound in turn if the sentence can hold it. A faint one under another is left out."""
+        chosen: list[Mention] = []
+        outline = Outline()
+        for sound in ranked:
+            is_masked = any(
+                _salience(sound) < _LEAST_SALIENCE * _salience(other) and self._covers(other, sound)
+                for other in chosen
+            )
+            if not is_masked and len(chosen) < MOST_MENTIONS and (fuller := self._arrange([*chosen, sound])):
+                chosen.append(sound)
+                outline = fuller
+        return outline
+
+    def _arrange(self, sounds: list[Mention]) -> Outline | None:
+        """The best outline that names all these sounds, if there is one."""
         longest_first = sorted(sounds, key=lambda sound: -sound.seconds)
-        backdrops = [
-            chosen for size in range(min(len(sounds), 3)) for chosen in combinations(longest_first, size)
-        ]
         found = []
-        for backdrop in backdrops:
-            rest = [
-                event for sound in sounds if sound.label not in _labels(backdrop) for event in sound.events
-            ]
-            steps, rounds = _shortened(self._steps(_by_onset(rest)), MOST_MENTIONS - len(backdrop))
-            outline = Outline(steps, backdrop, rounds)
+        for backdrop in chain(*(combinations(longest_first, size) for size in range(min(len(sounds), 3)))):
+            rest = _events_of(sound for sound in sounds if sound.label not in _labels(backdrop))
+            steps, repeats = _shortened(self._steps(_by_onset(rest)), MOST_MENTIONS - len(backdrop))
+            outline = Outline(steps, backdrop, repeats)
             if (len(steps) > 1 or not backdrop) and self._holds(outline):
                 found.append(outline)
         # "While rain falls, a dog barks, then a man speaks" says more than the three in one breath.
@@ -186,13 +201,16 @@ class _Planner:
         steps: list[Step] = []
         for step in map(_by_sound, groups):
             while steps and (_labels(step) <= _labels(steps[-1]) or _labels(steps[-1]) <= _labels(step)):
-                step = _by_sound([event for mention in (*steps.pop(), *step) for event in mention.events])
+                step = _by_sound(_events_of((*steps.pop(), *step)))
             steps.append(step)
         return steps
 
     def _together(self, one: Mention, other: Mention) -> tuple[Event, Event] | None:
         pairs = product(one.events, other.events)
         return next((pair for pair in pairs if self._kind(*pair) == "simultaneous"), None)
+
+    def _covers(self, one: Mention, other: Mention) -> bool:
+        return all(self._together(one, Mention((event,))) for event in other.events)
 
     def _kind(self, one: Event, other: Event) -> Kind | None:
         """Algorithm 1, or None if the answer depends on how long an open event goes on."""
@@ -206,15 +224,15 @@ class _Planner:
         return kind
 
 
-def _shortened(steps: list[Step], most_mentions: int) -> tuple[tuple[Step, ...], int]:
-    """The steps to tell and their rounds: A B A is told whole, and longer returns by their first round."""
+def _shortened(steps: list[Step], most_mentions: int) -> tuple[tuple[Step, ...], tuple[Step, ...]]:
+    """The steps to tell, and their repeats. A B A is told whole; more, by each sound's first step."""
     if sum(map(len, steps)) <= min(3, most_mentions):
-        return tuple(steps), 1
+        return tuple(steps), ()
     firsts: list[Step] = []
     seen: set[str] = set()
     for step in steps:
         if not _labels(step) <= seen:
             firsts.append(step)
             seen |= _labels(step)
-    periodic = all(_labels(step) == _labels(firsts[index % len(firsts)]) for index, step in enumerate(steps))
-    return tuple(firsts), len(steps) // len(firsts) if periodic else 1
+    periodic = all(_labels(step) == _labels(first) for step, first in zip(steps, cycle(firsts)))
+    return tuple(firsts), tuple(steps[len(firsts) :]) if periodic and len(steps) >= 2 * len(firsts) else ()

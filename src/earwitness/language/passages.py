@@ -18,7 +18,14 @@ _REMINDER_SECONDS = 300.0  # how often a sound that simply goes on is told
 _RETURN_SECONDS = 30.0  # a sound that is back within this time is not a new one
 _LIVE_WAIT_SECONDS = 1.5  # for a sound that overlaps the one that has just closed
 
-Link = Literal["", "next", "later", "again", "still"]
+
+@dataclass(frozen=True)
+class Link:
+    """What ties a passage to the one before: an opening word, a sound that is back, or no news at all."""
+
+    opening: Literal["", "next", "later"] = ""
+    again: str | None = None
+    still: bool = False
 
 
 @dataclass(frozen=True)
@@ -26,7 +33,7 @@ class Passage:
     """A stretch of the recording, and what is to be said of it.
 
     `events` are those that the sentence rests on; one may be open, and may reach beyond the passage.
-    `relations` index them, and are the ones that the sentence asserts. `link` ties it to the passage before.
+    `relations` index them, and are the ones that the sentence asserts.
     """
 
     start: float
@@ -35,17 +42,17 @@ class Passage:
     relations: list[Relation]
     tag: int
     outline: Outline = field(default_factory=Outline)
-    link: Link = ""
+    link: Link = field(default_factory=Link)
 
     @classmethod
-    def of(cls, outline: Outline, start: float, end: float, link: Link = "") -> "Passage":
+    def of(cls, outline: Outline, start: float, end: float, link: Link) -> "Passage":
         return cls(start, end, outline.events, list(outline.relations), outline.tag, outline, link)
 
     def steered(self, tag: int | None) -> "Passage":
         """This passage with no kind of relation beyond those of `tag`."""
         if self.outline.steps and (tag is None or not self.tag & ~tag):
             return self
-        return Passage.of(plan(self.events, tag=tag), self.start, self.end)
+        return Passage.of(plan(self.events, tag=tag), self.start, self.end, Link())
 
 
 def passages(heard: Iterable[Heard], *, live: bool = False, tag: int | None = None) -> Iterator[Passage]:
@@ -138,7 +145,7 @@ class _Cutter:
         outline = plan(events, growing={key(event) for event in self.open}, told=old, tag=self.tag)
         news = [event for event in outline.events if key(event) not in old]
         start = max(start, min(event.start for event in news or outline.events))
-        end = min(cut, max(event.end for event in outline.events))
+        end = min(cut, max(event.end for event in news or outline.events))
         link = self._link(outline, news)
         self.told.update(map(key, outline.events))
         for event in outline.events:
@@ -153,16 +160,15 @@ class _Cutter:
 
     def _link(self, outline: Outline, news: list[Event]) -> Link:
         if self.previous is None:
-            return ""
+            return Link()
         if not news:
-            return "still"
-        if len(outline.mentions) == 1 and self._is_back(news[0]):
-            return "again"
-        opening = min(mention.events[0].start for mention in outline.steps[0])
-        if opening < self.previous.end and opening < news[0].start and len(outline.steps) > 1:
-            return ""
+            return Link(still=len(outline.steps) == 1)
+        if len({event.label for event in news}) == 1 and self._is_back(news[0]):
+            return Link(again=news[0].label)
         pause = news[0].start - self.previous.end
-        return "" if pause < 0 else "later" if pause >= _RETURN_SECONDS else "next"
+        if pause < 0 or not any(event in news for mention in outline.steps[0] for event in mention.events):
+            return Link()
+        return Link(opening="later" if pause >= _RETURN_SECONDS else "next")
 
     def _move_past(self, events: list[Event], cut: float) -> None:
         for event in events:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from functools import cache, lru_cache
 from pathlib import Path
 
-from earwitness.events.classes import known_classes
+from earwitness.events.classes import ancestors, known_classes
 
 PHRASE_TABLE = Path(__file__).with_name("phrases.csv")
 # A name that reads well after "the sound of": it has its own determiner, or is a plural or a gerund.
@@ -62,6 +62,11 @@ def _from_name(name: str) -> Phrase:
 def noun(label: str) -> str:
     """What to call a sound in a list: "a dog", "rain"."""
     return phrase(label).noun
+
+
+@lru_cache(maxsize=4096)
+def broader_than(label: str) -> list[str]:
+    return ancestors(label)
 
 
 def listed(parts: list[str]) -> str:

@@ -2,63 +2,65 @@
 
 from typing import TYPE_CHECKING
 
-from earwitness.language.outline import Mention, Outline, Step
-from earwitness.language.passages import Link, Passage
+from earwitness.language.outline import Mention, Step
+from earwitness.language.passages import Passage
 from earwitness.language.phrases import listed, sentence
 
 if TYPE_CHECKING:
     from earwitness.language.captioners import Evidence
 
 _BRIEF_SECONDS = 2.5  # a longer event may hold many barks, so it is not counted
-OPENINGS: dict[Link, str] = {"next": "next, ", "later": "later, "}
 
 
 class RuleNarrator:
     name = "rules"
 
     def caption(self, passage: Passage, evidence: "Evidence | None" = None, tag: int | None = None) -> str:
-        passage = passage.steered(tag)
-        return narrate(passage.outline, passage.link)
+        return narrate(passage.steered(tag))
 
 
-def narrate(outline: Outline, link: Link = "") -> str:
+def narrate(passage: Passage) -> str:
+    outline = passage.outline
     if not outline.steps:
         return "Nothing is heard."
-    if link == "still" and len(outline.steps) == 1:
+    if passage.link.still:
         return sentence(f"{listed([mention.phrase.noun for mention in outline.mentions])} can still be heard")
-    said = {mention.label for mention in outline.mentions} if link == "again" else set()
-    steps = []
-    for step in outline.steps:
-        steps.append(_step(step, said))
-        said.update(mention.label for mention in step)
-    words = ", then ".join(steps)
+    clauses = {
+        mention: f"{mention.phrase.clause} {how_often(mention, passage)}".rstrip()
+        for mention in outline.mentions
+    }
+    words = ", then ".join(
+        _together([clauses[mention] for mention in in_telling_order(step)]) for step in outline.steps
+    )
     if outline.backdrop:
-        words = f"while {listed([mention.phrase.clause for mention in outline.backdrop])}, {words}"
-    if outline.rounds > 1:
-        words += ", twice over" if outline.rounds == 2 else ", several times over"
-    return sentence(OPENINGS.get(link, "") + words)
+        words = f"while {listed([clauses[mention] for mention in outline.backdrop])}, {words}"
+    return framed(words, passage)
 
 
-def _step(step: Step, said: set[str]) -> str:
-    """The longest sound, a steady one if there is any, goes after "while"."""
-    *front, back = sorted(step, key=lambda mention: (mention.phrase.manner == "steady", mention.seconds))
-    if not front:
-        return _clause(back, said)
-    front.sort(key=lambda mention: mention.events[0].start)
-    return f"{listed([_clause(mention, said) for mention in front])} while {back.phrase.clause}"
+def _together(clauses: list[str]) -> str:
+    return " while ".join(filter(None, [listed(clauses[:-1]), clauses[-1]]))
 
 
-def _clause(mention: Mention, said: set[str]) -> str:
-    if mention.label in said:
-        return f"{mention.phrase.clause} again"
-    return f"{mention.phrase.clause} {how_often(mention)}".rstrip()
+def in_telling_order(step: Step) -> list[Mention]:
+    """By onset, except that the longest sound, a steady one if there is any, goes last, after "while"."""
+    back = max(step, key=lambda mention: (mention.phrase.manner == "steady", mention.seconds))
+    return [*(mention for mention in step if mention is not back), back]
 
 
-def how_often(mention: Mention) -> str:
-    """The count of a sound that can be counted, as far as the events show it."""
+def how_often(mention: Mention, passage: Passage) -> str:
+    """The adverb for a sound that is back, or that can be counted, as far as the events show it."""
+    first = next(other for other in passage.outline.mentions if other.label == mention.label)
+    if first is not mention or mention.label == passage.link.again:
+        return "again"
     count = len(mention.events)
     if mention.phrase.manner != "counted" or count == 1:
         return ""
     if count == 2:
         return "twice" if all(event.end - event.start <= _BRIEF_SECONDS for event in mention.events) else ""
     return "several times" if count < 6 else "repeatedly"
+
+
+def framed(words: str, passage: Passage) -> str:
+    """The clauses as a sentence, with the passage's opening word and the number of its rounds."""
+    rounds = {1: "", 2: "twice over"}.get(passage.outline.rounds, "several times over")
+    return sentence(", ".join(filter(None, [passage.link.opening, words, rounds])))

@@ -4,8 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import groupby, pairwise
 
-from earwitness.events.classes import ancestors
-from earwitness.language.phrases import listed, phrase, sentence
+from earwitness.language.phrases import broader_than, listed, phrase, sentence
 from earwitness.relations.pairs import kind_of_spans
 from earwitness.timeline import Activity, Chapter, Event
 
@@ -64,8 +63,8 @@ def _tally(events: Sequence[Event]) -> list[_Sound]:
         sound.confidence = max(sound.confidence, event.confidence)
     # "Speech" is not worth naming beside more of "a man speaking".
     covered = {
-        parent: max(sound.seconds for sound in sounds.values() if parent in ancestors(sound.label))
-        for parent in {parent for sound in sounds.values() for parent in ancestors(sound.label)}
+        parent: max(sound.seconds for sound in sounds.values() if parent in broader_than(sound.label))
+        for parent in {parent for sound in sounds.values() for parent in broader_than(sound.label)}
     }
     return [sound for sound in sounds.values() if sound.seconds > covered.get(sound.label, -1.0)]
 

@@ -1,0 +1,98 @@
+from itertools import pairwise
+
+from hypothesis import given
+from hypothesis import strategies as st
+
+from earwitness.language.outline import key
+from earwitness.language.passages import LONGEST_SECONDS, passages, replay
+from earwitness.relations.pairs import kind_of, tag_of
+from tests.language.scenes import events_of, scenes, stream, tell
+
+STEPS = st.sampled_from([0.5, 2.0, 20.0])
+
+
+@given(scenes(), STEPS, st.booleans())
+def test_passages_are_in_order_and_bounded(events, step, live):
+    found = list(passages(stream(events, step), live=live))
+    assert found
+    assert all(0 < passage.end - passage.start <= LONGEST_SECONDS + 1e-6 for passage in found)
+    assert all(one.end <= other.start for one, other in pairwise(found))
+    assert all(len(passage.relations) <= 6 and passage.events for passage in found)
+
+
+@given(scenes(), STEPS, st.booleans())
+def test_relations_hold_of_the_final_events_though_told_while_open(events, step, live):
+    final = {key(event): event for event in events}
+    for passage in passages(stream(events, step), live=live):
+        assert passage.tag == tag_of(passage.relations)
+        for relation in passage.relations:
+            first, second = (final[key(passage.events[index])] for index in (relation.first, relation.second))
+            assert first.start <= second.start
+            assert kind_of(first, second) == relation.kind
+
+
+@given(scenes(longest_pause=20))
+def test_a_ten_second_clip_is_one_sentence(events):
+    clip = [event.model_copy(update={"end": min(event.end, 10)}) for event in events if event.start < 10]
+    assert len(tell(clip)) == 1
+
+
+@given(st.lists(st.tuples(st.floats(0, 80), st.sampled_from([0, 0.01, 3, 100])), min_size=1, max_size=12))
+def test_a_table_may_hold_instants_and_overlaps_of_one_sound(spans):
+    events = events_of(
+        *((("dog", "cat")[at % 2], start, start + span) for at, (start, span) in enumerate(spans))
+    )
+    assert 1 <= len(tell(events)) <= len(events) + 1
+
+
+@given(scenes(labels=("dog", "cough", "door slam")))
+def test_live_tells_every_sound_soon_after_it_closes(events):
+    now, told_at = [0.0], {}
+
+    def clock():
+        for state in stream(events):
+            now[0] = state.now
+            yield state
+
+    for passage in passages(clock(), live=True):
+        for event in passage.events:
+            told_at.setdefault(key(event), now[0])
+    assert told_at
+    assert all(told_at[key(event)] <= event.end + 0.5 + 2.5 for event in events if key(event) in told_at)
+
+
+def test_live_tells_the_order_across_captions():
+    events = events_of(("dog", 2, 6), ("man speaking", 9, 13), ("toilet flush", 15, 17))
+    found = list(passages(stream(events), live=True))
+    assert [(passage.events, passage.link.opening) for passage in found] == [
+        (events[:1], ""),
+        (events[1:2], "next"),
+        (events[2:], "next"),
+    ]
+
+
+def test_ten_hours_of_rain_are_not_news():
+    said = tell(events_of(("rain", 0, 36_000), ("dog", 5000, 5002)))
+    assert said[0] == "Rain falls."
+    assert set(said[1:]) == {"Rain can still be heard.", "Later, a dog barks while rain falls."}
+    assert len(said) <= 125
+
+
+def test_rain_that_the_detector_loses_now_and_then_is_not_news_either():
+    assert len(tell(events_of(*(("rain", at, at + 11) for at in range(0, 3600, 15))))) <= 14
+
+
+def test_a_passage_breaks_where_the_sound_changes():
+    found = list(passages(replay(events_of(("rain", 3, 21.5), ("traffic", 21.5, 45), ("dog", 200, 201)))))
+    assert [(passage.start, passage.end) for passage in found] == [(3, 21.5), (21.5, 45), (200, 201)]
+
+
+def test_passages_come_before_the_stream_ends():
+    endless = (
+        state for start in range(0, 10**9, 20) for state in replay(events_of(("dog", start, start + 1)))
+    )
+    assert next(passages(endless)).start == 0
+
+
+def test_silence_has_no_passage():
+    assert not list(passages(replay([], 60)))

@@ -1,0 +1,49 @@
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from earwitness.datasets.epic import EPIC_CLASSES
+from earwitness.events.classes import known_classes
+from earwitness.language.grammar import wordings
+from earwitness.language.phrases import PHRASE_TABLE, noun, phrase
+from earwitness.relations.text import caption_tag
+
+LABELS = [*(sound.label for sound in known_classes()), *EPIC_CLASSES]
+
+
+def test_every_known_label_has_its_own_phrase():
+    written = {line.split(",")[0] for line in PHRASE_TABLE.read_text().splitlines()}
+    assert set(LABELS) <= written
+
+
+def test_no_wording_of_one_sound_holds_a_word_of_time():
+    for label in LABELS:
+        assert (
+            caption_tag(" ".join([noun(label), *wordings(label)["clause"], *wordings(label)["gerund"]])) == 0
+        )
+
+
+@pytest.mark.parametrize(
+    ("label", "audioset_id", "clause"),
+    [
+        ("Dog", None, "a dog barks"),
+        ("Male speech, man speaking", None, "a man speaks"),
+        ("Vehicle horn, car horn, honking", "/m/0912c9", "a horn honks"),
+        ("Gargling", None, "the sound of gargling is heard"),
+        ("espresso_machine", None, "an espresso machine sound is heard"),
+        ("Anna's bike", None, "the sound of Anna's bike is heard"),
+        ("White noise", None, "a white noise is heard"),
+    ],
+)
+def test_other_labels(label, audioset_id, clause):
+    assert phrase(label, audioset_id).clause == clause
+
+
+def test_verbs_agree():
+    assert {"birds are chirping", "a bird chirps", "birds chirp"} <= set(wordings("bird")["clause"])
+    assert {"a bus runs", "a bus is running"} <= set(wordings("bus")["clause"])
+
+
+@given(st.text())
+def test_any_label_has_a_noun(label):
+    assert noun(label).strip()
