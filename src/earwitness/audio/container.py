@@ -22,7 +22,8 @@ def open_container(
 ) -> InputContainer:
     """Open `source`, called `title` in messages; `resources` will close what was opened."""
     try:
-        file = resources.enter_context(Path(source).open("rb")) if isinstance(source, str | Path) else source
+        source = Path(source) if isinstance(source, str) else source
+        file = resources.enter_context(source.open("rb")) if isinstance(source, Path) else source
         if file.seekable():
             return resources.enter_context(_open_file(file, title, warnings))
         return resources.enter_context(_open_pipe(file, title))

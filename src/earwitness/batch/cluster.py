@@ -1,0 +1,103 @@
+"""The same per-file function on Ray. Every node must see the inputs and outputs at the same paths."""
+
+import logging
+import os
+from collections.abc import Generator, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+from functools import lru_cache
+from itertools import islice
+from typing import Any
+from unittest.mock import patch
+
+from earwitness.batch.fingerprints import analysis_key, model_paths
+from earwitness.batch.inputs import Job
+from earwitness.batch.work import Outcome, Plan, describe_file
+from earwitness.errors import EarwitnessError, needs_extra
+
+RETRIES = 3
+MOST_QUEUED = 10_000
+QUIET = {"logging_level": logging.ERROR, "log_to_driver": False}
+# With no accelerators to describe, Ray has no reason to ask a cloud about them.
+PRIVATE_NODE = {"num_gpus": 0, "resources": {"TPU": 0}, "include_dashboard": False}
+
+
+@contextmanager
+def loopback_only() -> Iterator[None]:
+    """Nodes that start inside this block talk to nobody else. Enter it before Ray is first imported."""
+    os.environ["RAY_USAGE_STATS_ENABLED"] = "0"
+    os.environ["RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"] = "0"  # on Linux too, this is what binds to loopback
+    with needs_extra("cluster", "--ray"):
+        from ray._private import services
+    # Even with the dashboard and statistics off, this server asks cloud metadata services where it is.
+    with patch.object(services, "start_api_server", return_value=("", None)):
+        yield
+
+
+def run_on_ray(
+    jobs: Sequence[Job], plan: Plan, address: str, workers: int | None
+) -> Generator[Outcome, None, None]:
+    ray = _connect(address, workers)
+    try:
+        task = ray.remote(num_cpus=1, max_retries=RETRIES)(_describe_on_node)
+        plan, waiting, running = _absolute(plan), iter(jobs), {}
+        while True:
+            for job in islice(waiting, (workers or MOST_QUEUED) - len(running)):
+                running[task.remote(replace(job, source=job.source.absolute()), plan)] = job
+            if not running:
+                return
+            ray.wait(list(running))
+            for reference in ray.wait(list(running), num_returns=len(running), timeout=0)[0]:
+                yield _outcome(ray, reference, running.pop(reference))
+    finally:
+        ray.shutdown()
+
+
+def _connect(address: str, workers: int | None) -> Any:
+    if address == "local":
+        with loopback_only():
+            import ray
+
+            ray.init("local", num_cpus=workers, **PRIVATE_NODE, **QUIET)
+        return ray
+    with needs_extra("cluster", "--ray"):
+        import ray
+    try:
+        ray.init(address, **QUIET)
+    except (OSError, ValueError, RuntimeError, ray.exceptions.RayError) as error:
+        raise EarwitnessError(f"{address}: cannot connect to Ray: {str(error).splitlines()[0]}") from error
+    return ray
+
+
+def _outcome(ray: Any, reference: Any, job: Job) -> Outcome:
+    try:
+        return replace(ray.get(reference), job=job)
+    except ray.exceptions.RayTaskError as error:
+        if isinstance(error.cause, EarwitnessError):
+            raise error.cause from None
+        raise EarwitnessError(f"a Ray worker cannot run earwitness: {error.cause!r}") from error
+    except ray.exceptions.RayError:
+        return Outcome.crashed(job)
+
+
+def _absolute(plan: Plan) -> Plan:
+    """A worker's working folder is not ours."""
+    models: dict[str, Any] = {
+        field: path.absolute() if field == "sounds" else str(path.absolute())
+        for field, path in model_paths(plan.settings).items()
+    }
+    destination = replace(plan.destination, folder=plan.destination.folder.absolute())
+    return replace(plan, settings=replace(plan.settings, **models), destination=destination, threads=1)
+
+
+def _describe_on_node(job: Job, plan: Plan) -> Outcome:
+    _check_node(plan)
+    return describe_file(job, plan)
+
+
+@lru_cache(maxsize=1)
+def _check_node(plan: Plan) -> None:
+    if not plan.destination.folder.is_dir():
+        raise EarwitnessError(f"{plan.destination.folder}: a Ray node does not see this folder; share it")
+    if analysis_key(plan.settings) != plan.key:
+        raise EarwitnessError("a Ray node has another version of earwitness or of a model than this machine")
