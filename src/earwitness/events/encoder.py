@@ -1,0 +1,49 @@
+"""The built-in audio encoder, which every head reads."""
+
+from pathlib import Path
+
+import numpy as np
+import onnxruntime
+
+from earwitness.audio.mel import HOP_SAMPLES, SAMPLE_RATE, spectrum
+from earwitness.events.windows import Window, windows
+from earwitness.files import WEIGHTS
+
+FRAME_SAMPLES = 8 * HOP_SAMPLES
+PEAK = 0.7
+
+
+def open_network(path: Path) -> onnxruntime.InferenceSession:
+    """One thread a call: running several windows at once uses the cores better than splitting one."""
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = 1
+    options.log_severity_level = 4
+    return onnxruntime.InferenceSession(path, options, providers=["CPUExecutionProvider"])
+
+
+def whole_frames(samples: np.ndarray) -> np.ndarray:
+    return np.pad(samples.astype(np.float32, copy=False), (0, -len(samples) % FRAME_SAMPLES))
+
+
+class Encoder:
+    """Mono 16 kHz audio to one vector every 80 ms. `name` changes whenever the weights do."""
+
+    name = "whisper-base-2-layers-1"
+    width = 1536
+    hop_seconds = FRAME_SAMPLES / SAMPLE_RATE
+
+    def __init__(self, threads: int | None = None) -> None:
+        self._network = open_network(WEIGHTS / "encoder.onnx")
+
+    def encode_window(self, samples: np.ndarray) -> np.ndarray:
+        """(frames, width) for at most 20 s, heard at one level whatever the recording's."""
+        scaled = whole_frames(samples) * np.float32(PEAK / max(float(np.abs(samples).max()), 1e-6))
+        return self._network.run(None, {"input": spectrum(scaled)})[0]
+
+    def encode(self, samples: np.ndarray) -> np.ndarray:
+        """(frames, width) for any length, through the same windows as the detector."""
+        parts = [self._kept(window) for window in windows([samples], FRAME_SAMPLES)]
+        return np.concatenate([np.empty((0, self.width), np.float32), *parts])
+
+    def _kept(self, window: Window) -> np.ndarray:
+        return self.encode_window(window.samples)[window.kept]
