@@ -1,0 +1,149 @@
+"""An annotated data set, its audio, and the cache of its features."""
+
+import hashlib
+import json
+import wave
+import zlib
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from rich.console import Console
+from torch import Tensor
+
+from earwitness.activities.taxonomy import FILE_NAME, Category, Level, Taxonomy, read_taxonomy
+from earwitness.datasets import multiact
+from earwitness.datasets.kitchen import Kitchen
+from earwitness.datasets.multiact import AnnotatedActivity, AnnotatedStep
+from earwitness.errors import EarwitnessError, UsageError
+from earwitness.files import atomic_path
+from earwitness.timeline import Event
+from earwitness.training import checkpoints
+from earwitness.training.multiact.features import EventsFront, Front, Track
+
+# Annotations may run a little past the end of their audio, but not as they would with the wrong file.
+MOST_OVERRUN_SECONDS = 5.0
+
+console = Console(stderr=True, highlight=False, markup=False, soft_wrap=True)
+
+
+@dataclass(eq=False)
+class Recording:
+    """Labels and class ids are the taxonomy's. `memo` keeps what a task derives from the track."""
+
+    name: str
+    split: str
+    activities: list[AnnotatedActivity]
+    track: Track = field(init=False)
+    memo: dict[Any, Any] = field(default_factory=dict)
+
+    @cached_property
+    def steps(self) -> list[AnnotatedStep]:
+        return [step for activity in self.activities for step in activity.subactivities]
+
+    @cached_property
+    def events(self) -> list[Event]:
+        return multiact.events_of(self.activities)
+
+    @property
+    def end(self) -> float:
+        return max(activity.end for activity in self.activities)
+
+    def pooled(self, steps: int) -> Track:
+        if steps not in self.memo:
+            self.memo[steps] = self.track.pooled(steps)
+        return self.memo[steps]
+
+
+def digest(*parts: Any) -> str:
+    return hashlib.sha256(json.dumps(parts, default=str).encode()).hexdigest()[:16]
+
+
+def read_corpus(data: Path) -> tuple[Taxonomy, list[Recording]]:
+    """`data` holds train/ and perhaps the other splits and a taxonomy, itself or under multiact/."""
+    folder = data / "multiact" if (data / "multiact").is_dir() else data
+    splits = [split for split in multiact.SPLITS if split == "train" or (folder / split).is_dir()]
+    recordings = [
+        Recording(name, split, [activity for activity in activities if activity.subactivities])
+        for split in splits
+        for name, activities in multiact.by_recording(multiact.read_split(folder / split)).items()
+    ]
+    recordings = [recording for recording in recordings if recording.activities]
+    if not any(recording.split == "train" for recording in recordings):
+        raise EarwitnessError(f"{folder / 'train'}: no activity has sub-activities to learn from")
+    taxonomy = read_taxonomy(folder if (folder / FILE_NAME).is_file() else None)
+    events = [event for recording in recordings for step in recording.steps for event in step.events]
+    for label in sorted({event.label for event in events}):
+        if taxonomy.find("events", label) is None:
+            taxonomy = taxonomy.model_copy(update={"events": (*taxonomy.events, Category(name=label))})
+    _number(events, "events", taxonomy, folder)
+    for recording in recordings:
+        _number(recording.activities, "activities", taxonomy, folder)
+        _number(recording.steps, "subactivities", taxonomy, folder)
+    return taxonomy, recordings
+
+
+def _number(rows: Sequence[Any], level: Level, taxonomy: Taxonomy, folder: Path) -> None:
+    ids = {label: taxonomy.id_of(level, label) for label in {row.label for row in rows}}
+    for row in rows:
+        if (class_id := ids[row.label]) is None:
+            raise EarwitnessError(f"{folder}: {row.label!r} is not among the {level} of its {FILE_NAME}")
+        row.class_id, row.label = class_id, taxonomy.level(level)[class_id].name
+
+
+def find_audio(folder: Path, recordings: Sequence[Recording]) -> list[Path]:
+    """Each recording's audio or video, by its name, at any depth. Of several, the smallest file."""
+    from earwitness.batch.inputs import MEDIA_ENDINGS
+
+    if not folder.is_dir():
+        raise EarwitnessError(f"{folder}: no such folder")
+    media = [path for path in folder.rglob("*") if path.suffix.lower() in MEDIA_ENDINGS and path.is_file()]
+    media.sort(key=lambda path: (-path.stat().st_size, path))
+    named = {name.casefold(): path for path in media for name in (path.stem, path.name)}
+    if missing := [recording.name for recording in recordings if recording.name.casefold() not in named]:
+        raise EarwitnessError(f"{folder}: no audio or video for {', '.join(missing)}")
+    return [named[recording.name.casefold()] for recording in recordings]
+
+
+def render_audio(data: Path, recordings: Sequence[Recording], cache: Path) -> list[Path]:
+    """Render each recording from its events, with clips of sources that no other split has."""
+    from earwitness.datasets.clips import read_clips
+
+    if not (data / "clips").is_dir():
+        raise UsageError(f"{data} has no clips to render audio from: give --audio, or --features events")
+    clips, paths = read_clips(data), []
+    for recording in recordings:
+        split = {"train": "train", "validation": "tune", "evaluation": "test"}[recording.split]
+        own = [clip for clip in clips if clip.split == split and clip.epic_class]
+        key = digest(recording.name, recording.events, [clip.path.name for clip in own])
+        paths.append(cache / f"rendered-{key}.wav")
+        if not paths[-1].is_file():
+            console.print(f"rendering {recording.name}")
+            kitchen = Kitchen(own)
+            samples = kitchen.render(recording.events, recording.end, zlib.crc32(recording.name.encode()))
+            with atomic_path(paths[-1]) as partial, wave.open(str(partial), "wb") as file:
+                file.setparams((1, 2, kitchen.rate, 0, "NONE", ""))
+                file.writeframes((samples * 32767).astype("<i2").tobytes())
+    return paths
+
+
+def features_of(recording: Recording, audio: Path | None, front: Front, cache: Path) -> Tensor:
+    """(steps, width), unscaled. Each file is heard once by each front."""
+    if isinstance(front, EventsFront):
+        return front.paint(recording.events, 0, recording.end)
+    assert audio is not None
+    path = cache / f"{front.kind}-{digest(front.identity, *fingerprint(audio))}.safetensors"
+    if not path.is_file():
+        console.print(f"listening to {recording.name} ({front.kind})")
+        checkpoints.write_tensors(path, {"features": front.extract(audio).half()})
+    values = checkpoints.read_tensors(path)[0]["features"]
+    seconds = Track(values, window=front.window).end
+    if recording.end > seconds + MOST_OVERRUN_SECONDS:
+        raise EarwitnessError(f"{audio}: lasts {seconds:.0f} s, but is annotated up to {recording.end:.0f} s")
+    return values
+
+
+def fingerprint(audio: Path) -> tuple[str, int, int]:
+    return audio.name, audio.stat().st_size, audio.stat().st_mtime_ns

@@ -1,0 +1,258 @@
+"""What the heads read: one feature vector every 0.2 s, from any of four sources."""
+
+import hashlib
+import math
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import islice
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from earwitness.activities.presence import presence
+from earwitness.activities.taxonomy import Taxonomy
+from earwitness.audio.decode import Source, load, open_recording
+from earwitness.models import slowfast
+from earwitness.timeline import Event
+
+if TYPE_CHECKING:
+    from earwitness.events.encoder import Encoder
+    from earwitness.events.frames import Detector
+
+HOP_SECONDS = 0.2
+WINDOW_SECONDS = 2.0
+ENCODER_RATE, ENCODER_PIECE_SECONDS = 16_000, 60
+SLOWFAST_BATCH = 16
+
+Span = tuple[float, float]
+
+
+@dataclass(frozen=True)
+class Track:
+    """values: (steps, width). Step i hears `window` seconds from `start + i * hop`."""
+
+    values: Tensor
+    hop: float = HOP_SECONDS
+    window: float = HOP_SECONDS
+    start: float = 0.0
+    audio: Source | None = None
+
+    @property
+    def end(self) -> float:
+        return self.start + (len(self.values) - 1) * self.hop + self.window
+
+    def to_steps(self, seconds: Any) -> Any:
+        """A step stands at the centre of its window."""
+        return (seconds - self.start - self.window / 2) / self.hop
+
+    def to_seconds(self, steps: Any) -> Any:
+        return self.start + self.window / 2 + steps * self.hop
+
+    def span(self, start: float, end: float) -> Tensor:
+        """Every step whose window overlaps the span; the nearest one if none does."""
+        first = math.floor(round((start - self.start - self.window) / self.hop, 6)) + 1
+        first = min(max(0, first), len(self.values) - 1)
+        return self.values[first : max(first + 1, math.ceil(round((end - self.start) / self.hop, 6)))]
+
+    def pooled(self, steps: int) -> "Track":
+        """The means of `steps` steps at a time."""
+        if steps == 1:
+            return self
+        values = nn.functional.avg_pool2d(self.values[None], (steps, 1), ceil_mode=True)[0]
+        return replace(self, values=values, hop=self.hop * steps, window=self.window + self.hop * (steps - 1))
+
+
+class Front(nn.Module):
+    """A source of features. Its state holds the training set's mean and scale, which `track` takes out."""
+
+    kind: str
+    window = HOP_SECONDS
+    mean: Tensor
+    scale: Tensor
+
+    def __init__(self, taxonomy: Taxonomy) -> None:
+        super().__init__()
+        self.taxonomy = taxonomy
+        self.register_buffer("mean", torch.zeros(self.width))
+        self.register_buffer("scale", torch.ones(self.width))
+
+    @property
+    def width(self) -> int:
+        raise NotImplementedError
+
+    @property
+    def identity(self) -> str:
+        """Changes whenever the features would."""
+        raise NotImplementedError
+
+    def extract(self, audio: Source, start: float = 0.0, end: float | None = None) -> Tensor:
+        """(steps, width), unscaled."""
+        raise NotImplementedError
+
+    def fit_scale(self, recordings: Sequence[Tensor]) -> None:
+        deviation, mean = torch.std_mean(torch.cat(list(recordings)).float(), 0, correction=0)
+        self.mean.copy_(mean)
+        # The added mean keeps a feature that is nearly always 0 from towering when it is not.
+        self.scale.copy_(((deviation + deviation.mean()) / 2).clamp(min=1e-6))
+
+    def track(self, values: Tensor, audio: Source | None, start: float = 0.0) -> Track:
+        scaled = (values.float() - self.mean.cpu()) / self.scale.cpu()
+        return Track(scaled, window=self.window, start=start, audio=audio)
+
+    def windows(self, track: Track, spans: Sequence[Span], rng: np.random.Generator | None = None) -> Tensor:
+        """(spans, width): one vector for each span. `rng` asks for training's augmentation."""
+        return torch.stack([track.span(*span).mean(0) for span in spans])
+
+
+class EventsFront(Front):
+    """How much of each step each event class fills. It hears no audio."""
+
+    kind = identity = "events"
+
+    @property
+    def width(self) -> int:
+        return len(self.taxonomy.events)
+
+    def paint(self, events: Sequence[Event], start: float, end: float) -> Tensor:
+        """`events` bear the taxonomy's own names."""
+        ids = {name: index for index, name in enumerate(self.taxonomy.names("events"))}
+        spans = (
+            ((e.start - start) / HOP_SECONDS, (e.end - start) / HOP_SECONDS, ids[e.label]) for e in events
+        )
+        return torch.from_numpy(presence(spans, _steps(end - start), self.width))
+
+
+class EncoderFront(Front):
+    kind = "encoder"
+
+    @cached_property
+    def encoder(self) -> "Encoder":
+        from earwitness.events.encoder import Encoder
+
+        return Encoder(torch.get_num_threads())
+
+    @property
+    def width(self) -> int:
+        return self.encoder.width
+
+    @property
+    def identity(self) -> str:
+        return self.encoder.name
+
+    def extract(self, audio: Source, start: float = 0.0, end: float | None = None) -> Tensor:
+        size = ENCODER_PIECE_SECONDS * ENCODER_RATE
+        with open_recording(audio, rate=ENCODER_RATE, start=start, end=end) as recording:
+            pieces = _slices(recording.blocks(), size, size)
+            return torch.cat(
+                [_regrid(self.encoder.encode(piece), len(piece) / ENCODER_RATE) for piece in pieces]
+            )
+
+
+class ScoresFront(Front):
+    """The built-in detector's score for each of its classes."""
+
+    kind = "scores"
+
+    @cached_property
+    def detector(self) -> "Detector":
+        from earwitness.events.detectors import load_detector
+
+        return load_detector(threads=torch.get_num_threads())
+
+    @property
+    def width(self) -> int:
+        return len(self.detector.classes)
+
+    @property
+    def identity(self) -> str:
+        return self.detector.name
+
+    def extract(self, audio: Source, start: float = 0.0, end: float | None = None) -> Tensor:
+        with open_recording(audio, rate=self.detector.sample_rate, start=start, end=end) as recording:
+            scores = [frames.scores for frames in self.detector.detect(recording.blocks(), start=start)]
+            return _regrid(np.concatenate(scores), recording.duration - start)
+
+
+class SlowFastFront(Front):
+    kind, width, window = "slowfast", slowfast.WIDTH, WINDOW_SECONDS
+
+    def __init__(self, taxonomy: Taxonomy) -> None:
+        super().__init__(taxonomy)
+        self.network = slowfast.SlowFast().eval().requires_grad_(False)
+
+    @property
+    def identity(self) -> str:
+        digest = hashlib.sha256()
+        for tensor in self.network.parameters():
+            digest.update(tensor.cpu().numpy().tobytes())
+        return f"slowfast-{digest.hexdigest()[:12]}"
+
+    def fit_scale(self, recordings: Sequence[Tensor]) -> None:
+        """The paper's heads, the published one among them, read the features as they are."""
+
+    def extract(self, audio: Source, start: float = 0.0, end: float | None = None) -> Tensor:
+        hop = round(HOP_SECONDS * slowfast.SAMPLE_RATE)
+        with open_recording(audio, rate=slowfast.SAMPLE_RATE, start=start, end=end) as recording:
+            windows = _slices(recording.blocks(), slowfast.WINDOW_SAMPLES, hop)
+            return torch.cat([self.network(batch).cpu() for batch in self._logmels(windows)])
+
+    def windows(self, track: Track, spans: Sequence[Span], rng: np.random.Generator | None = None) -> Tensor:
+        batches = self._logmels(self._cut(track, spans))
+        return torch.cat(
+            [self.network(spec_augment(batch, rng) if rng else batch).cpu() for batch in batches]
+        )
+
+    def maps(self, track: Track, spans: Sequence[Span]) -> Tensor:
+        """Both final maps of each span's first window, flattened, in half precision: 0.6 MB an event."""
+        pairs = map(self.network.maps, self._logmels(self._cut(track, spans)))
+        return torch.cat(
+            [torch.cat([slow.flatten(1), fast.flatten(1)], 1).half().cpu() for slow, fast in pairs]
+        )
+
+    def _cut(self, track: Track, spans: Sequence[Span]) -> Iterator[np.ndarray]:
+        assert track.audio is not None
+        for start, end in spans:
+            first = min(max(0.0, start), track.end - 2 * HOP_SECONDS)
+            seconds = min(max(end - start, 0.01), WINDOW_SECONDS)
+            samples = load(track.audio, slowfast.SAMPLE_RATE, start=first, end=first + seconds)
+            yield samples[: slowfast.WINDOW_SAMPLES]
+
+    def _logmels(self, windows: Iterator[np.ndarray]) -> Iterator[Tensor]:
+        while batch := list(islice(windows, SLOWFAST_BATCH)):
+            yield torch.stack([self.network.logmel(torch.tensor(w, device=self.mean.device)) for w in batch])
+
+
+FRONTS = {front.kind: front for front in (SlowFastFront, EncoderFront, ScoresFront, EventsFront)}
+
+
+def spec_augment(logmels: Tensor, rng: np.random.Generator) -> Tensor:
+    """Two bands of frames and two of mels in each of (batch, frames, mels) become its mean."""
+    masked = logmels.clone()
+    for logmel, mean in zip(masked, logmels.mean((1, 2)), strict=True):
+        for axis, widest in 2 * [(0, 25), (1, 27)]:
+            size = int(rng.integers(widest))
+            logmel.narrow(axis, int(rng.integers(logmel.shape[axis] - size)), size).fill_(mean)
+    return masked
+
+
+def _steps(seconds: float) -> int:
+    return max(1, math.ceil(round(seconds / HOP_SECONDS, 6)))
+
+
+def _regrid(frames: np.ndarray, seconds: float) -> Tensor:
+    return nn.functional.adaptive_avg_pool1d(torch.tensor(frames).float().T, _steps(seconds)).T
+
+
+def _slices(blocks: Iterable[np.ndarray], size: int, hop: int) -> Iterator[np.ndarray]:
+    """Slices of `size` samples every `hop`, and a shorter last one if any samples are left unheard."""
+    buffer, heard = np.zeros(0, np.float32), 0
+    for block in blocks:
+        buffer = np.concatenate([buffer, block])
+        while len(buffer) >= size:
+            yield buffer[:size]
+            buffer, heard = buffer[hop:], size - hop
+    if len(buffer) > heard:
+        yield buffer
