@@ -1,0 +1,183 @@
+// Canvases are no larger than the screen and draw only what is in view, so length costs nothing.
+
+const TICK_SECONDS = [0.1, 0.2, 0.5, 1, 2, 5, 10, 15, 30, 60, 120, 300, 600, 900, 1800, 3600, 7200, 21600, 86400];
+const FONT = "12px Inter, system-ui, sans-serif";
+const theme = {};
+const pictures = { tiles: [], whole: null };
+let frameRequested = false;
+
+const xOf = (seconds, width) => ((seconds - state.start) / state.span) * width;
+
+function readTheme() {
+  const probe = document.body.appendChild(element("span"));
+  for (const name of ["ink", "faint", "line", "bar", "accent", "lit", "card"]) {
+    probe.style.color = `var(--${name})`;
+    theme[name] = getComputedStyle(probe).color;
+  }
+  probe.remove();
+  redraw();
+}
+
+// `whole` is all the tiles shrunk to the width of one, for the views that would need many of them.
+async function loadPictures({ tiles, columnSeconds, tileColumns }) {
+  const images = tiles.map((src) => Object.assign(new Image(), { src }));
+  await Promise.all(images.map((image) => new Promise((loaded) => (image.onload = loaded))));
+  pictures.tiles = images.map((image, index) => {
+    const start = index * tileColumns * columnSeconds;
+    return { image, start, end: start + image.width * columnSeconds };
+  });
+  const image = element("canvas", { width: tileColumns, height: images[0].height });
+  const pen = Object.assign(image.getContext("2d"), { imageSmoothingQuality: "high" });
+  paintTiles(pen, pictures.tiles, 0, duration, image.width, image.height);
+  pictures.whole = { image, start: 0, end: duration };
+  redraw();
+}
+
+function redraw() {
+  if (frameRequested) return;
+  frameRequested = true;
+  requestAnimationFrame(() => {
+    frameRequested = false;
+    paint($("ruler"), paintRuler);
+    paint($("spectrogram"), paintSpectrogram);
+    paint($("levels"), (pen, width, height) => paintLanes(pen, width, height, levels, 0));
+    paint($("lanes"), (pen, width, height) => paintLanes(pen, width, height, state.lanes, $("sounds").scrollTop));
+    paint($("map"), paintMap);
+    placePlayhead();
+  });
+}
+
+function paint(canvas, painter) {
+  const { clientWidth: width, clientHeight: height } = canvas;
+  const size = [width, height].map((pixels) => Math.round(pixels * devicePixelRatio));
+  if (canvas.width !== size[0] || canvas.height !== size[1]) [canvas.width, canvas.height] = size;
+  const pen = canvas.getContext("2d");
+  pen.reset();
+  pen.scale(devicePixelRatio, devicePixelRatio);
+  Object.assign(pen, { font: FONT, textBaseline: "middle" });
+  if (width && height) painter(pen, width, height);
+}
+
+function placePlayhead() {
+  const width = $("ruler").clientWidth;
+  const x = xOf(state.now, width);
+  $("playhead").hidden = x < 0 || x > width;
+  $("playhead").style.translate = `${x}px`;
+  $("now").textContent = `${clock(state.now)} / ${clock(data.duration, 0)}`;
+}
+
+function* ticks(width) {
+  const least = (state.span / width) * 84;
+  const step = TICK_SECONDS.find((seconds) => seconds >= least) ?? least;
+  for (let count = Math.ceil(state.start / step); count * step < state.start + state.span; count++) {
+    yield [Math.round(xOf(count * step, width)), clock(count * step, step < 1 ? 1 : 0)];
+  }
+}
+
+function paintRuler(pen, width, height) {
+  pen.fillStyle = theme.faint;
+  for (const [x, reading] of ticks(width)) {
+    pen.fillRect(x, height - 7, 1, 7);
+    if (x + 4 + pen.measureText(reading).width < width) pen.fillText(reading, x + 4, height / 2);
+  }
+}
+
+function paintTiles(pen, tiles, start, span, width, height) {
+  for (const tile of tiles) {
+    const [from, to] = [Math.max(tile.start, start), Math.min(tile.end, start + span)];
+    if (to <= from) continue;
+    const perSecond = tile.image.width / (tile.end - tile.start);
+    const [left, right] = [from, to].map((seconds) => Math.round(((seconds - start) / span) * width));
+    const cut = [(from - tile.start) * perSecond, 0, (to - from) * perSecond, tile.image.height];
+    pen.drawImage(tile.image, ...cut, left, 0, right - left, height);
+  }
+}
+
+function paintSpectrogram(pen, width, height) {
+  if (!pictures.whole) return;
+  const isWide = pictures.tiles.length > 1 && state.span > duration / 4;
+  paintTiles(pen, isWide ? [pictures.whole] : pictures.tiles, state.start, state.span, width, height);
+  if (!state.selected) return;
+  pen.fillStyle = "#0c0c1c80";
+  pen.fillRect(0, 0, clamp(xOf(state.selected.start, width), 0, width), height);
+  pen.fillRect(clamp(xOf(state.selected.end, width), 0, width), 0, width, height);
+}
+
+function paintLanes(pen, width, height, lanes, scrolled) {
+  pen.fillStyle = theme.line;
+  for (const [x] of ticks(width)) pen.fillRect(x, 0, 1, height);
+  if (state.selected) {
+    const [left, right] = extent(state.selected, width);
+    pen.fillStyle = theme.lit;
+    pen.fillRect(left, 0, right - left, height);
+  }
+  lanes.forEach((lane, index) => {
+    const top = index * LANE_PIXELS - scrolled;
+    if (top > -LANE_PIXELS && top < height) paintLane(pen, width, top + 3, LANE_PIXELS - 6, lane);
+  });
+}
+
+const extent = (item, width) => [item.start, item.end].map((seconds) => clamp(xOf(seconds, width), -8, width + 8));
+
+// What is too short to draw as a bar adds to a histogram of how much of each column it fills.
+function paintLane(pen, width, top, height, lane) {
+  const isSound = lane.hue !== undefined;
+  const colour = isSound ? `oklch(${isDark() ? 0.76 : 0.78} 0.125 ${lane.hue})` : theme.bar;
+  const shown = lane.items.filter((item) => item.end >= state.start && item.start <= state.start + state.span);
+  const filled = new Float32Array(Math.ceil(width / 3));
+  for (const item of shown) {
+    const pixels = ((item.end - item.start) / state.span) * width;
+    if (pixels >= 3 || shown.length < 150 || item === state.selected) paintBar(pen, width, top, height, item, colour);
+    else filled[Math.floor(xOf((item.start + item.end) / 2, width) / 3)] += (pixels + 0.001) / 3;
+  }
+  pen.globalAlpha = isSound ? 1 : 0.3;
+  pen.fillStyle = isSound ? colour : theme.faint;
+  filled.forEach((share, column) => {
+    const tall = clamp(Math.sqrt(share) * height, 2, height);
+    if (share) pen.fillRect(column * 3, top + height - tall, 3, tall);
+  });
+  pen.globalAlpha = 1;
+}
+
+function paintBar(pen, width, top, height, item, colour) {
+  const [left, right] = extent(item, width);
+  const isLit = item === state.selected || state.lit.has(item);
+  pen.globalAlpha = state.selected && item.lane && !isLit ? 0.3 : 1;
+  pen.beginPath();
+  pen.roundRect(left + 0.5, top, Math.max(right - left - 1, 2), height, 5);
+  pen.fillStyle = colour;
+  if (!item.isGuess) pen.fill();
+  if (item.isGuess || !item.lane || (isLit && right - left > 6)) {
+    pen.setLineDash(item.isGuess ? [4, 3] : []);
+    pen.lineWidth = isLit ? 1.5 : 1;
+    pen.strokeStyle = isLit ? (item.lane ? theme.ink : theme.accent) : item.isGuess ? colour : theme.card;
+    pen.stroke();
+  }
+  const from = Math.max(left, 0) + 7;
+  const room = Math.min(right, width) - from - 4;
+  if (room < 24) return;
+  pen.fillStyle = item.lane && !item.isGuess ? "#15161c" : theme.ink;
+  const words = item.lane ? `${Math.round(item.confidence * 100)}%` : shortened(pen, item.label ?? item.text, room);
+  pen.fillText(words, from, top + height / 2 + 0.5, room);
+}
+
+function shortened(pen, text, room) {
+  const share = room / pen.measureText(text).width;
+  return share >= 1 ? text : `${text.slice(0, Math.floor(text.length * share) - 2).trimEnd()}…`;
+}
+
+function paintMap(pen, width, height) {
+  if (pictures.whole) pen.drawImage(pictures.whole.image, 0, 0, width, height);
+  else {
+    pen.fillStyle = theme.faint;
+    for (const x of new Set(events.map((event) => Math.floor((event.start / duration) * width)))) pen.fillRect(x, 8, 1, height - 16);
+  }
+  const left = Math.min((state.start / duration) * width, width - 4);
+  const wide = Math.max((state.span / duration) * width, 4);
+  Object.assign(pen, { globalAlpha: 0.6, fillStyle: theme.card });
+  pen.fillRect(0, 0, left, height);
+  pen.fillRect(left + wide, 0, width, height);
+  Object.assign(pen, { globalAlpha: 1, lineWidth: 2, strokeStyle: theme.accent });
+  pen.roundRect(left + 1, 1, wide - 2, height - 2, 5);
+  pen.stroke();
+}
