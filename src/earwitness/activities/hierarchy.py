@@ -1,23 +1,20 @@
 """The levels above events: steps, activities and chapters."""
 
+import hashlib
 from collections.abc import Sequence
-from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Protocol
 
 from earwitness.activities.chapters import find_chapters
+from earwitness.activities.model import FILE_NAME, read_model
+from earwitness.activities.recognise import Recogniser
+from earwitness.activities.structure import Structure
 from earwitness.errors import EarwitnessError, needs_extra
-from earwitness.timeline import Activity, Chapter, Event, Subactivity
+from earwitness.files import WEIGHTS
+from earwitness.timeline import Event
 
 if TYPE_CHECKING:
     from earwitness.audio.decode import Source
-
-
-@dataclass(frozen=True)
-class Structure:
-    subactivities: list[Subactivity] = field(default_factory=list)
-    activities: list[Activity] = field(default_factory=list)
-    chapters: list[Chapter] = field(default_factory=list)
 
 
 class Hierarchy(Protocol):
@@ -40,12 +37,17 @@ class ChaptersOnly:
 
 def load_hierarchy(name: str | Path = "built-in") -> Hierarchy:
     """`name` is built-in, none, or a folder made by `earwitness train`."""
-    if name in ("built-in", "none"):
+    if name == "none":
         return ChaptersOnly()
-    folder = Path(name)
-    if not folder.is_dir():
+    given = WEIGHTS if name == "built-in" else Path(name)
+    path = given if given.is_file() else given / FILE_NAME
+    if path.is_file():
+        model = read_model(path)
+        digest = hashlib.sha256(path.read_bytes()).hexdigest()[:8]
+        return Recogniser(model, f"{model.taxonomy.name or path.resolve().parent.name}-{digest}")
+    if not (given / "model.json").is_file():
         raise EarwitnessError(f"{name}: a hierarchy is built-in, none, or a folder made by earwitness train")
-    with needs_extra("train", f"the model in {folder}"):
+    with needs_extra("train", f"the model in {given}"):
         from earwitness.training.multiact import runtime
 
-        return runtime.load_hierarchy(folder)
+        return runtime.load_hierarchy(given)

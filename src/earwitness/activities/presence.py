@@ -1,8 +1,25 @@
 """Events as a grid: how much of each frame each kind of sound fills."""
 
 from collections.abc import Iterable
+from dataclasses import dataclass
 
 import numpy as np
+
+
+@dataclass(frozen=True)
+class Grid:
+    """Frames from `start` seconds. Most sounds never occur, so `values` holds only the listed `columns`.
+
+    values: (frames, len(columns)), from 0 to 1.
+    """
+
+    start: float
+    hop_seconds: float
+    columns: list[int]
+    values: np.ndarray
+
+    def frame_at(self, seconds: np.ndarray) -> np.ndarray:
+        return ((seconds - self.start) / self.hop_seconds).round().clip(0, len(self.values)).astype(int)
 
 
 def presence(spans: Iterable[tuple[float, float, int]], frames: int, columns: int) -> np.ndarray:
@@ -24,3 +41,13 @@ def running_total(grid: np.ndarray) -> np.ndarray:
     total = np.zeros((len(grid) + 1, *grid.shape[1:]))
     np.cumsum(grid, axis=0, dtype=float, out=total[1:])
     return total
+
+
+def smooth(grid: np.ndarray, reach: int) -> np.ndarray:
+    """A triangular mean over 2 x `reach` frames on either side, in the same time for any reach."""
+    frames = np.arange(len(grid))
+    first, last = (frames - reach).clip(0), (frames + reach + 1).clip(0, len(grid))
+    for _ in range(2):
+        total = running_total(grid)
+        grid = ((total[last] - total[first]) / (last - first)[:, None]).astype(np.float32)
+    return grid.clip(0)

@@ -26,9 +26,9 @@ class Category(BaseModel):
     """One label. Its id is its place in its level, from 0.
 
     inside: the labels of the level above that may hold it; empty means any.
-    phrase: how a summary says it.
-    sentence: how a caption says a step or an event.
-    heard_as: for an event, the labels that the detector gives it.
+    phrase: what to call an activity ("the cooking phase"), or how to tell a step ("onions are chopped").
+    sentence: a fuller telling of a step, for captions.
+    heard_as: the detector's labels for an event, or those that on their own mark a step.
     """
 
     model_config = ConfigDict(frozen=True, extra="forbid", str_strip_whitespace=True)
@@ -44,6 +44,11 @@ class Category(BaseModel):
     @classmethod
     def _one_or_many(cls, value: Any) -> Any:
         return [value] if isinstance(value, str) else value
+
+    @property
+    def marks(self) -> list[list[str]]:
+        """`heard_as`, with each "water + dishes" split into the labels that must come together."""
+        return [[label.strip() for label in mark.split("+")] for mark in self.heard_as]
 
     def may_stand_in(self, outer: str) -> bool:
         return not self.inside or plain(outer) in map(plain, self.inside)

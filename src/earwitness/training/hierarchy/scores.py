@@ -1,0 +1,141 @@
+"""How well a hierarchy does on annotated recordings."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+from statistics import mode
+
+from earwitness.activities.structure import Structure
+from earwitness.activities.recognise import Recogniser
+from earwitness.metrics.captions import caption_scores
+from earwitness.metrics.detection import detection_map
+from earwitness.metrics.sequences import activity_error_rate
+from earwitness.timeline import Activity, Subactivity
+from earwitness.training.hierarchy.examples import Example
+
+TITLES = {
+    "aer": "Step error rate (AER), activities given",
+    "aer_whole": "Step error rate (AER), whole recordings",
+    "step_time": "Time with the right step",
+    "detection_map": "Step detection mAP",
+    "named": "Activities named, boundaries given",
+    "named_whole": "Activities named, whole recordings",
+    "caption_cider": "Caption CIDEr",
+    "summary_cider": "Summary CIDEr",
+}
+
+
+@dataclass(frozen=True)
+class Answer:
+    """`whole` is what `describe` finds in the recording; `each`, in each activity's events alone."""
+
+    truth: Example
+    whole: Structure
+    each: list[Structure]
+
+
+def answer(recogniser: Recogniser, example: Example) -> Answer:
+    each = []
+    for activity in example.activities:
+        events = [event for event in example.events if activity.start <= event.start < activity.end]
+        events = [event.model_copy(update={"end": min(event.end, activity.end)}) for event in events]
+        steps = recogniser.steps(events) if events else []
+        each.append(Structure(steps, recogniser.activities(steps, events, whole=True)))
+    return Answer(example, recogniser.build(example.events, example.duration), each)
+
+
+def no_input_answers(learnt: Sequence[Example], examples: Sequence[Example]) -> list[Answer]:
+    """Always the same: the commonest activity, the longest step, and the sequence and texts that fit most."""
+    activities = [activity for one in learnt for activity in one.activities]
+    sequences = [sequence for one in learnt for sequence in one.sequences]
+    seconds: dict[str, float] = defaultdict(float)
+    for step in (step for one in learnt for step in one.steps):
+        seconds[step.label] += step.end - step.start
+    longest = max(seconds, key=seconds.__getitem__)
+    openings = sorted({tuple(sequence[:length]) for sequence in sequences[:50] for length in range(1, 9)})
+    usual = min(openings, key=lambda guess: activity_error_rate(sequences, [guess] * len(sequences)))
+    fields = {
+        "label": mode(activity.label for activity in activities),
+        "caption": _most_typical([activity.caption for activity in activities]),
+        "summary": _most_typical([activity.summary for activity in activities]),
+    }
+    guess = Structure(
+        [Subactivity(label=label, start=0, end=0) for label in usual],
+        [activities[0].model_copy(update=fields)],
+    )
+    return [
+        Answer(
+            one,
+            Structure(
+                [Subactivity(label=longest, start=0, end=one.duration)],
+                [Activity(label=fields["label"], start=0, end=one.duration)],
+            ),
+            [guess] * len(one.activities),
+        )
+        for one in examples
+    ]
+
+
+def _most_typical(texts: Sequence[str]) -> str:
+    """The text that shares most of its words with the others."""
+    words = [set(text.lower().split()) for text in texts[:200]]
+    likeness = [sum(len(a & b) / (len(a | b) or 1) for b in words) for a in words]
+    return texts[likeness.index(max(likeness))]
+
+
+def score(answers: Sequence[Answer]) -> dict[str, float]:
+    """Fractions. As in Zhang et al., `aer`, `named` and the CIDErs take each activity's boundaries as given."""
+    truths = [activity for one in answers for activity in one.truth.activities]
+    sequences = [sequence for one in answers for sequence in one.truth.sequences]
+    each = [structure for one in answers for structure in one.each]
+    told = [found.activities[0] if found.activities else Activity(label="", start=0, end=0) for found in each]
+    pairs = [(one.whole, activity) for one in answers for activity in one.truth.activities]
+    scores = {
+        "aer": activity_error_rate(
+            sequences, [[step.label for step in found.subactivities] for found in each]
+        ),
+        "aer_whole": activity_error_rate(
+            [[step.label for step in one.truth.steps] for one in answers],
+            [[step.label for step in one.whole.subactivities] for one in answers],
+        ),
+        "named": sum(a.label == b.label for a, b in zip(truths, told, strict=True)) / len(truths),
+        "named_whole": sum(_main(whole.activities, truth) == truth.label for whole, truth in pairs)
+        / len(truths),
+        "step_time": _time_right(answers),
+        "detection_map": detection_map(
+            [(one.truth.name, s.label, s.start, s.end) for one in answers for s in one.truth.steps],
+            [
+                (one.truth.name, s.label, s.start, s.end, s.confidence)
+                for one in answers
+                for s in one.whole.subactivities
+            ],
+        ).mean,
+    }
+    for text in ("caption", "summary"):
+        if all(getattr(truth, text) for truth in truths):
+            references = [[getattr(truth, text)] for truth in truths]
+            scores[f"{text}_cider"] = caption_scores([getattr(a, text) for a in told], references)["cider_d"]
+    return scores
+
+
+def _overlap(a: Activity | Subactivity, b: Activity | Subactivity) -> float:
+    return max(0.0, min(a.end, b.end) - max(a.start, b.start))
+
+
+def _main(found: Sequence[Activity], truth: Activity) -> str | None:
+    """The label that covers most of the true activity."""
+    seconds: dict[str, float] = defaultdict(float)
+    for activity in found:
+        seconds[activity.label] += _overlap(activity, truth)
+    return max((label for label in seconds if seconds[label]), key=seconds.__getitem__, default=None)
+
+
+def _time_right(answers: Sequence[Answer]) -> float:
+    right = sum(
+        _overlap(found, truth)
+        for one in answers
+        for truth in one.truth.steps
+        for found in one.whole.subactivities
+        if found.label == truth.label
+    )
+    return right / (sum(truth.end - truth.start for one in answers for truth in one.truth.steps) or 1)

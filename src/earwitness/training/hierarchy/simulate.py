@@ -1,0 +1,112 @@
+"""Events as a detector would report them, made up from annotations and the taxonomy, with no audio."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from earwitness.activities.taxonomy import Category, Taxonomy
+from earwitness.events.classes import ancestors, known_classes
+from earwitness.timeline import Event, Subactivity
+from earwitness.training.hierarchy.examples import Example
+
+SCENE_SECONDS = 180.0
+# People talk and play music wherever they are, so these say nothing of the place.
+COMPANY = ("speech", "man speaking", "woman speaking", "child speaking", "music")
+
+
+def misheard(example: Example, taxonomy: Taxonomy, rng: np.random.Generator) -> Example:
+    """The example as one imperfect detector hears it: with misses, confusions, broader classes and false alarms."""
+    labels = sorted({event.label for event in example.events})
+    names = {label: _heard_as(label, taxonomy) for label in labels}
+    # A detector errs in the same way all through one recording.
+    habits = {label: rng.dirichlet(1 / np.arange(1, len(names[label]) + 1)) for label in labels}
+    deafness = {label: rng.beta(1, 3) for label in labels}
+    confusion, vagueness = rng.uniform(0, 0.25), rng.uniform(0, 0.6)
+    heard = []
+    for event in example.events:
+        for start, end in _broken(event.start, event.end, rng):
+            if rng.random() < deafness[event.label]:
+                continue
+            if rng.random() < confusion:
+                label = _pick(names[_pick(labels, rng)], rng)
+            else:
+                label = names[event.label][rng.multinomial(1, habits[event.label]).argmax()]
+            if rng.random() < vagueness:
+                label = [*ancestors(label), label][0]
+            heard.append(Event(label=label, start=start, end=end))
+    for step in example.steps:
+        marks = _marks(step.label, taxonomy)
+        if marks and rng.random() < 0.4:
+            heard += _on_and_off(_pick(marks, rng), step.start, step.end, rng.uniform(0.2, 0.9), rng)
+    return replace(example, events=[*heard, *_noise(example.duration, rng)])
+
+
+def marked_scene(step: Category, everyday: Sequence[Event], rng: np.random.Generator) -> Example:
+    """A step known only by the sounds that the taxonomy gives it, with a few `everyday` events of the place."""
+    events = _noise(SCENE_SECONDS, rng)
+    for label in step.marks[rng.integers(len(step.marks))]:
+        events += _on_and_off(label, 0, SCENE_SECONDS, rng.uniform(0.2, 1), rng)
+    for start in rng.uniform(0, SCENE_SECONDS - 1, rng.integers(12)):
+        events.append(Event(label=everyday[rng.integers(len(everyday))].label, start=start, end=start + 0.5))
+    return Example(step.name, events, [Subactivity(label=step.name, start=0, end=SCENE_SECONDS)])
+
+
+def scene_elsewhere(taxonomy: Taxonomy, rng: np.random.Generator) -> Example:
+    """A few of the detector's sounds at random. Against these, a sound counts as far as it is commoner here."""
+    marks = {label for step in taxonomy.subactivities for label in step.heard_as}
+    labels = [sound.label for sound in known_classes() if sound.label not in marks]
+    events = _noise(SCENE_SECONDS, rng)
+    for _ in range(rng.geometric(0.35)):
+        label = _pick(labels, rng)
+        for kin in (label, *(parent for parent in ancestors(label) if rng.random() < 0.5)):
+            events += _on_and_off(kin, 0, SCENE_SECONDS, rng.uniform(0.05, 1), rng)
+    return Example("elsewhere", events)
+
+
+def _heard_as(label: str, taxonomy: Taxonomy) -> Sequence[str]:
+    event = taxonomy.find("events", label)
+    return event.heard_as if event and event.heard_as else [label]
+
+
+def _marks(step: str, taxonomy: Taxonomy) -> list[str]:
+    kind = taxonomy.find("subactivities", step)
+    return [mark[0] for mark in kind.marks if len(mark) == 1] if kind else []
+
+
+def _pick(labels: Sequence[str], rng: np.random.Generator) -> str:
+    return labels[rng.integers(len(labels))]
+
+
+def _broken(start: float, end: float, rng: np.random.Generator) -> Iterator[tuple[float, float]]:
+    """A long sound is heard in pieces."""
+    while start < end:
+        stop = min(end, start + 1 + rng.exponential(10))
+        yield start, stop
+        start = stop + rng.exponential(0.5)
+
+
+def _on_and_off(label: str, start: float, end: float, share: float, rng: np.random.Generator) -> list[Event]:
+    usual_seconds = np.exp(rng.uniform(0, 3))
+    events = []
+    while (start := start + rng.exponential(usual_seconds * (1 - share) / share)) < end:
+        stop = min(end, start + 0.2 + rng.exponential(usual_seconds))
+        events.append(Event(label=label, start=start, end=stop))
+        start = stop
+    return events
+
+
+def _noise(seconds: float, rng: np.random.Generator) -> list[Event]:
+    """False alarms of every class, up to three a minute, and at times a voice or a radio."""
+    classes = known_classes()
+    events = [
+        Event(
+            label=classes[rng.integers(len(classes))].label, start=start, end=start + 0.2 + rng.exponential(1)
+        )
+        for start in rng.uniform(0, seconds, rng.poisson(rng.uniform(0, 3) * seconds / 60))
+    ]
+    for start in np.arange(0, seconds, SCENE_SECONDS):
+        if rng.random() < 0.25:
+            end = min(seconds, start + SCENE_SECONDS)
+            events += _on_and_off(_pick(COMPANY, rng), start, end, rng.uniform(0.1, 1), rng)
+    return events
