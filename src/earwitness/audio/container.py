@@ -13,24 +13,42 @@ from earwitness.audio import wav
 from earwitness.errors import EarwitnessError
 
 BUFFER_BYTES = 1 << 18
+OGG_FIRST_PAGE = b"OggS\0\2"
 # We hand FFmpeg an open file and allow it no protocol, so a playlist cannot open what it names.
 NO_OTHER_FILES = {"protocol_whitelist": "none"}
 
 
-def open_container(
-    source: str | Path | BinaryIO, title: str, resources: ExitStack, warnings: list[str]
-) -> InputContainer:
-    """Open `source`, called `title` in messages; `resources` will close what was opened."""
+def open_file(source: str | Path | BinaryIO, title: str, resources: ExitStack) -> BinaryIO:
+    """`resources` will close a file that was opened here. `title` names it in messages."""
+    if not isinstance(source, str | Path):
+        return source
+    path = Path(source)
     try:
-        source = Path(source) if isinstance(source, str) else source
-        file = resources.enter_context(source.open("rb")) if isinstance(source, Path) else source
-        if file.seekable():
-            return resources.enter_context(_open_file(file, title, warnings))
-        return resources.enter_context(_open_pipe(file, title))
+        return resources.enter_context(path.open("rb"))
+    except OSError as error:
+        raise EarwitnessError(f"{title}: cannot read: {error.strerror or error}") from error
+
+
+def open_container(file: BinaryIO, title: str, warnings: list[str]) -> InputContainer:
+    try:
+        return _open_seekable(file, title, warnings) if file.seekable() else _open_pipe(file, title)
     except av.FFmpegError as error:
         raise EarwitnessError(f"{title}: not audio or video, or too damaged to open") from error
     except OSError as error:
         raise EarwitnessError(f"{title}: cannot read: {error.strerror or error}") from error
+
+
+def open_next_ogg_link(file: BinaryIO, position: int) -> tuple[InputContainer, int] | None:
+    """The next recording in a chain, and where it begins. FFmpeg stops at one of another rate or layout."""
+    file.seek(position)
+    if (offset := file.read(BUFFER_BYTES).find(OGG_FIRST_PAGE)) < 0:
+        return None
+    file.seek(position + offset)
+    try:
+        link = _open(_Pipe(file), "ogg")
+    except av.FFmpegError:
+        return None
+    return (link, position + offset) if link.streams.audio else None
 
 
 def _open(file: Any, demuxer: str | None = None, **options: str) -> InputContainer:
@@ -44,10 +62,13 @@ def _open(file: Any, demuxer: str | None = None, **options: str) -> InputContain
     )
 
 
-def _open_file(file: BinaryIO, title: str, warnings: list[str]) -> InputContainer:
+def _open_seekable(file: BinaryIO, title: str, warnings: list[str]) -> InputContainer:
     size = file.seek(0, os.SEEK_END)
     if not size:
         raise EarwitnessError(f"{title}: the file is empty")
+    file.seek(0)
+    if file.read(7) == b"#EXTM3U":  # FFmpeg would wait for a live one to grow
+        raise EarwitnessError(f"{title}: a playlist, not a recording")
     file.seek(0)
     header, unfinished = wav.read_header(file.read), False
     if header and header.data_bytes is not None:

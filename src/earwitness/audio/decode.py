@@ -55,7 +55,7 @@ class Recording:
         with closing(self._reader):
             for position, samples in self._resampled():
                 # Rounding down keeps the last sample, and so the last event, inside the recording.
-                limit = math.floor((self.duration - self._start) * self._rate + 0.01)
+                limit = math.floor((self.duration - self._start) * self._rate + 0.002)
                 while (gap := min(position, limit, done + longest) - done) > 0:
                     yield np.zeros(gap, np.float32)
                     done += gap

@@ -34,7 +34,9 @@ class Reader:
 
     def prepare(self, source: Path) -> None:
         """Load what `source` will need, so that a fault of the settings is not taken for the file's."""
-        if not is_timeline(source) or self.settings != Settings():
+        if not is_timeline(source):
+            _ = self.listener.classes
+        elif self.settings != Settings():
             _ = self.listener
 
     def read(self, source: Path | BinaryIO, scores: TextIO | None = None, **options: Any) -> Timeline:
