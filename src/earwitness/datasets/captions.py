@@ -1,12 +1,16 @@
 """Caption tables: AudioCaps, Clotho, DCASE submissions and AudioGrounding."""
 
 import re
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from earwitness.datasets.events import FILENAME, read_span
 from earwitness.datasets.tables import label_key, read_table
+from earwitness.errors import EarwitnessError
 from earwitness.timeline import Event
+
+_GROUNDING = dict.fromkeys(("audiocap_id", "youtube_id", "caption", "phrase", "onset", "offset"), ())
 
 
 @dataclass(frozen=True)
@@ -36,22 +40,29 @@ def read_captions(path: Path) -> list[CaptionedClip]:
             "file_name": ("youtube_id", *FILENAME, "fname", "id", "clip"),
             "caption": ("caption_predicted", "caption_1", "candidate", "prediction", "text"),
         },
-        {"start_time": ()},
+        {"start_time": (), "phrase": ()},
     )
     columns = [name for name in table.columns if re.fullmatch(r"caption\d*", label_key(name))]
     columns.sort(key=lambda name: (len(name), label_key(name)))
     clips: dict[tuple[str, float | None], CaptionedClip] = {}
     for row in table:
         key = row.text("file_name"), row.number("start_time") if row.get("start_time") else None
-        clips.setdefault(key, CaptionedClip(*key)).captions.extend(filter(None, map(row.get, columns)))
+        captions = clips.setdefault(key, CaptionedClip(*key)).captions
+        if not (row.get("phrase") and row.get("caption") in captions):  # AudioGrounding repeats them.
+            captions.extend(filter(None, map(row.get, columns)))
     return list(clips.values())
+
+
+def is_grounding(path: Path) -> bool:
+    with suppress(EarwitnessError):
+        return bool(read_table(path, _GROUNDING))
+    return False
 
 
 def read_grounding(path: Path) -> list[GroundedCaption]:
     """AudioGrounding's captions. Phrases that were not found in the audio (0 to 0) get no event."""
-    names = ("audiocap_id", "youtube_id", "caption", "phrase", "onset", "offset")
     captions: dict[str, GroundedCaption] = {}
-    for row in read_table(path, dict.fromkeys(names, ())):
+    for row in read_table(path, _GROUNDING):
         new = GroundedCaption(row.text("audiocap_id"), row.text("youtube_id"), row.text("caption"))
         caption = captions.setdefault(new.audiocap_id, new)
         if row.number("offset") > row.number("onset"):

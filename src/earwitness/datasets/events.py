@@ -1,16 +1,18 @@
 """DCASE event tables: `filename onset offset event_label`, with or without the header."""
 
 from collections import Counter
+from contextlib import suppress
 from pathlib import Path
 
 from earwitness.datasets.tables import Row, label_key, read_table
+from earwitness.errors import EarwitnessError
 from earwitness.timeline import Event
 
 FILENAME = ("file", "file_name", "audio_filename", "segment_id", "video_id", "recording", "source", "path")
 _REQUIRED = {
     "onset": ("start", "start_time", "begin_time", "onset_time", "begin", "start_timestamp"),
     "offset": ("end", "end_time", "offset_time", "stop", "stop_time", "stop_timestamp"),
-    "event_label": ("label", "class", "event", "sound", "annotation"),
+    "event_label": ("label", "class", "event", "sound", "annotation", "step", "sub_class"),
 }
 _OPTIONAL = {"filename": FILENAME, "confidence": ("score", "probability")}
 _HEADERLESS = [
@@ -37,6 +39,13 @@ def read_events(path: Path) -> dict[str, list[Event]]:
         if any(row.get(column) for column in _REQUIRED):
             events.append(_event(row, labels[label_key(row.text("event_label"))]))
     return {name: sorted(events, key=lambda e: (e.start, e.end)) for name, events in recordings.items()}
+
+
+def is_event_table(path: Path) -> bool:
+    with suppress(EarwitnessError):
+        table = read_table(path, _REQUIRED, headerless=_HEADERLESS)
+        return bool(table.headed or [read_span(row) for row in table if row.get("onset")])
+    return False
 
 
 def read_span(row: Row) -> tuple[float, float]:

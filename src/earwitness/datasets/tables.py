@@ -8,10 +8,8 @@ import unicodedata
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import islice
+from itertools import islice, takewhile
 from pathlib import Path
-
-import charset_normalizer
 
 from earwitness.errors import EarwitnessError
 
@@ -28,17 +26,18 @@ _GROUPED = {".": re.compile(r"-?[1-9]\d{0,2}(,\d{3})+(\.\d+)?"), ",": re.compile
 
 
 def read_text(path: Path) -> str:
-    """A user's text file, in any of the encodings that editors and spreadsheets save by default."""
+    """A user's text file, in UTF-8, UTF-16, Windows-1252 or Mac Roman."""
+    from ftfy import guess_bytes
+
     try:
-        content = Path(path).read_bytes()
+        text, _ = guess_bytes(Path(path).read_bytes())
     except OSError as error:
         raise EarwitnessError(f"{path}: cannot read: {error.strerror or error}") from error
-    text = charset_normalizer.from_bytes(content, cp_isolation=["utf_8", "utf_16", "cp1252"]).best()
-    if text is None or content.startswith(b"PK\x03\x04"):
-        raise EarwitnessError(
-            f"{path}: not text in a known encoding: save it as UTF-8 text (CSV for a table)"
-        )
-    return str(text)
+    except UnicodeError as error:
+        raise EarwitnessError(f"{path}: damaged text: {error}") from error
+    if re.search(r"[\x01-\x08]", text[:100]):
+        raise EarwitnessError(f"{path}: not a text file: save it as text (a table as CSV)")
+    return text.removeprefix("\ufeff")
 
 
 def tidy(text: str) -> str:
@@ -50,6 +49,10 @@ def label_key(label: str) -> str:
     """What is left of a label or column name without case, spacing and punctuation."""
     plain = unicodedata.normalize("NFKC", label).casefold()
     return re.sub(r"[\s_.,/#'\"()\[\]:*-]+", "", plain) or plain
+
+
+def is_number(cell: str) -> bool:
+    return bool(_NUMBER.fullmatch(cell))
 
 
 @dataclass(frozen=True)
@@ -74,6 +77,7 @@ class Row:
         if self.table.separator != ";" and _PLAIN.fullmatch(self.get(column)):
             return float(self.cells[column])
         cell = _UNIT.sub("", unicodedata.normalize("NFKC", self.text(column)))
+        cell = re.sub(r"(?<=\d)[ '](?=\d{3}\b)", "", cell)
         if clock := _CLOCK.fullmatch(cell):
             return int(clock[1] or 0) * 3600 + int(clock[2]) * 60 + float(clock[3].replace(",", "."))
         mark = self.table.decimal_mark
@@ -99,6 +103,7 @@ class Table:
     separator: str
     body: str
     lines_above: int
+    headed: bool = True
 
     def __iter__(self) -> Iterator[Row]:
         reader = csv.reader(
@@ -122,9 +127,7 @@ class Table:
     @cached_property
     def decimal_mark(self) -> str | None:
         """Told from the table's own numbers; None where all of them could be read both ways."""
-        numbers = [
-            cell for row in islice(self, 2000) for cell in row.cells.values() if _NUMBER.fullmatch(cell)
-        ]
+        numbers = [cell for row in islice(self, 2000) for cell in row.cells.values() if is_number(cell)]
         commas = [cell for cell in numbers if cell.rfind(",") > cell.rfind(".")]
         points = [cell for cell in numbers if cell.rfind(".") > cell.rfind(",")]
         if not commas or (points and self.separator != ";"):
@@ -189,17 +192,27 @@ def _refuse_repeats(path: Path, columns: list[str]) -> None:
 
 def _without_header(path: Path, lines: list[str], layouts: Sequence[Sequence[str]]) -> Table | None:
     for separator in "\t;, ":
-        rows = (_split(line, separator) for line in lines[:1000])
+        rows = [_split(line, separator) for line in lines[:1000]]
         width = max((index + 1 for row in rows for index, cell in enumerate(row) if cell), default=0)
         for layout in layouts:
             if len(layout) == width:
-                return Table(path, list(layout), separator, "".join(lines), 0)
+                above = len(list(takewhile(_is_title, rows)))
+                return Table(path, list(layout), separator, "".join(lines[above:]), above, headed=False)
     return None
 
 
+def _is_title(cells: list[str]) -> bool:
+    """Words alone in a row, unless they end like a file name."""
+    return not any(cells) or (
+        not any(cells[1:]) and " " in cells[0] and not re.search(r"\.\w{2,4}$", cells[0])
+    )
+
+
 def _is_decoration(cells: list[str]) -> bool:
-    """An empty row, a code fence, a Markdown rule, a row of units, or Audacity's frequency line."""
+    """An empty row, a code fence, Audacity's frequency line, a row of totals or units, a Markdown rule."""
     filled = [cell for cell in cells if cell]
     if not filled or filled[0].startswith("```") or filled[0] == "\\":
         return True
-    return all(_UNIT.fullmatch(cell) or re.fullmatch(r":?-{3,}:?", cell) for cell in filled)
+    if filled[0].lower() in ("total", "totals", "sum") and all(map(is_number, filled[1:])):
+        return True
+    return all(_UNIT.fullmatch(cell) or re.fullmatch(r"[(\[][^\d]*[)\]]|:?-+:?", cell) for cell in filled)

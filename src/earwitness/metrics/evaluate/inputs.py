@@ -1,0 +1,72 @@
+"""What may stand for a table: MultiAct's files, and the timelines that `describe` saves as JSON."""
+
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+from earwitness.activities.taxonomy import Level
+from earwitness.datasets import multiact
+from earwitness.datasets.events import read_events
+from earwitness.datasets.tables import label_key
+from earwitness.errors import EarwitnessError
+from earwitness.export.json import read_timeline
+from earwitness.timeline import Event, Timeline
+
+
+def read_multiact(path: Path) -> list[multiact.AnnotatedActivity] | None:
+    """The activities of a split, named by its folder or either file. None for anything else."""
+    folder = path.parent if path.name in (multiact.HIERARCHY_FILE, multiact.CAPTION_FILE) else path
+    return multiact.read_split(folder) if (folder / multiact.HIERARCHY_FILE).is_file() else None
+
+
+def read_timelines(path: Path) -> dict[str, Timeline] | None:
+    """One timeline, or all that lie under a folder. None for a table."""
+    if not path.is_dir():
+        return {(one := read_timeline(path)).source: one} if path.suffix.lower() == ".json" else None
+    files = files_under(path, ".json")
+    if not files:
+        raise EarwitnessError(
+            f"{path}: holds neither timelines (describe --format json) nor hierarchical.json"
+        )
+    return {name.removesuffix(".json"): read_timeline(file) for name, file in files.items()}
+
+
+def files_under(folder: Path, *endings: str) -> dict[str, Path]:
+    named = {file.relative_to(folder).as_posix(): file for file in sorted(folder.rglob("*"))}
+    return {
+        name: file
+        for name, file in named.items()
+        if name.lower().endswith(endings) and "/." not in f"/{name}"
+    }
+
+
+def read_spans(path: Path, level: Level) -> tuple[dict[str, list[Event]], dict[str, float]]:
+    """Each recording's labelled spans at one level, and its duration where the source knows it."""
+    if (activities := read_multiact(path)) is not None:
+        grouped = multiact.by_recording(activities)
+        return {name: as_events(members(group, level)) for name, group in grouped.items()}, {}
+    if timelines := read_timelines(path):
+        spans = {name: as_events(getattr(timeline, level)) for name, timeline in timelines.items()}
+        return spans, {name: timeline.duration for name, timeline in timelines.items()}
+    return read_events(path), {}
+
+
+def members(activities: list[multiact.AnnotatedActivity], level: Level) -> list[Any]:
+    steps = [step for activity in activities for step in activity.subactivities]
+    events = [event for step in steps for event in step.events]
+    levels: dict[str, list[Any]] = {"activities": activities, "subactivities": steps, "events": events}
+    return levels[level]
+
+
+def as_events(spans: Iterable[Any]) -> list[Event]:
+    """By onset, and each once: MultiAct repeats an event that two steps share."""
+    rows = {(span.start, span.end, span.label, getattr(span, "confidence", 1.0)) for span in spans}
+    return [
+        Event(label=label, start=start, end=end, confidence=score)
+        for start, end, label, score in sorted(rows)
+    ]
+
+
+def keyed(events: Iterable[Event]) -> list[Event]:
+    """With labels that compare equal across case, spacing and punctuation."""
+    return [event.model_copy(update={"label": label_key(event.label)}) for event in events]

@@ -1,0 +1,132 @@
+"""Event-based and segment-based F1 (Mesaros et al., 2016), and d-prime over segments.
+
+The F1 scores equal sed_eval's. That library is too heavy for the core install, so it is their oracle.
+"""
+
+import math
+from bisect import bisect_left, bisect_right
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from statistics import fmean
+
+import numpy as np
+
+from earwitness.datasets.scores import FrameScores
+from earwitness.metrics.classes import tagging_scores
+from earwitness.timeline import Event
+
+Recordings = Mapping[str, Sequence[Event]]
+OFFSET_SHARE = 0.2
+
+
+def event_scores(
+    reference: Recordings,
+    estimate: Recordings,
+    durations: Mapping[str, float] | None = None,
+    *,
+    collar_seconds: float = 0.2,
+    segment_seconds: float = 1.0,
+) -> dict[str, float]:
+    """`event_` and `segment_` precision, recall and f1, and f1_macro over the reference's classes.
+
+    An event is right if its onset is within the collar, and its offset within the collar or a
+    fifth of the true length. A recording that the estimate lacks has no events.
+    """
+    counts: dict[str, dict[str, np.ndarray]] = {
+        kind: defaultdict(lambda: np.zeros(3)) for kind in ("event", "segment")
+    }
+    for name, events in reference.items():
+        truth, found = _by_label(events), _by_label(estimate.get(name, ()))
+        for label in truth.keys() | found.keys():
+            true, said = truth[label], found[label]
+            counts["event"][label] += (_matches(true, said, collar_seconds), len(true), len(said))
+            seconds = durations[name] if durations else max(event.end for event in true + said)
+            true_roll, said_roll = (_roll(one, seconds, segment_seconds) for one in (true, said))
+            counts["segment"][label] += ((true_roll & said_roll).sum(), true_roll.sum(), said_roll.sum())
+    scores = {}
+    for kind, by_label in counts.items():
+        hits, true_count, said_count = sum(by_label.values(), np.zeros(3)).tolist()
+        scores |= {
+            f"{kind}_f1": 2 * hits / max(1, true_count + said_count),
+            f"{kind}_precision": hits / max(1, said_count),
+            f"{kind}_recall": hits / max(1, true_count),
+            f"{kind}_f1_macro": fmean([2 * h / (t + s) for h, t, s in by_label.values() if t] or [0.0]),
+        }
+    return scores
+
+
+def segment_d_prime(
+    reference: Recordings, scores: Mapping[str, FrameScores], segment_seconds: float = 1.0
+) -> float:
+    """Of the mean ROC area over classes, where a segment takes the highest score of its frames."""
+    truths, peaks = [], []
+    for name, events in reference.items():
+        frames, truth = scores[name], _by_label(events)
+        seconds = frames.times[-1]
+        truths.append(
+            np.stack([_roll(truth[label], seconds, segment_seconds) for label in frames.labels], axis=1)
+        )
+        peak = np.full(truths[-1].shape, frames.scores.min(initial=0.0))
+        for onset, offset, row in zip(frames.times, frames.times[1:], frames.scores, strict=False):
+            touched = peak[_segments(onset, offset, segment_seconds)]
+            np.maximum(touched, row, out=touched)
+        peaks.append(peak)
+    return tagging_scores(np.concatenate(truths), np.concatenate(peaks))["d_prime"]
+
+
+def _by_label(events: Sequence[Event]) -> dict[str, list[Event]]:
+    grouped = defaultdict(list)
+    for event in sorted(events, key=lambda event: event.start):
+        grouped[event.label].append(event)
+    return grouped
+
+
+def _segments(start: float, end: float, segment_seconds: float) -> slice:
+    return slice(math.floor(start / segment_seconds), math.ceil(end / segment_seconds))
+
+
+def _roll(events: Sequence[Event], seconds: float, segment_seconds: float) -> np.ndarray:
+    roll = np.zeros(math.ceil(seconds / segment_seconds), dtype=bool)
+    for event in events:
+        roll[_segments(event.start, event.end, segment_seconds)] = True
+    return roll
+
+
+def _matches(truth: list[Event], found: list[Event], collar: float) -> int:
+    """The size of the largest one-to-one matching. Both lists are sorted by onset."""
+    onsets = [event.start for event in found]
+    options = [
+        [
+            index
+            for index in range(
+                bisect_left(onsets, true.start - 2 * collar), bisect_right(onsets, true.start + 2 * collar)
+            )
+            if abs(found[index].start - true.start) <= collar
+            and abs(found[index].end - true.end) <= max(collar, OFFSET_SHARE * (true.end - true.start))
+        ]
+        for true in truth
+    ]
+    owners: dict[int, int] = {}
+    for newcomer in range(len(truth)):
+        _augment(newcomer, options, owners)
+    return len(owners)
+
+
+def _augment(newcomer: int, options: list[list[int]], owners: dict[int, int]) -> None:
+    """Give `newcomer` one of its options, moving earlier owners to others of theirs if that frees one."""
+    wanted_by: dict[int, int] = {}
+    gives_up: dict[int, int | None] = {newcomer: None}
+    queue = [newcomer]
+    for seeker in queue:
+        for option in options[seeker]:
+            if option in wanted_by:
+                continue
+            wanted_by[option] = seeker
+            if option not in owners:
+                free: int | None = option
+                while free is not None:
+                    owners[free] = wanted_by[free]
+                    free = gives_up[owners[free]]
+                return
+            gives_up[owners[option]] = option
+            queue.append(owners[option])

@@ -1,0 +1,137 @@
+import json
+import warnings
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from earwitness.datasets.scores import scores_of_events
+from earwitness.metrics import external
+from earwitness.metrics.classes import classification_scores, d_prime
+from earwitness.metrics.detection import detection_map
+from earwitness.metrics.events import event_scores, segment_d_prime
+from earwitness.metrics.sequences import activity_error_rate, edit_distance
+from earwitness.timeline import Event
+
+
+def library(name):
+    with warnings.catch_warnings(action="ignore"):
+        return pytest.importorskip(name)
+
+
+def test_detection_map_equals_actionformer_s(reference):
+    for case in json.loads((reference / "detection_map.json").read_text(encoding="utf-8"))["cases"]:
+        scores = detection_map(case["truth"], case["predictions"])
+        assert (scores.mean, *scores.map) == pytest.approx((case["mean"], *case["map"]), abs=1e-9)
+        for label, precisions in case["ap_per_class"].items():
+            assert scores.ap_per_class[int(label)] == pytest.approx(precisions, abs=1e-9)
+
+
+def test_class_scores_equal_scikit_learn_s():
+    sklearn = library("sklearn.metrics")
+    rng = np.random.default_rng(0)
+    truth = rng.integers(7, size=200)  # The eighth class never occurs.
+    scores = rng.normal(size=(200, 8)) + np.eye(8)[truth]
+    ours, tied = classification_scores(truth, scores), classification_scores(truth, scores.round())
+    assert ours["top_1"] == pytest.approx(sklearn.accuracy_score(truth, scores.argmax(1)))
+    assert ours["top_5"] == pytest.approx(sklearn.top_k_accuracy_score(truth, scores, k=5, labels=range(8)))
+    assert ours["mpca"] == pytest.approx(
+        sklearn.recall_score(truth, scores.argmax(1), labels=range(7), average="macro")
+    )
+    present = np.eye(7)[truth], scores.round()[:, :7]
+    assert tied["map"] == pytest.approx(sklearn.average_precision_score(*present))
+    assert tied["mauc"] == pytest.approx(sklearn.roc_auc_score(*present))
+
+
+def test_equal_scores_earn_chance():
+    scores = classification_scores([0, 1, 2], np.zeros((3, 10)))
+    assert (scores["top_1"], scores["top_5"], scores["mauc"]) == pytest.approx((0.1, 0.5, 0.5))
+
+
+def test_d_prime_is_the_distance_between_two_unit_normals():
+    assert d_prime(0.76025) == pytest.approx(1.0, abs=1e-4)
+
+
+# Crowded, so that events compete for their matches.
+crowded = st.lists(
+    st.builds(
+        lambda label, start, length: Event(label=label, start=start / 8, end=(start + length) / 8),
+        st.sampled_from("ab"),
+        st.integers(4, 12),
+        st.integers(1, 5) | st.integers(20, 26),
+    ),
+    min_size=1,
+    max_size=14,
+)
+
+
+@pytest.fixture(scope="module")
+def sed_eval():
+    return library("sed_eval").sound_event
+
+
+@given(crowded, crowded)
+def test_f1_equals_sed_eval_s(sed_eval, truth, found):
+    rows = [
+        [{"event_label": e.label, "onset": e.start, "offset": e.end} for e in side] for side in (truth, found)
+    ]
+    oracles = {
+        "event": sed_eval.EventBasedMetrics(["a", "b"], t_collar=0.2, percentage_of_length=0.2).evaluate(
+            *rows
+        ),
+        "segment": sed_eval.SegmentBasedMetrics(["a", "b"], time_resolution=1.0).evaluate(*rows, 4.0),
+    }
+    ours = event_scores({"": truth}, {"": found}, {"": 4.0})
+    for kind, oracle in oracles.items():
+        counts = oracle.overall
+        assert ours[f"{kind}_f1"] == pytest.approx(2 * counts["Ntp"] / (counts["Nref"] + counts["Nsys"]))
+        per_class = [2 * c["Ntp"] / (c["Nref"] + c["Nsys"]) for c in oracle.class_wise.values() if c["Nref"]]
+        assert ours[f"{kind}_f1_macro"] == pytest.approx(np.mean(per_class))
+
+
+def test_segment_d_prime_equals_sed_scores_eval_s():
+    oracle = library("sed_scores_eval")
+    rng = np.random.default_rng(1)
+    truth = [
+        Event(label=label, start=at, end=at + 2.5)
+        for label in "ab"
+        for at in range(0, 90, 9 + ord(label) % 2)
+    ]
+    found = [
+        Event(label=e.label, start=(at := e.start + rng.uniform(0, 3)), end=at + 2, confidence=rng.random())
+        for e in truth
+    ]
+    frames = scores_of_events(found, ["a", "b"], 100)
+    table = oracle.base_modules.scores.create_score_dataframe(frames.scores, frames.times, ["a", "b"])
+    areas = oracle.segment_based.auroc(
+        {"x": table}, {"x": [[e.start, e.end, e.label] for e in truth]}, {"x": 100}, segment_length=1.0
+    )[0]
+    assert segment_d_prime({"x": truth}, {"x": frames}) == pytest.approx(d_prime(areas["mean"]), abs=0.02)
+
+
+@pytest.mark.parametrize("labels", [["a"], ["a", "b"]])
+def test_psds_1_minds_timing_and_psds_2_does_not(labels):
+    library("sed_scores_eval")
+    truth = [
+        Event(label=x, start=20 * i + at, end=20 * i + at + 2) for i, x in enumerate(labels) for at in (1, 3)
+    ]
+
+    def psds(late_seconds):
+        found = [Event(label=e.label, start=e.start + late_seconds, end=e.end + late_seconds) for e in truth]
+        return external.psds({"x": truth}, {"x": scores_of_events(found, labels, 600)})
+
+    assert psds(0) == pytest.approx({"psds_1": 1, "psds_2": 1})
+    assert psds(2) == pytest.approx({"psds_1": 0, "psds_2": 1})
+
+
+def test_error_rate_sums_over_activities_and_can_pass_one():
+    assert activity_error_rate(["kitten", "ab"], ["sitting", "ab"]) == 3 / 8
+    assert activity_error_rate(["a"], ["bcd"]) == 3
+
+
+@given(*[st.text("abc", max_size=8)] * 3)
+def test_edit_distance_is_a_metric(x, y, z):
+    assert edit_distance(x, y) == edit_distance(y, x) >= abs(len(x) - len(y))
+    assert edit_distance(x, z) <= edit_distance(x, y) + edit_distance(y, z)
+    assert (edit_distance(x, y) == 0) == (x == y)
