@@ -1,0 +1,85 @@
+"""An Audio Spectrogram Transformer from a model hub or a folder. It tags clips, so it hears short windows."""
+
+import warnings
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from earwitness.errors import EarwitnessError, needs_extra
+from earwitness.events.audibility import audible_frames
+from earwitness.events.audioset import audioset_classes
+from earwitness.events.classes import SoundClass
+from earwitness.events.frames import Frames
+
+ARCHITECTURE = "audio-spectrogram-transformer"
+FRAME_SECONDS = 0.08
+# Each window answers for its middle second. Within it, only silence sharpens the times.
+HOP_FRAMES, MARGIN_FRAMES = 12, 6
+LOW, HIGH = 0.15, 0.3
+
+
+class HubDetector:
+    def __init__(self, name: str, extractor: Any, model: Any) -> None:
+        self.name, self.sample_rate = name, extractor.sampling_rate
+        names = [model.config.id2label[column] for column in range(model.config.num_labels)]
+        self.classes: Sequence[SoundClass] = audioset_classes(names, LOW, HIGH)
+        self._extractor, self._model = extractor, model
+        self._frame_samples = round(FRAME_SECONDS * self.sample_rate)
+
+    def detect(
+        self, blocks: Iterable[np.ndarray], *, start: float = 0.0, live: bool = False
+    ) -> Iterator[Frames]:
+        size, rate, first = self._frame_samples, self.sample_rate, 0
+        for window, lead, length in _windows(blocks, HOP_FRAMES * size, MARGIN_FRAMES * size):
+            window = np.pad(window, (0, -len(window) % size))
+            audible = audible_frames(window.reshape(-1, size))[lead // size : -(-(lead + length) // size)]
+            scores = self._tag(window) if audible.any() else np.zeros(len(self.classes), np.float32)
+            span = start + first / rate, start + (first + length) / rate
+            yield Frames(*span, size / rate, audible[:, None] * scores, audible)
+            first += length
+
+    def _tag(self, window: np.ndarray) -> np.ndarray:
+        inputs = self._extractor(window, sampling_rate=self.sample_rate, return_tensors="pt")
+        logits = self._model(**inputs).logits[0]
+        exclusive = self._model.config.problem_type == "single_label_classification"
+        return (logits.softmax(0) if exclusive else logits.sigmoid()).numpy()
+
+
+def _windows(blocks: Iterable[np.ndarray], hop: int, margin: int) -> Iterator[tuple[np.ndarray, int, int]]:
+    """Each window, with where the stretch that it answers for begins in it, and that stretch's length."""
+    held, lead = np.empty(0, np.float32), 0
+    for block in blocks:
+        held = np.concatenate([held, block])
+        while len(held) >= lead + hop + margin:
+            yield held[: lead + hop + margin], lead, hop
+            held, lead = held[lead + hop - margin :], margin
+    if len(held) > lead:
+        yield held, lead, len(held) - lead
+
+
+def load_hub_detector(name: str) -> HubDetector:
+    """Only Transformers' own AST classes are built, so no code that comes with a model is run."""
+    with needs_extra("train", f"the detector {name}"):
+        import torch
+        import transformers
+
+    transformers.logging.set_verbosity_error()
+    transformers.logging.disable_progress_bar()
+    try:
+        settings, _ = transformers.ASTConfig.get_config_dict(name)
+        if (kind := settings.get("model_type")) != ARCHITECTURE:
+            raise ValueError(f"it is a {kind} model, not an AST" if kind else "no config.json names its kind")
+        with warnings.catch_warnings(action="ignore"):  # AST's own mel bank has an empty filter
+            extractor = transformers.ASTFeatureExtractor.from_pretrained(name)
+        model, report = transformers.ASTForAudioClassification.from_pretrained(
+            name, dtype=torch.float32, weights_only=True, output_loading_info=True
+        )
+        if report["missing_keys"]:
+            raise ValueError(f"its weights lack {min(report['missing_keys'])}")
+    except Exception as error:  # the hub client, safetensors and torch each raise their own
+        where = "" if Path(name).is_dir() else "no such folder, and on the hub: "
+        cause = str(error).strip().partition("\n")[0]
+        raise EarwitnessError(f"{name}: cannot load this detector: {where}{cause}") from error
+    return HubDetector(name, extractor, model.eval().requires_grad_(False))
