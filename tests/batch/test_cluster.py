@@ -19,9 +19,9 @@ from earwitness.batch.cluster import PRIVATE_NODE, loopback_only
 with loopback_only():
     from ray.cluster_utils import Cluster
 
-    cluster = Cluster()
+    cluster = Cluster(enable_token_auth=False)
     for _ in range(2):
-        cluster.add_node(num_cpus=1, **PRIVATE_NODE)
+        cluster.add_node(num_cpus=1, no_monitor=True, include_log_monitor=False, **PRIVATE_NODE)
 print(cluster.address, flush=True)
 sys.stdin.read()
 cluster.shutdown()

@@ -31,11 +31,10 @@ def to_float(rows: Sequence[np.ndarray]) -> np.ndarray:
     """One row per channel, of any sample type, as (channels, samples) with full scale at 1."""
     kind, bits = rows[0].dtype.kind, 8 * rows[0].itemsize
     channels = np.empty((len(rows), len(rows[0])), np.float32)
+    scale = 1.0 if kind == "f" else 2.0 ** (1 - bits)
     with np.errstate(over="ignore", invalid="ignore"):
         for channel, row in zip(channels, rows, strict=True):
-            channel[:] = row
-    if kind != "f":
-        channels *= 2.0 ** (1 - bits)
+            np.multiply(row, scale, out=channel, dtype=np.float32)
     if kind == "u":
         channels -= 1
     return channels

@@ -30,7 +30,7 @@ def loopback_only() -> Iterator[None]:
     with needs_extra("cluster", "--ray"):
         from ray._private import services
     # Even with the dashboard and statistics off, this server asks cloud metadata services where it is.
-    with patch.object(services, "start_api_server", return_value=("", None)):
+    with patch.object(services, "start_api_server", return_value=(None, None)):
         yield
 
 
@@ -40,7 +40,8 @@ def run_on_ray(
     ray = _connect(address, workers)
     try:
         task = ray.remote(num_cpus=1, max_retries=RETRIES)(_describe_on_node)
-        plan, waiting, running = _absolute(plan), iter(jobs), {}
+        plan, waiting = _absolute(plan), iter(jobs)
+        running: dict[Any, Job] = {}
         while True:
             for job in islice(waiting, (workers or MOST_QUEUED) - len(running)):
                 running[task.remote(replace(job, source=job.source.absolute()), plan)] = job
@@ -54,18 +55,15 @@ def run_on_ray(
 
 
 def _connect(address: str, workers: int | None) -> Any:
-    if address == "local":
-        with loopback_only():
-            import ray
-
-            ray.init("local", num_cpus=workers, **PRIVATE_NODE, **QUIET)
-        return ray
-    with needs_extra("cluster", "--ray"):
+    own_node = {"num_cpus": workers, **PRIVATE_NODE} if address == "local" else {}
+    with loopback_only() if own_node else needs_extra("cluster", "--ray"):
         import ray
-    try:
-        ray.init(address, **QUIET)
-    except (OSError, ValueError, RuntimeError, ray.exceptions.RayError) as error:
-        raise EarwitnessError(f"{address}: cannot connect to Ray: {str(error).splitlines()[0]}") from error
+
+        try:
+            ray.init(address, **own_node, **QUIET)
+        except Exception as error:  # Ray raises bare Exceptions too
+            cause = str(error).partition("\n")[0]
+            raise EarwitnessError(f"--ray {address}: cannot start or connect: {cause}") from error
     return ray
 
 

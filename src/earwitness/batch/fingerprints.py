@@ -35,7 +35,7 @@ class Fingerprint:
 
     def matches(self, path: Path) -> bool:
         status = path.stat()
-        if status.st_size != self.size:
+        if status.st_size != self.size or not path.is_file():
             return False
         if self.checksum is None:
             return status.st_mtime_ns == self.modified_ns

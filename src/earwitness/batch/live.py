@@ -9,8 +9,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import BinaryIO, cast
 
-READ_BYTES = 1 << 16
-READS_AHEAD = 512
+READ_BYTES = 1 << 14
+READS_AHEAD = 64
 STOP_CHECK_SECONDS = 0.1
 
 

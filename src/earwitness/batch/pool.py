@@ -1,5 +1,6 @@
 """Worker processes on this machine. Each has one file at a time, so a crash names its cause."""
 
+import math
 import multiprocessing
 import os
 import signal
@@ -9,6 +10,7 @@ from collections.abc import Callable, Generator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from multiprocessing.connection import Connection, wait
+from pathlib import Path
 
 from earwitness.batch.inputs import Job
 from earwitness.batch.work import Outcome, Plan, describe_file
@@ -21,7 +23,12 @@ TRIES = 2
 
 
 def usable_cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    """A container sees all of its host's cores, however few it may use."""
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    with suppress(OSError, ValueError):  # no such file, or a quota of "max"
+        quota, period = map(int, Path("/sys/fs/cgroup/cpu.max").read_text().split())
+        cores = min(cores, math.ceil(quota / period))
+    return cores
 
 
 def fraction_done(done_seconds: float, expected_seconds: float | None) -> float:

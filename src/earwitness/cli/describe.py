@@ -8,7 +8,7 @@ from typing import Annotated, Any
 
 import typer
 
-from earwitness.errors import UsageError
+from earwitness.errors import EarwitnessError, UsageError
 from earwitness.settings import Settings
 
 FORMAT_HELP = (
@@ -122,8 +122,13 @@ def describe(
         workers=jobs,
         ray=ray,
     )
-    if not carry_out(request):
-        raise typer.Exit(1)
+    try:
+        all_done = carry_out(request)
+    except BrokenPipeError:
+        raise  # as after `| head`: Typer ends quietly
+    except OSError as error:
+        raise EarwitnessError(f"{error.filename or 'standard output'}: {error.strerror or error}") from error
+    raise typer.Exit(0 if all_done else 1)
 
 
 def _path(name: str | None) -> Path | None:
