@@ -4,24 +4,33 @@ Tensors are (batch, steps, width), with `real` (batch, steps, 1) false on paddin
 """
 
 import math
+from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
 
 WINDOW = 9
+CHUNK = 16  # steps whose attention is one matrix product; any size gives the same result
 DROP_PATH = 0.1
 
 
-class MaskedConv(nn.Conv1d):
-    """Kernel 3 along the steps. Padding reads as zeros, so a batch gives what its items give alone."""
+def neighbours(x: Tensor, stride: int = 1) -> list[Tensor]:
+    """The step before, the step and the step after, for every `stride`th step."""
+    edged = nn.functional.pad(x, (0, 0, 1, 1))
+    return [edged[:, :-2:stride], x[:, ::stride], edged[:, 2::stride]]
 
-    def __init__(
-        self, inputs: int, outputs: int, stride: int = 1, groups: int = 1, bias: bool = False
-    ) -> None:
-        super().__init__(inputs, outputs, 3, stride, 1, groups=groups, bias=bias)
+
+class MaskedConv(nn.Linear):
+    """A convolution of kernel 3. Padding reads as zeros, so a batch gives what its items give alone.
+
+    On a CPU, Conv1d spends longer preparing for each new length than this spends multiplying.
+    """
+
+    def __init__(self, inputs: int, outputs: int, bias: bool = False) -> None:
+        super().__init__(3 * inputs, outputs, bias)
 
     def forward(self, x: Tensor, real: Tensor) -> Tensor:  # type: ignore[override]
-        return super().forward((x * real).mT).mT
+        return super().forward(torch.cat(neighbours(x * real), -1))
 
 
 class ConvStack(nn.Module):
@@ -40,30 +49,34 @@ class ConvStack(nn.Module):
 
 def local_attention(query: Tensor, key: Tensor, value: Tensor, real: Tensor, heads: int) -> Tensor:
     """Each step attends to the real steps among the WINDOW around it, in time linear in the length."""
-    steps, reach = query.shape[1], WINDOW // 2
+    batch, steps, _ = query.shape
+    reach, spare = WINDOW // 2, -steps % CHUNK
 
-    def shifts(x: Tensor) -> list[Tensor]:
-        x = nn.functional.pad(x, (0, 0, reach, reach))
-        return [x[:, shift : shift + steps] for shift in range(WINDOW)]
+    def chunks(x: Tensor, margin: int, parts: int) -> Tensor:
+        """(batch x chunks, parts, margin + CHUNK + margin, width / parts)."""
+        x = nn.functional.pad(x, (0, 0, margin, margin + spare)).unfold(1, CHUNK + 2 * margin, CHUNK)
+        return x.flatten(0, 1).unflatten(1, (parts, -1)).mT
 
-    def by_head(x: Tensor) -> Tensor:
-        return x.unflatten(-1, (heads, -1))
-
-    query = query * (query.shape[-1] // heads) ** -0.5
-    scores = torch.stack([by_head(query * near).sum(-1) for near in shifts(key)])
-    weights = scores.masked_fill(~torch.stack(shifts(real)), -1e4).softmax(0)
-    found = (weight[..., None] * by_head(near) for weight, near in zip(weights, shifts(value), strict=True))
-    return sum(found, torch.zeros_like(by_head(value))).flatten(-2)
+    offsets = (
+        torch.arange(CHUNK + 2 * reach, device=real.device) - torch.arange(CHUNK, device=real.device)[:, None]
+    )
+    allowed = (offsets >= 0) & (offsets < WINDOW) & chunks(real, reach, 1).mT
+    scores = chunks(query, 0, heads) @ chunks(key, reach, heads).mT * (query.shape[-1] // heads) ** -0.5
+    found = scores.masked_fill(~allowed, -1e4).softmax(-1) @ chunks(value, reach, heads)
+    return found.transpose(1, 2).reshape(batch, steps + spare, -1)[:, :steps]
 
 
 class Projection(nn.Module):
-    def __init__(self, width: int, stride: int) -> None:
+    """A depthwise convolution of kernel 3, layer norm and a linear layer."""
+
+    def __init__(self, width: int) -> None:
         super().__init__()
-        self.depthwise = MaskedConv(width, width, stride, groups=width)
+        self.depthwise = nn.Parameter(torch.empty(3, width).uniform_(-(3**-0.5), 3**-0.5))
         self.mix = nn.Sequential(nn.LayerNorm(width), nn.Linear(width, width))
 
-    def forward(self, x: Tensor, real: Tensor) -> Tensor:
-        return self.mix(self.depthwise(x, real))
+    def forward(self, taps: list[Tensor]) -> Tensor:
+        before, at, after = self.depthwise
+        return self.mix((taps[0] * before).addcmul(taps[1], at).addcmul(taps[2], after))
 
 
 class ScaledDropPath(nn.Module):
@@ -80,7 +93,7 @@ class Block(nn.Module):
         super().__init__()
         self.heads, self.stride = heads, stride
         self.norm = nn.LayerNorm(width)
-        self.projections = nn.ModuleList(Projection(width, stride) for _ in ("query", "key", "value"))
+        self.projections = nn.ModuleList(Projection(width) for _ in ("query", "key", "value"))
         self.attended = nn.Sequential(nn.Linear(width, width), ScaledDropPath(width))
         self.mlp = nn.Sequential(
             nn.LayerNorm(width),
@@ -91,8 +104,8 @@ class Block(nn.Module):
         )
 
     def forward(self, x: Tensor, real: Tensor) -> tuple[Tensor, Tensor]:
-        normed = self.norm(x)
-        query, key, value = (project(normed, real) for project in self.projections)
+        taps = neighbours(self.norm(x) * real, self.stride)
+        query, key, value = (project(taps) for project in self.projections)
         if self.stride > 1:
             x = nn.functional.max_pool1d(x.masked_fill(~real, -1e4).mT, 3, self.stride, 1).mT
             real = real[:, :: self.stride]
@@ -111,6 +124,16 @@ class Head(nn.Module):
         return self.last(self.stack(x, real), real)
 
 
+class Pyramid(NamedTuple):
+    """The points of all levels, finest first."""
+
+    logits: Tensor  # (batch, points, classes)
+    distances: Tensor  # (batch, points, 2): to start and to end, in strides
+    real: Tensor  # (batch, points)
+    steps: Tensor  # (points,): where each stands
+    strides: Tensor  # (points,)
+
+
 class ActionFormer(nn.Module):
     positives: Tensor
 
@@ -126,22 +149,23 @@ class ActionFormer(nn.Module):
         # The running count of positive points, which divides the loss.
         self.register_buffer("positives", torch.tensor(250.0))
 
-    def forward(self, features: Tensor, real: Tensor) -> list[tuple[Tensor, Tensor, Tensor]]:
-        """(batch, steps, inputs) and (batch, steps) -> one entry per level, of stride 1, 2, 4 and so on.
-
-        An entry is logits (batch, points, classes), distances to start and end in strides (batch, points, 2),
-        and which points are real (batch, points).
-        """
+    def forward(self, features: Tensor, real: Tensor) -> Pyramid:
+        """From (batch, steps, inputs) and (batch, steps)."""
         real = real[..., None]
         x = self.embed(features, real)
         for block in self.stem:
             x, real = block(x, real)
-        levels = []
-        for level, (norm, scale) in enumerate(zip(self.norms, self.scales, strict=True)):
-            if level:
-                x, real = self.branch[level - 1](x, real)
-            normed = norm(x)
-            levels.append(
-                (self.classify(normed, real), (scale * self.regress(normed, real)).relu(), real[..., 0])
-            )
-        return levels
+        levels = [(self.norms[0](x), real)]
+        for block, norm in zip(self.branch, self.norms[1:], strict=True):
+            x, real = block(x, real)
+            levels.append((norm(x), real))
+        # The heads run once over all levels end to end, with a padding step after each to keep them apart.
+        x, real = (
+            torch.cat([nn.functional.pad(part, (0, 0, 0, 1)) for part in parts], 1)
+            for parts in zip(*levels, strict=True)
+        )
+        sizes = torch.tensor([level.shape[1] + 1 for level, _ in levels], device=x.device)
+        level = torch.repeat_interleave(sizes)
+        points = torch.arange(len(level), device=x.device) - (sizes.cumsum(0) - sizes)[level]
+        distances = (self.scales[level, None] * self.regress(x, real)).relu()
+        return Pyramid(self.classify(x, real), distances, real[..., 0], points * 2**level, 2**level)

@@ -14,25 +14,20 @@ LEAST_SCORE, NMS_SIGMA = 0.001, 0.4
 KEPT_PER_LEVEL = 5000
 
 
-def assign(segments: Tensor, points: int, level: int, levels: int) -> tuple[Tensor, Tensor]:
-    """Which of the (start, end, class) rows each point of one level must predict.
+def assign(segments: Tensor, steps: Tensor, strides: Tensor) -> tuple[Tensor, Tensor]:
+    """Which of the (start, end, class) rows each point of the pyramid must predict.
 
     Returns its class (points,), -1 for none, and its distances in strides (points, 2).
     """
     if not len(segments):
-        return segments.new_full((points,), -1, dtype=torch.long), segments.new_zeros(points, 2)
-    stride = 2**level
-    at = torch.arange(points, device=segments.device)[:, None] * stride
+        return torch.full_like(steps, -1), segments.new_zeros(len(steps), 2)
+    at, stride = steps[:, None], strides[:, None]
     start, end, labels = segments.T
-    before, after = at - start, end - at
-    reach = torch.maximum(before, after)
-    fits = (before > 0) & (after > 0) & ((at - (start + end) / 2).abs() < CENTRE_STRIDES * stride)
-    if level > 0:
-        fits &= reach >= stride
-    if level < levels - 1:
-        fits &= reach <= 4 * stride
+    reach = torch.maximum(at - start, end - at)
+    fits = (at > start) & (at < end) & ((at - (start + end) / 2).abs() < CENTRE_STRIDES * stride)
+    fits &= ((reach >= stride) | (stride == 1)) & ((reach <= 4 * stride) | (stride == strides.max()))
     length, winner = torch.where(fits, end - start, torch.inf).min(1)
-    distances = torch.stack([at[:, 0] - start[winner], end[winner] - at[:, 0]], 1) / stride
+    distances = torch.stack([steps - start[winner], end[winner] - steps], 1) / stride
     return torch.where(length.isfinite(), labels[winner].long(), -1), distances
 
 
@@ -54,19 +49,12 @@ def diou_loss(found: Tensor, truth: Tensor) -> Tensor:
 
 def detection_loss(model: ActionFormer, features: Tensor, real: Tensor, truths: Sequence[Tensor]) -> Tensor:
     """`truths` holds one (segments, 3) of start, end and class for each item of the batch."""
-    levels = model(features, real)
-    total, positives = features.new_zeros(()), features.new_zeros(())
-    for level, (logits, distances, valid) in enumerate(levels):
-        targets = [assign(segments, valid.shape[1], level, len(levels)) for segments in truths]
-        labels, wanted = (torch.stack(part) for part in zip(*targets, strict=True))
-        positive = valid & (labels >= 0)
-        total = (
-            total
-            + focal_loss(logits[valid], labels[valid])
-            + diou_loss(distances[positive], wanted[positive])
-        )
-        positives += positive.sum()
-    model.positives.lerp_(positives.clamp(min=1), 0.1)
+    logits, distances, real, steps, strides = model(features, real)
+    targets = [assign(segments, steps, strides) for segments in truths]
+    labels, wanted = (torch.stack(part) for part in zip(*targets, strict=True))
+    positive = real & (labels >= 0)
+    total = focal_loss(logits[real], labels[real]) + diou_loss(distances[positive], wanted[positive])
+    model.positives.lerp_(positive.sum().clamp(min=1).float(), 0.1)
     return total / model.positives.item()
 
 
@@ -91,11 +79,14 @@ def soft_nms(segments: np.ndarray, most: int) -> np.ndarray:
 def find_segments(model: ActionFormer, features: Tensor, most: int = 2000) -> np.ndarray:
     """(steps, inputs) -> rows of (start, end, class, score), the best first."""
     real = torch.ones_like(features[None, :, 0], dtype=torch.bool)
+    logits, distances, real, steps, strides = model(features[None], real)
     candidates = []
-    for level, (logits, distances, _) in enumerate(model(features[None], real)):
-        scores, places = logits.sigmoid().flatten().topk(min(KEPT_PER_LEVEL, logits.numel()))
-        points, labels = places // logits.shape[2], places % logits.shape[2]
-        before, after = distances[0, points].T
-        rows = torch.stack([(points - before) * 2**level, (points + after) * 2**level, labels, scores], 1)
+    for stride in strides.unique():
+        level = (real[0] & (strides == stride)).nonzero()[:, 0]
+        scores = logits[0, level].sigmoid().flatten()
+        scores, places = scores.topk(min(KEPT_PER_LEVEL, len(scores)))
+        points, labels = level[places // logits.shape[2]], places % logits.shape[2]
+        before, after = distances[0, points].T * stride
+        rows = torch.stack([steps[points] - before, steps[points] + after, labels, scores], 1)
         candidates.append(rows[(scores > LEAST_SCORE) & (rows[:, 1] - rows[:, 0] > 0.05)])
     return soft_nms(torch.cat(candidates).double().cpu().numpy(), most)

@@ -23,12 +23,17 @@ class Convolution(nn.Module):
     def __init__(self, width: int, kernel: int, dropout: float) -> None:
         super().__init__()
         self.gate = nn.Sequential(nn.LayerNorm(width), nn.Linear(width, 2 * width), nn.GLU())
-        self.depthwise = nn.Conv1d(width, width, kernel, padding=kernel // 2, groups=width)
+        self.depthwise = nn.Parameter(torch.empty(width, kernel).uniform_(-(kernel**-0.5), kernel**-0.5))
         self.norm = nn.BatchNorm1d(width)
         self.mix = nn.Sequential(nn.SiLU(), nn.Linear(width, width), nn.Dropout(dropout))
 
     def forward(self, x: Tensor, real: Tensor) -> Tensor:
-        x = self.depthwise((self.gate(x) * real[..., None]).mT).mT
+        steps, kernel = x.shape[1], self.depthwise.shape[1]
+        edged = nn.functional.pad(self.gate(x) * real[..., None], (0, 0, kernel // 2, kernel // 2))
+        # A sum of shifts, since on a CPU Conv1d is slow to prepare for each new length.
+        x = torch.zeros_like(x)
+        for shift, weight in enumerate(self.depthwise.T):
+            x = x.addcmul(edged[:, shift : shift + steps], weight)
         # Only real steps enter the batch statistics.
         return torch.zeros_like(x).index_put((real,), self.mix(self.norm(x[real])))
 

@@ -15,6 +15,7 @@ from torch import Tensor
 
 from earwitness.activities.taxonomy import FILE_NAME, Category, Level, Taxonomy, read_taxonomy
 from earwitness.datasets import multiact
+from earwitness.datasets.clips import read_clips
 from earwitness.datasets.kitchen import Kitchen
 from earwitness.datasets.multiact import AnnotatedActivity, AnnotatedStep
 from earwitness.errors import EarwitnessError, UsageError
@@ -93,24 +94,8 @@ def _number(rows: Sequence[Any], level: Level, taxonomy: Taxonomy, folder: Path)
         row.class_id, row.label = class_id, taxonomy.level(level)[class_id].name
 
 
-def find_audio(folder: Path, recordings: Sequence[Recording]) -> list[Path]:
-    """Each recording's audio or video, by its name, at any depth. Of several, the smallest file."""
-    from earwitness.batch.inputs import MEDIA_ENDINGS
-
-    if not folder.is_dir():
-        raise EarwitnessError(f"{folder}: no such folder")
-    media = [path for path in folder.rglob("*") if path.suffix.lower() in MEDIA_ENDINGS and path.is_file()]
-    media.sort(key=lambda path: (-path.stat().st_size, path))
-    named = {name.casefold(): path for path in media for name in (path.stem, path.name)}
-    if missing := [recording.name for recording in recordings if recording.name.casefold() not in named]:
-        raise EarwitnessError(f"{folder}: no audio or video for {', '.join(missing)}")
-    return [named[recording.name.casefold()] for recording in recordings]
-
-
 def render_audio(data: Path, recordings: Sequence[Recording], cache: Path) -> list[Path]:
     """Render each recording from its events, with clips of sources that no other split has."""
-    from earwitness.datasets.clips import read_clips
-
     if not (data / "clips").is_dir():
         raise UsageError(f"{data} has no clips to render audio from: give --audio, or --features events")
     clips, paths = read_clips(data), []

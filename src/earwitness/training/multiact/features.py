@@ -76,12 +76,16 @@ class Front(nn.Module):
     def __init__(self, taxonomy: Taxonomy) -> None:
         super().__init__()
         self.taxonomy = taxonomy
-        self.register_buffer("mean", torch.zeros(self.width))
-        self.register_buffer("scale", torch.ones(self.width))
+        self.register_buffer("mean", torch.zeros(self.raw_width))
+        self.register_buffer("scale", torch.ones(self.raw_width))
 
     @property
     def width(self) -> int:
         raise NotImplementedError
+
+    @property
+    def raw_width(self) -> int:
+        return self.width
 
     @property
     def identity(self) -> str:
@@ -89,11 +93,12 @@ class Front(nn.Module):
         raise NotImplementedError
 
     def extract(self, audio: Source, start: float = 0.0, end: float | None = None) -> Tensor:
-        """(steps, width), unscaled."""
+        """(steps, raw_width), unscaled."""
         raise NotImplementedError
 
-    def fit_scale(self, recordings: Sequence[Tensor]) -> None:
-        deviation, mean = torch.std_mean(torch.cat(list(recordings)).float(), 0, correction=0)
+    def fit_scale(self, sample: Tensor) -> None:
+        """From (steps, raw_width) of the training set."""
+        deviation, mean = torch.std_mean(sample, 0, correction=0)
         self.mean.copy_(mean)
         # The added mean keeps a feature that is nearly always 0 from towering when it is not.
         self.scale.copy_(((deviation + deviation.mean()) / 2).clamp(min=1e-6))
@@ -126,28 +131,47 @@ class EventsFront(Front):
 
 
 class EncoderFront(Front):
-    kind = "encoder"
+    """The built-in encoder's leading principal components, which keep the heads' first layers small."""
+
+    kind, width = "encoder", 256
+    components: Tensor
+
+    def __init__(self, taxonomy: Taxonomy) -> None:
+        super().__init__(taxonomy)
+        self.register_buffer("components", torch.zeros(self.raw_width, self.width))
 
     @cached_property
     def encoder(self) -> "Encoder":
         from earwitness.events.encoder import Encoder
 
-        return Encoder(torch.get_num_threads())
+        return Encoder()
 
     @property
-    def width(self) -> int:
+    def raw_width(self) -> int:
         return self.encoder.width
 
     @property
     def identity(self) -> str:
         return self.encoder.name
 
+    def fit_scale(self, sample: Tensor) -> None:
+        super().fit_scale(sample)
+        scaled = super().track(sample, None).values
+        variances, directions = (part[..., -self.width :] for part in torch.linalg.eigh(scaled.T.cov()))
+        # Half whitened: the first few components would otherwise drown the rest.
+        deviations = variances.clamp(min=1e-6).sqrt()
+        self.components.copy_(directions / (deviations * deviations.mean()).sqrt())
+
+    def track(self, values: Tensor, audio: Source | None, start: float = 0.0) -> Track:
+        track = super().track(values, audio, start)
+        return replace(track, values=track.values @ self.components.cpu())
+
     def extract(self, audio: Source, start: float = 0.0, end: float | None = None) -> Tensor:
         size = ENCODER_PIECE_SECONDS * ENCODER_RATE
         with open_recording(audio, rate=ENCODER_RATE, start=start, end=end) as recording:
             pieces = _slices(recording.blocks(), size, size)
             return torch.cat(
-                [_regrid(self.encoder.encode(piece), len(piece) / ENCODER_RATE) for piece in pieces]
+                [_regrid(self.encoder.encode(piece), len(piece) / ENCODER_RATE).half() for piece in pieces]
             )
 
 
@@ -190,7 +214,7 @@ class SlowFastFront(Front):
             digest.update(tensor.cpu().numpy().tobytes())
         return f"slowfast-{digest.hexdigest()[:12]}"
 
-    def fit_scale(self, recordings: Sequence[Tensor]) -> None:
+    def fit_scale(self, sample: Tensor) -> None:
         """The paper's heads, the published one among them, read the features as they are."""
 
     def extract(self, audio: Source, start: float = 0.0, end: float | None = None) -> Tensor:

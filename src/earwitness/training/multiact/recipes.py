@@ -1,5 +1,6 @@
 """Train the named models on one kind of features, into one folder."""
 
+import math
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -19,6 +20,7 @@ from earwitness.training.multiact.presets import PRESETS
 from earwitness.training.multiact.sequence import SequenceModel
 from earwitness.training.multiact.task import CrossValidation, Task
 
+SCALE_SAMPLE_STEPS = 20_000
 EVENT_RECIPES = ("event-classifier", "event-detector")
 # Each recipe's task, its entry in the presets, and what sets it apart.
 RECIPES: dict[str, tuple[type[Task], str, dict[str, Any]]] = {
@@ -76,7 +78,9 @@ class Workshop:
             for r, path in zip(self.recordings, audio, strict=True)
         ]
         if resumed is None:
-            self.front.fit_scale([x for x, r in zip(raw, self.recordings, strict=True) if r.split == "train"])
+            train = [values for values, r in zip(raw, self.recordings, strict=True) if r.split == "train"]
+            every = math.ceil(sum(map(len, train)) / SCALE_SAMPLE_STEPS)
+            self.front.fit_scale(torch.cat([values[::every] for values in train]).float())
             store.save_front(options.output, self.front, self._nesting())
         else:
             self.front.load_state_dict(resumed.state_dict())
@@ -99,8 +103,8 @@ class Workshop:
         options, task = self.options, self.task(name, context)
         folder = options.output / (f"{name}-{context or 'full'}" if name == "sequence" else name)
         recipe = corpus.digest(self.identity, store.settings_of(task), options.folds, options.seed)
-        trained = store.load_trained(folder, self.front)
-        if trained is None or trained.recipe != recipe:
+        trained = store.load_trained(folder, self.front, recipe)
+        if trained is None:
             validation = CrossValidation(task, folder, recipe, options.folds, options.seed, options.device)
             model, merit = validation.train(self._usable(name, task, self.recordings))
             held = {split: self._usable(name, task, some) for split, some in self.held_out.items()}
@@ -166,7 +170,11 @@ class Workshop:
         if options.features == "events":
             return [None] * len(self.recordings)
         if options.audio:
-            return corpus.find_audio(options.audio, self.recordings)
+            from earwitness.training.hierarchy.listen import find_recordings
+
+            names = [recording.name for recording in self.recordings]
+            found = find_recordings(names, options.audio)
+            return [found[name] for name in names]
         return corpus.render_audio(options.data, self.recordings, options.cache)
 
     def _nesting(self) -> list[list[float]]:

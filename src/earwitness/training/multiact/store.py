@@ -67,12 +67,14 @@ def save_trained(folder: Path, trained: Trained) -> None:
     checkpoints.save_model(folder, kind, config, trained.model.state_dict())
 
 
-def load_trained(folder: Path, front: Front) -> Trained | None:
-    """None if `folder` holds no finished model."""
+def load_trained(folder: Path, front: Front, recipe: str | None = None) -> Trained | None:
+    """None if `folder` holds no finished model, or none by the `recipe` asked for."""
     kind = checkpoints.kind_of(folder)
     if kind is None or kind not in TASKS:
         return None
     config, weights = checkpoints.load_model(folder, kind)
+    if recipe and config.get("recipe") != recipe:
+        return None
     try:
         task = TASKS[kind](front=front, **config["settings"])
         trained = Trained(
