@@ -1,6 +1,7 @@
 """The synthetic weights and signals on which the reference outputs were computed."""
 
 import json
+import wave
 import zlib
 
 import numpy as np
@@ -44,3 +45,12 @@ def signal(name, rate):
         return (0.003 * z + tones + 0.3 * z * gate(3, 3.6)).astype(np.float32)
     tones = 0.2 * sine(3000 * t) * (1 + sine(4 * t)) + 0.3 * sine(150 * t) * gate(1.5, 3)
     return (0.02 * z + tones).astype(np.float32)
+
+
+def write_wav(path, samples, rate):
+    """24 bits, so that rounding stays far below the signals' noise."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with wave.open(str(path), "wb") as file:
+        file.setparams((1, 3, rate, 0, "NONE", ""))
+        whole = np.round(samples * (2**23 - 1)).astype("<i4")
+        file.writeframes(whole.view(np.uint8).reshape(-1, 4)[:, :3].tobytes())

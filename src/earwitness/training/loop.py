@@ -33,6 +33,7 @@ class Plan:
 
     With `ema_decay`, a moving average of the weights is what gets validated and kept.
     With `average_from_epoch`, the mean of the weights after each epoch from there on is kept as well.
+    With `patience`, training stops after that many validations in a row that are not the best.
     `recipe` is any text that stands for the data and the settings: only an equal plan resumes a run.
     """
 
@@ -44,6 +45,7 @@ class Plan:
     ema_decay: float | None = None
     average_from_epoch: int | None = None
     validate_every_epochs: int = 1
+    patience: int | None = None
     save_every_seconds: float = 60
     recipe: str = ""
 
@@ -64,6 +66,11 @@ class Outcome:
     @property
     def best_score(self) -> float | None:
         return max((score for score in self.scores if score is not None), default=None)
+
+    @property
+    def validations_since_best(self) -> int:
+        scores = [score for score in reversed(self.scores) if score is not None]
+        return scores.index(max(scores)) if scores else 0
 
 
 def start(seed: int, device: str = "auto") -> torch.device:
@@ -136,6 +143,8 @@ def fit(
             if due:
                 score = "" if outcome.scores[-1] is None else f", score {outcome.scores[-1]:.4f}"
                 console.print(f"epoch {epoch}/{plan.epochs}: loss {outcome.losses[-1]:.4f}{score}")
+            if outcome.validations_since_best == plan.patience:
+                break
             if time.monotonic() - saved_at >= plan.save_every_seconds:
                 run.save()
                 saved_at = time.monotonic()

@@ -1,0 +1,168 @@
+"""Trains a captioner of Xie et al. on frozen frames, and on a frozen detector's output."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import torch
+from torch import Tensor
+from torch.nn.functional import cross_entropy
+from torch.nn.utils.rnn import pad_sequence
+
+from earwitness.errors import UsageError
+from earwitness.metrics.captions import caption_scores, tokenise
+from earwitness.models.temporal_captioner import END, PAD, Clips, Shape, TemporalCaptioner
+from earwitness.relations.text import caption_tag
+from earwitness.timeline import Event
+from earwitness.training import loop
+from earwitness.training.captioning import features, systems
+from earwitness.training.captioning.features import Front, Sound
+from earwitness.training.captioning.systems import Captioner, Sed
+
+_SPECIAL_WORDS = ["<pad>", "<start>", "<end>", "<unk>"]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Recipe:
+    """The defaults are the paper's. Warm-up takes the first fifth of the steps, averaging the last."""
+
+    width: int = 512
+    layers: int = 3
+    dropout: float = 0.5
+    epochs: int = 25
+    batch_size: int = 128
+    peak_rate: float = 5e-4
+    final_rate: float = 2e-6
+    final_truth_rate: float = 0.7
+    seed: int = 0
+    device: str = "auto"
+
+    def rate(self, done: float) -> float:
+        if done < 0.2:
+            return self.peak_rate * done / 0.2
+        return self.peak_rate * (self.final_rate / self.peak_rate) ** ((done - 0.2) / 0.8)
+
+
+SMALL = Recipe(width=128, layers=1, dropout=0.2, epochs=10, batch_size=32, peak_rate=4e-3, final_rate=3e-4)
+
+
+@dataclass(frozen=True)
+class Captioned:
+    """`events` time the sounds, where someone has."""
+
+    name: str
+    sound: Sound
+    captions: Sequence[str]
+    events: Sequence[Event] | None = None
+
+
+def check_variant(variant: str, has_sed: bool) -> None:
+    if variant.endswith("prob") and not has_sed:
+        raise UsageError(f"{variant} reads a detector's probabilities: name one with --sed")
+
+
+def smoothed_loss(logits: Tensor, targets: Tensor) -> Tensor:
+    """Cross-entropy per real token, against 0.9 on the true word and 0.1 spread over the others."""
+    words = logits.shape[-1]
+    # PyTorch spreads its share over all words, the true one too.
+    smoothing = 0.1 * words / (words - 1)
+    return cross_entropy(logits.flatten(0, 1), targets.flatten(), ignore_index=PAD, label_smoothing=smoothing)
+
+
+def train(
+    variant: str,
+    training: Sequence[Captioned],
+    validation: Sequence[Captioned],
+    front: Front,
+    sed: Sed | None,
+    recipe: Recipe,
+    folder: Path,
+) -> Captioner:
+    """Leaves the epoch of best validation CIDEr-D in `folder`, and the averaged weights in folder/average."""
+    check_variant(variant, sed is not None)
+    sed = None if variant == "baseline" else sed
+    settings = [variant, replace(recipe, device=""), front.name, sed and sed.name]
+    identity = features.digest([*settings, *training, None, *validation])
+    device = loop.start(recipe.seed, recipe.device)
+    if systems.is_trained(folder, identity):
+        return systems.load_captioner(folder, device)
+    pairs = [(clip.sound, caption) for clip in training for caption in clip.captions]
+    words = _SPECIAL_WORDS + sorted({word for _, caption in pairs for word in tokenise(caption)})
+    ids = {word: index for index, word in enumerate(words)}
+    shape = Shape(
+        variant=variant,
+        words=len(words),
+        frame_width=front.width,
+        classes=len(sed.config.labels) if sed else 0,
+        width=recipe.width,
+        layers=recipe.layers,
+        dropout=recipe.dropout,
+    )
+    network = TemporalCaptioner(shape)
+    captioner = Captioner(network, words, front, sed)
+    # Temp-tag learns from each caption's own tag, so it needs no detector until it is validated.
+    learner = replace(captioner, sed=None) if variant == "temp-tag" else captioner
+    if front.cnn14 is None:
+        _standardise(learner, training[:: math.ceil(len(training) / 500)])
+
+    def collate(batch: list[tuple[Sound, str]]) -> tuple[Clips, Tensor]:
+        clips = systems.stack([learner.hear(sound) for sound, _ in batch])
+        tags = torch.tensor([caption_tag(caption) for _, caption in batch])
+        targets = [torch.tensor([*map(ids.__getitem__, tokenise(caption)), END]) for _, caption in batch]
+        return clips._replace(tags=tags), pad_sequence(targets, batch_first=True, padding_value=PAD)
+
+    def loss(batch: tuple[Clips, Tensor], done: float) -> Tensor:
+        return smoothed_loss(network(*batch, 1 - done * (1 - recipe.final_truth_rate)), batch[1])
+
+    def validate(_: TemporalCaptioner) -> float:
+        said = caption(captioner, validation, told_tags=sed is None)
+        return caption_scores(said, [clip.captions for clip in validation])["cider_d"]
+
+    plan = loop.Plan(
+        epochs=recipe.epochs,
+        steps_per_epoch=math.ceil(len(pairs) / recipe.batch_size),
+        clip_norm=0.5,
+        average_from_epoch=recipe.epochs - max(1, recipe.epochs // 5) + 1,
+        seed=recipe.seed,
+        device=recipe.device,
+        recipe=identity,
+    )
+    optimiser = torch.optim.Adam(network.parameters(), lr=1)
+    steps = plan.epochs * plan.steps_per_epoch
+    features.tell(f"{folder}: {variant}, {len(pairs)} captions, {len(words)} words")
+    outcome = loop.fit(
+        network,
+        optimiser,
+        lambda rng: map(collate, loop.shuffled_batches(pairs, recipe.batch_size, rng)),
+        loss,
+        plan,
+        folder,
+        schedule=torch.optim.lr_scheduler.LambdaLR(optimiser, lambda step: recipe.rate((step + 1) / steps)),
+        validate=validate,
+    )
+    averaged = TemporalCaptioner(shape)
+    averaged.load_state_dict(outcome.average or outcome.best)
+    replace(captioner, network=averaged).save(folder / "average")
+    captioner.save(folder, identity)
+    return captioner
+
+
+def _standardise(captioner: Captioner, clips: Sequence[Captioned]) -> None:
+    """A Transformer's channels differ in scale far more than Cnn14's, and would saturate the GRU."""
+    frames = torch.cat([captioner.hear(clip.sound).frames for clip in clips])
+    captioner.network.frame_mean.copy_(frames.mean(dim=0))
+    captioner.network.frame_deviation.copy_(frames.std(dim=0, correction=0) + 1e-3)
+
+
+def caption(captioner: Captioner, clips: Sequence[Captioned], *, told_tags: bool = False) -> list[str]:
+    """With `told_tags`, each clip's tag is that of its first reference, not the detector's."""
+    said = []
+    for first in range(0, len(clips), 64):
+        batch = clips[first : first + 64]
+        heard = [captioner.hear(clip.sound) for clip in batch]
+        if told_tags:
+            tags = torch.tensor([caption_tag(clip.captions[0]) for clip in batch])
+            heard = [one._replace(tags=tag) for one, tag in zip(heard, tags, strict=True)]
+        said += captioner.say(heard)
+    return said
