@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from earwitness.datasets.scores import scores_of_events
+from earwitness.datasets.scores import FrameScores, scores_of_events
 from earwitness.metrics import external
 from earwitness.metrics.classes import classification_scores, d_prime
 from earwitness.metrics.detection import detection_map
@@ -98,11 +98,9 @@ def test_segment_d_prime_equals_sed_scores_eval_s():
         for label in "ab"
         for at in range(0, 90, 9 + ord(label) % 2)
     ]
-    found = [
-        Event(label=e.label, start=(at := e.start + rng.uniform(0, 3)), end=at + 2, confidence=rng.random())
-        for e in truth
-    ]
-    frames = scores_of_events(found, ["a", "b"], 100)
+    times = np.arange(1001) / 10
+    sounding = [[any(e.label == x and e.start <= t < e.end for e in truth) for x in "ab"] for t in times[:-1]]
+    frames = FrameScores(times, ["a", "b"], rng.normal(sounding, 1.5))
     table = oracle.base_modules.scores.create_score_dataframe(frames.scores, frames.times, ["a", "b"])
     areas = oracle.segment_based.auroc(
         {"x": table}, {"x": [[e.start, e.end, e.label] for e in truth]}, {"x": 100}, segment_length=1.0

@@ -19,7 +19,7 @@ from earwitness.timeline import Event
 
 SPLITS = ("train", "validation", "evaluation")
 HIERARCHY_FILE, CAPTION_FILE = "hierarchical.json", "caption.json"
-_CAPTION_FIELDS = ("caption", "summary")
+TEXT_FIELDS = ("caption", "summary")
 
 
 class _Span(BaseModel):
@@ -52,6 +52,11 @@ class AnnotatedActivity(_Span):
     caption: str = Field("", alias="caption_en")
     summary: str = Field("", alias="summary_en")
     subactivities: list[AnnotatedStep] = []
+    # Our addition: the events that fall in no step.
+    other_events: list[AnnotatedEvent] = []
+
+    def events(self) -> list[AnnotatedEvent]:
+        return [event for step in self.subactivities for event in step.events] + self.other_events
 
 
 def read_split(folder: Path) -> list[AnnotatedActivity]:
@@ -66,10 +71,10 @@ def read_split(folder: Path) -> list[AnnotatedActivity]:
     epic_names = dict(enumerate(EPIC_CLASSES))
     for step in steps:
         step.label = names[step.class_id]
-        for event in step.events:
-            event.label = event.label or epic_names.get(event.class_id, "")
-            if not event.label:
-                raise EarwitnessError(f"{folder}: event {event.id} has the unknown class id {event.class_id}")
+    for event in (event for activity in activities for event in activity.events()):
+        event.label = event.label or epic_names.get(event.class_id, "")
+        if not event.label:
+            raise EarwitnessError(f"{folder}: event {event.id} has the unknown class id {event.class_id}")
     return activities
 
 
@@ -79,9 +84,7 @@ def read_as_written(path: Path) -> list[AnnotatedActivity]:
     beside = path.with_name(CAPTION_FILE)
     captions = read_json(beside, dict[str, dict[str, Any]]) if beside.exists() else {}
     for key, entry in entries.items():
-        entry |= {
-            name: text for name, text in captions.get(key, {}).items() if name.startswith(_CAPTION_FIELDS)
-        }
+        entry |= {name: text for name, text in captions.get(key, {}).items() if name.startswith(TEXT_FIELDS)}
         entry["id"] = key
     return list(validate(path, entries, dict[str, AnnotatedActivity]).values())
 
@@ -89,11 +92,13 @@ def read_as_written(path: Path) -> list[AnnotatedActivity]:
 def write_split(folder: Path, activities: Sequence[AnnotatedActivity]) -> None:
     hierarchy, captions = {}, {}
     for activity in activities:
-        fields = activity.model_dump(by_alias=True, exclude={"id"})
-        texts = {name: fields.pop(name) for name in list(fields) if name.startswith(_CAPTION_FIELDS)}
-        steps = fields.pop("subactivities")
-        hierarchy[activity.id] = fields | {"subactivities": steps}
-        captions[activity.id] = fields | {"sub_seq": [step["sub_class"] for step in steps]} | texts
+        fields = activity.model_dump(by_alias=True, exclude={"id"}, exclude_unset=True)
+        texts = {name: fields.pop(name) for name in list(fields) if name.startswith(TEXT_FIELDS)}
+        hierarchy[activity.id] = fields
+        head = {
+            name: value for name, value in fields.items() if name not in ("subactivities", "other_events")
+        }
+        captions[activity.id] = head | {"sub_seq": [step.label for step in activity.subactivities]} | texts
     for name, content in ((HIERARCHY_FILE, hierarchy), (CAPTION_FILE, captions)):
         write_text(folder / name, json.dumps(content, indent=2, ensure_ascii=False) + "\n")
 
@@ -107,5 +112,5 @@ def by_recording(activities: Iterable[AnnotatedActivity]) -> dict[str, list[Anno
 
 def events_of(activities: Iterable[AnnotatedActivity]) -> list[Event]:
     """The events of one recording's activities, by onset. One that two steps share appears once."""
-    rows = {(e.start, e.end, e.label) for a in activities for step in a.subactivities for e in step.events}
+    rows = {(e.start, e.end, e.label) for activity in activities for e in activity.events()}
     return [Event(label=label, start=start, end=end) for start, end, label in sorted(rows)]

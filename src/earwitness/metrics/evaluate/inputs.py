@@ -53,7 +53,7 @@ def read_spans(path: Path, level: Level) -> tuple[dict[str, list[Event]], dict[s
 
 def members(activities: list[multiact.AnnotatedActivity], level: Level) -> list[Any]:
     steps = [step for activity in activities for step in activity.subactivities]
-    events = [event for step in steps for event in step.events]
+    events = [event for activity in activities for event in activity.events()]
     levels: dict[str, list[Any]] = {"activities": activities, "subactivities": steps, "events": events}
     return levels[level]
 

@@ -1,0 +1,140 @@
+"""What a language model is asked for, and how its reply is mended before anything is kept."""
+
+import json
+import math
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any, TypeVar
+
+from pydantic import BaseModel, ValidationError
+
+from earwitness.activities.taxonomy import Category, Level, Taxonomy
+from earwitness.annotation.rules import NOUNS, nearest_name
+from earwitness.datasets.tables import tidy
+from earwitness.timeline import Event
+
+INSTRUCTIONS = """\
+You annotate sound recordings. You get the timed events that a sound detector heard in one stretch of a \
+recording; it misses some sounds and mistakes others. Divide the stretch into activities, and each activity \
+into steps. Use only the labels listed below. Times are seconds from the start of the stretch. Activities do \
+not overlap, nor do steps, and each step lies within its activity. Leave out time in which nothing listed \
+happens. For each activity write a caption that tells its steps in order, and a summary of one sentence, in \
+English, from the evidence alone. Reply with JSON only:
+{"activities": [{"label", "start", "end", "steps": [{"label", "start", "end"}], "caption", "summary"}]}"""
+MOST_ACTIVITIES, MOST_STEPS = 10, 40
+
+
+class Step(BaseModel):
+    label: str
+    start: float
+    end: float
+
+
+class Activity(Step):
+    steps: list[Step] = []
+    caption: str = ""
+    summary: str = ""
+
+
+class _Reply(BaseModel):
+    activities: list[Activity]
+
+
+class UnusableReply(Exception):
+    pass
+
+
+def instructions(taxonomy: Taxonomy) -> str:
+    parts = [INSTRUCTIONS, taxonomy.description, "Activities:", *map(_entry, taxonomy.activities)]
+    return "\n".join(filter(None, [*parts, "Steps:", *map(_entry, taxonomy.subactivities)]))
+
+
+def _entry(category: Category) -> str:
+    inside = f" Only inside {', '.join(category.inside)}." if category.inside else ""
+    return f"- {category.name}: {category.description}{inside}"
+
+
+def question(events: Sequence[Event], start: float, end: float, before: Activity | None) -> str:
+    rows = [f"{max(e.start, start) - start:.1f} {min(e.end, end) - start:.1f} {e.label}" for e in events]
+    context = f" The last activity before it was {before.label}." if before else ""
+    return "\n".join(
+        [f"The stretch lasts {end - start:.1f} seconds.{context} Events (start, end, sound):", *rows]
+    )
+
+
+def schema(taxonomy: Taxonomy) -> dict[str, Any]:
+    def record(**properties: Any) -> dict[str, Any]:
+        return {
+            "type": "object",
+            "properties": properties,
+            "required": list(properties),
+            "additionalProperties": False,
+        }
+
+    def spans(level: Level, most: int, **more: Any) -> dict[str, Any]:
+        label, seconds = {"type": "string", "enum": taxonomy.names(level)}, {"type": "number"}
+        return {
+            "type": "array",
+            "maxItems": most,
+            "items": record(label=label, start=seconds, end=seconds, **more),
+        }
+
+    text = {"type": "string"}
+    steps = spans("subactivities", MOST_STEPS)
+    return record(activities=spans("activities", MOST_ACTIVITIES, steps=steps, caption=text, summary=text))
+
+
+S = TypeVar("S", bound=Step)
+
+
+@dataclass
+class Mender:
+    """`repairs` lists what was changed or dropped."""
+
+    taxonomy: Taxonomy
+    repairs: list[str] = field(default_factory=list)
+
+    def read(self, reply: str, start: float, end: float) -> list[Activity]:
+        """The activities from `start` to `end`, on the recording's clock, keeping every rule."""
+        try:
+            # Servers that ignore the schema wrap the object in a code fence or a sentence.
+            given = _Reply.model_validate(json.loads(re.sub(r"^[^{]*|[^}]*$", "", reply))).activities
+        except (ValueError, RecursionError) as error:
+            cause = "lacks the fields asked for" if isinstance(error, ValidationError) else "is not JSON"
+            raise UnusableReply(f"the reply {cause}") from error
+        for span in (*given, *(step for activity in given for step in activity.steps)):
+            span.start, span.end = round(span.start + start, 3), round(span.end + start, 3)
+        activities = self._level(given, "activities", start, end)
+        for one in activities:
+            one.steps = self._level(one.steps, "subactivities", one.start, one.end, inside=one.label)
+            one.caption, one.summary = tidy(one.caption), tidy(one.summary)
+        if given and not activities:
+            raise UnusableReply(f"no activity in the reply can stand: {self.repairs[-1]}")
+        return activities
+
+    def _level(self, spans: Sequence[S], level: Level, start: float, end: float, inside: str = "") -> list[S]:
+        kept: list[S] = []
+        for span in sorted(spans, key=lambda span: span.start if math.isfinite(span.start) else 0):
+            name = f"{NOUNS[level]} {span.label[:40]!r} from {span.start} to {span.end} s"
+            category = self.taxonomy.find(
+                level, nearest_name(span.label, self.taxonomy.names(level), 0.85) or ""
+            )
+            first, last = max(span.start, kept[-1].end if kept else start), min(span.end, end)
+            if category is None:
+                self.repairs.append(f"dropped {name}: not in the taxonomy")
+            elif inside and not category.may_stand_in(inside):
+                self.repairs.append(f"dropped {name}: may not stand inside {inside}")
+            elif not math.isfinite(span.start + span.end) or last - first < 0.01:
+                self.repairs.append(f"dropped {name}: impossible times")
+            else:
+                if (category.name, round(first, 1), round(last, 1)) != (
+                    span.label,
+                    round(span.start, 1),
+                    round(span.end, 1),
+                ):
+                    self.repairs.append(
+                        f"made {name} into {category.name!r} from {first:.1f} to {last:.1f} s"
+                    )
+                kept.append(span.model_copy(update={"label": category.name, "start": first, "end": last}))
+        return kept

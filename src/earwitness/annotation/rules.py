@@ -1,0 +1,162 @@
+"""The rules that an annotation must keep, and what to do about each break."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from difflib import get_close_matches
+
+from earwitness.activities.taxonomy import LEVELS, Level, Taxonomy, plain
+from earwitness.annotation.editors import TIER_NAMES
+from earwitness.annotation.sheet import (
+    UNLABELLED,
+    Sheet,
+    Span,
+    is_stated,
+    overlap_seconds,
+    parents,
+    steps_of_events,
+)
+from earwitness.export.fields import clock, one_line
+
+NOUNS = {"activities": "activity", "subactivities": "step", "events": "event"}
+# Boundaries drawn by eye on two tiers never quite meet.
+SLACK_SECONDS = 0.05
+ROUNDING_SECONDS = 0.0005
+
+
+@dataclass(frozen=True)
+class Fault:
+    """A `fatal` one cannot go into a data set; the others are kept with a warning."""
+
+    seconds: float
+    cause: str
+    suggestion: str
+    fatal: bool = False
+
+    def line(self, sheet: Sheet) -> str:
+        name = f"{sheet.path}: {sheet.recording}" if sheet.path.suffix.lower() == ".json" else sheet.path
+        return one_line(f"{name}: {_time(self.seconds)}: {self.cause}; {self.suggestion}")
+
+
+def find_faults(sheet: Sheet, taxonomy: Taxonomy) -> list[Fault]:
+    faults = [*_missing(sheet), *_steps_in_activities(sheet, taxonomy), *_events_in_steps(sheet, taxonomy)]
+    for level in LEVELS:
+        for span in sheet.tiers[level]:
+            faults += [*_label(span, level, taxonomy), *_times(span, level, sheet.duration)]
+        if level != "events":
+            faults += _overlaps(sheet.tiers[level], level)
+    return sorted(faults, key=lambda fault: fault.seconds)
+
+
+def nearest_name(label: str, names: Sequence[str], cutoff: float) -> str | None:
+    spellings = {plain(name): name for name in names}
+    return next((spellings[near] for near in get_close_matches(plain(label), spellings, 1, cutoff)), None)
+
+
+def _time(seconds: float) -> str:
+    return f"{clock(max(seconds, 0), tenths=True)} ({round(seconds, 3)} s)"
+
+
+def _named(span: Span, level: Level) -> str:
+    return f"{NOUNS[level]} {span.label!r}"
+
+
+def _choices(names: Sequence[str]) -> str:
+    return ", ".join(names[:12]) + (", ..." if len(names) > 12 else "")
+
+
+def _missing(sheet: Sheet) -> Iterator[Fault]:
+    for name in sheet.ignored:
+        if meant := nearest_name(name, [names[0] for names in TIER_NAMES.values()] + ["subactivities"], 0.8):
+            yield Fault(0, f"the tier {name!r} is not read", f"rename it {meant!r}")
+    steps = sheet.tiers["subactivities"]
+    if not sheet.tiers["activities"]:
+        at = steps[0].start if steps else 0
+        yield Fault(at, "no activity is marked", "add one on the tier 'activities'", fatal=bool(steps))
+
+
+def _label(span: Span, level: Level, taxonomy: Taxonomy) -> Iterator[Fault]:
+    names, index = taxonomy.names(level), taxonomy.id_of(level, span.label)
+    by_id = dict(enumerate(names)).get(-1 if span.class_id is None else span.class_id)
+    if span.label.strip() in ("", UNLABELLED):
+        cause = "no label" if span.class_id is None else f"no label, and the id {span.class_id} names none"
+        yield Fault(span.start, f"{NOUNS[level]} has {cause}", f"choose one {_from(names)}", fatal=True)
+    elif names and index is None:
+        near = nearest_name(span.label, names, 0.6)
+        meant = by_id or near
+        suggestion = f"did you mean {meant!r}?" if meant else f"add it, or choose one {_from(names)}"
+        yield Fault(span.start, f"{_named(span, level)} is not in the taxonomy", suggestion, fatal=True)
+    elif names and span.class_id not in (None, index):
+        cause = f"{_named(span, level)} has the id {span.class_id}, which is {by_id or 'unknown'}"
+        yield Fault(
+            span.start, cause, f"give it the id {index}" + (f", or the label {by_id!r}" if by_id else "")
+        )
+
+
+def _from(names: Sequence[str]) -> str:
+    return f"of {_choices(names)}" if names else "or delete it"
+
+
+def _times(span: Span, level: Level, duration: float | None) -> Iterator[Fault]:
+    name = _named(span, level)
+    if span.start < 0:
+        yield Fault(span.start, f"{name} starts before the recording", "start it at 0", fatal=True)
+    elif span.end < span.start:
+        yield Fault(
+            span.start, f"{name} ends before it starts, at {_time(span.end)}", "swap its times", fatal=True
+        )
+    elif span.end == span.start:
+        yield Fault(span.start, f"{name} has no length", "give it an end, or delete it")
+    elif duration and span.end > duration + SLACK_SECONDS:
+        yield Fault(span.start, f"{name} runs past the end of the recording", f"end it by {_time(duration)}")
+
+
+def _overlaps(spans: Sequence[Span], level: Level) -> Iterator[Fault]:
+    last: Span | None = None
+    for span in sorted(spans, key=lambda span: span.start):
+        if last and (seconds := overlap_seconds(last, span)) > ROUNDING_SECONDS:
+            cause = f"{_named(span, level)} overlaps {last.label!r} by {round(seconds, 3)} s"
+            mend = (
+                f"end {last.label!r} at {_time(span.start)}"
+                if span.end >= last.end
+                else f"split {last.label!r} round it"
+            )
+            yield Fault(span.start, cause, mend)
+        if last is None or span.end > last.end:
+            last = span
+
+
+def _steps_in_activities(sheet: Sheet, taxonomy: Taxonomy) -> Iterator[Fault]:
+    steps, activities = sheet.tiers["subactivities"], sheet.tiers["activities"]
+    for step, index in zip(steps, parents(steps, activities) if activities else [], strict=False):
+        activity = activities[index]
+        if max(activity.start - step.start, step.end - activity.end) > SLACK_SECONDS:
+            yield _outside(step, "subactivities", activity, "activities")
+        yield from _misplaced(step, "subactivities", activity, "activities", taxonomy)
+
+
+def _events_in_steps(sheet: Sheet, taxonomy: Taxonomy) -> Iterator[Fault]:
+    """A sound may run on past its step, or fall between steps."""
+    for event, index in zip(sheet.tiers["events"], steps_of_events(sheet), strict=True):
+        if index is not None:
+            step = sheet.tiers["subactivities"][index]
+            if (
+                is_stated(event, step)
+                and event.end >= event.start
+                and overlap_seconds(event, step) < -SLACK_SECONDS
+            ):
+                yield _outside(event, "events", step, "subactivities")
+            yield from _misplaced(event, "events", step, "subactivities", taxonomy)
+
+
+def _outside(span: Span, level: Level, outer: Span, above: Level) -> Fault:
+    how = "partly outside" if overlap_seconds(span, outer) > 0 else "outside"
+    bounds = f"{_time(outer.start)} and {_time(outer.end)}"
+    cause = f"{_named(span, level)} lies {how} its {_named(outer, above)}"
+    return Fault(span.start, cause, f"keep it between {bounds}, or widen the {NOUNS[above]}")
+
+
+def _misplaced(span: Span, level: Level, outer: Span, above: Level, taxonomy: Taxonomy) -> Iterator[Fault]:
+    category = taxonomy.find(level, span.label)
+    if category and taxonomy.find(above, outer.label) and not category.may_stand_in(outer.label):
+        cause = f"{_named(span, level)} may not stand inside {outer.label!r}"
+        yield Fault(span.start, cause, f"relabel one of them: it belongs inside {_choices(category.inside)}")
