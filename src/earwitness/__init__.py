@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 from earwitness.errors import EarwitnessError
 
 if TYPE_CHECKING:
-    from earwitness.pipeline import describe
+    from earwitness.api import describe
     from earwitness.timeline import Timeline
 
 __version__ = "0.1.0"
@@ -15,7 +15,7 @@ __all__ = ["EarwitnessError", "Timeline", "__version__", "describe"]
 def __getattr__(name: str) -> Any:
     # Imported on first use, so that `earwitness --help` does not wait for ONNX Runtime.
     if name == "describe":
-        from earwitness.pipeline import describe
+        from earwitness.api import describe
 
         return describe
     if name == "Timeline":

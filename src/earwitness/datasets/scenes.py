@@ -57,7 +57,9 @@ def looped(samples: np.ndarray, length: int) -> np.ndarray:
 def noise(length: int, level_db: float, rng: np.random.Generator, slope: float = 1.0) -> np.ndarray:
     """Power falls as frequency to the `slope` above 20 Hz: 0 is white, 1 pink, 2 brown."""
     hertz = np.fft.rfftfreq(length, 1 / SAMPLE_RATE)
-    shaped = np.fft.irfft(np.fft.rfft(rng.standard_normal(length)) / np.maximum(hertz, 20) ** (slope / 2), length)
+    shaped = np.fft.irfft(
+        np.fft.rfft(rng.standard_normal(length)) / np.maximum(hertz, 20) ** (slope / 2), length
+    )
     return (shaped / shaped.std() * 10 ** (level_db / 20)).astype(np.float32)
 
 
@@ -72,5 +74,7 @@ def render(
         samples = at_level(trimmed(placed.samples), placed.level_db)[: max(0, len(audio) - first)]
         if len(samples):
             audio[first : first + len(samples)] += samples
-            events.append(Event(label=placed.label, start=placed.start, end=(first + len(samples)) / SAMPLE_RATE))
+            events.append(
+                Event(label=placed.label, start=placed.start, end=(first + len(samples)) / SAMPLE_RATE)
+            )
     return audio / max(1.0, float(np.abs(audio).max())), events

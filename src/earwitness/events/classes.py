@@ -32,7 +32,9 @@ def known_classes() -> tuple[SoundClass, ...]:
     """The project's own class list, parents before their children, with default thresholds."""
     with CLASS_TABLE.open(encoding="utf-8", newline="") as table:
         return tuple(
-            SoundClass(row["label"], row["audioset_id"] or None, row["parent"] or None, float(row["gap_seconds"]))
+            SoundClass(
+                row["label"], row["audioset_id"] or None, row["parent"] or None, float(row["gap_seconds"])
+            )
             for row in csv.DictReader(table)
         )
 

@@ -32,7 +32,9 @@ class Detector(Protocol):
     sample_rate: int
     classes: Sequence[SoundClass]
 
-    def detect(self, blocks: Iterable[np.ndarray], *, start: float = 0.0, live: bool = False) -> Iterator[Frames]:
+    def detect(
+        self, blocks: Iterable[np.ndarray], *, start: float = 0.0, live: bool = False
+    ) -> Iterator[Frames]:
         """Score mono blocks of any length, the first of which begins at `start` seconds.
 
         The frames cover the audio once, in order and with no gap. `live` trades speed for delay.

@@ -1,0 +1,75 @@
+"""Wall-clock time and peak memory of whole processes, start-up included."""
+
+import os
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Iterator
+from itertools import cycle, islice
+from pathlib import Path
+
+import av
+import numpy as np
+
+from earwitness.audio.decode import load
+from earwitness.datasets.clips import WildClip
+
+RATE = 44100
+PIECE_SECONDS = 10
+PIECES = 60
+PRODUCT = [sys.executable, "-m", "earwitness", "describe"]
+PEER = [sys.executable, str(Path(__file__).with_name("yamnet.py"))]
+# A process inherits its parent's peak memory, so the command is started from a small one.
+_METER = (
+    "import resource, subprocess, sys; subprocess.run(sys.argv[1:], stdout=subprocess.DEVNULL, check=True);"
+    "print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)"
+)
+
+
+def measure(command: list[str], path: Path, repeats: int) -> str:
+    environment = {name: value for name, value in os.environ.items() if not name.endswith("_NUM_THREADS")}
+    seconds = []
+    for _ in range(repeats):
+        began = time.perf_counter()
+        peak = subprocess.check_output(
+            [sys.executable, "-S", "-c", _METER, *command, path],
+            env=environment | {"OPENBLAS_NUM_THREADS": "1"},
+        )
+        seconds.append(time.perf_counter() - began)
+    return f"{statistics.median(seconds):.{1 + (repeats > 3)}f} s, {int(peak) / 1024:.0f} MB"
+
+
+def write_audio(path: Path, pieces: list[np.ndarray], count: int) -> None:
+    """Stereo at 44.1 kHz, going round `pieces` until there are `count`."""
+    codec, options = (
+        ("flac", {"compression_level": "2"}) if path.suffix == ".flac" else ("mp3", {"b": "128k"})
+    )
+    with av.open(path, "w", options={"write_xing": "0", "id3v2_version": "0"}) as container:
+        stream = container.add_stream(codec, RATE, options, layout="stereo")
+        for piece in islice(cycle(pieces), count):
+            frame = av.AudioFrame.from_ndarray(piece, format="s16", layout="stereo")
+            frame.sample_rate = RATE
+            container.mux(stream.encode(frame))
+        container.mux(stream.encode(None))
+
+
+def speed_rows(clips: list[WildClip], lengths_hours: list[float]) -> Iterator[tuple]:
+    if not lengths_hours:
+        return
+    mono = (np.resize(load(clip.path, RATE), PIECE_SECONDS * RATE).clip(-1, 1) for clip in clips[:PIECES])
+    pieces = [(np.stack([x, 0.7 * np.roll(x, 20)], 1) * 30000).astype(np.int16).reshape(1, -1) for x in mono]
+    with tempfile.TemporaryDirectory() as scratch:
+        flac, mp3 = Path(scratch, "a.flac"), Path(scratch, "a.mp3")
+        write_audio(flac, pieces, 1)
+        yield "A 10 s clip from a cold start", measure(PRODUCT, flac, 5), measure(PEER, flac, 5)
+        write_audio(mp3, pieces, PIECES)
+        ten_minutes = mp3.read_bytes()
+        for hours in lengths_hours:
+            count = round(hours * 3600 / PIECE_SECONDS)
+            write_audio(flac, pieces, count)
+            mp3.write_bytes(ten_minutes * (count // PIECES))  # MP3 frames can be laid end to end
+            for path in flac, mp3:
+                name = f"{hours:g} h of 44.1 kHz stereo {path.suffix[1:].upper()}"
+                yield name, measure(PRODUCT, path, 1), measure(PEER, path, 1)

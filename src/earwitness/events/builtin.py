@@ -1,0 +1,85 @@
+"""The built-in detector, and any that `earwitness train detector` makes: the encoder and a head."""
+
+import os
+from collections import deque
+from collections.abc import Iterable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+
+from earwitness.audio.mel import SAMPLE_RATE
+from earwitness.errors import EarwitnessError
+from earwitness.events.audibility import audible_frames
+from earwitness.events.classes import SoundClass, ancestors
+from earwitness.events.description import NETWORK_FILE, Description, read_description
+from earwitness.events.encoder import FRAME_SAMPLES, Encoder, open_network, whole_frames
+from earwitness.events.frames import Frames
+from earwitness.events.windows import Window, windows
+from earwitness.files import WEIGHTS
+
+# Decoding takes one thread, and feeds no more than this many.
+MOST_THREADS = 6
+
+
+class BuiltInDetector:
+    sample_rate = SAMPLE_RATE
+
+    def __init__(self, folder: Path = WEIGHTS, threads: int | None = None) -> None:
+        description = read_description(folder)
+        if description.encoder != Encoder.name:
+            raise EarwitnessError(f"{folder}: needs the encoder {description.encoder}, not {Encoder.name}")
+        self.name = description.name
+        self.classes: Sequence[SoundClass] = description.sound_classes()
+        self._calibration = Calibration(description)
+        self._encoder, self._head = Encoder(), open_network(folder / NETWORK_FILE)
+        self._threads = threads or min(os.cpu_count() or 1, MOST_THREADS)
+
+    def detect(
+        self, blocks: Iterable[np.ndarray], *, start: float = 0.0, live: bool = False
+    ) -> Iterator[Frames]:
+        score, cut = partial(self._score, start=start), windows(blocks, FRAME_SAMPLES, live=live)
+        if live or self._threads == 1:
+            yield from map(score, cut)
+            return
+        with ThreadPoolExecutor(self._threads) as pool:
+            running: deque[Future[Frames]] = deque()
+            for window in cut:
+                running.append(pool.submit(score, window))
+                if len(running) > 2 * self._threads:
+                    yield running.popleft().result()
+            yield from (future.result() for future in running)
+
+    def _score(self, window: Window, start: float) -> Frames:
+        audible = audible_frames(whole_frames(window.samples).reshape(-1, FRAME_SAMPLES))[window.kept]
+        if audible.any():
+            features = self._encoder.encode_window(window.samples)
+            logits = self._head.run(None, {"input": features})[0]
+            scores, features = (
+                self._calibration(logits[window.kept]) * audible[:, None],
+                features[window.kept],
+            )
+        else:
+            scores = np.zeros((len(audible), len(self.classes)), np.float32)
+            features = np.zeros((len(audible), Encoder.width), np.float32)
+        first, last = start + window.first / SAMPLE_RATE, start + window.last / SAMPLE_RATE
+        return Frames(first, last, Encoder.hop_seconds, scores, audible, features)
+
+
+class Calibration:
+    """Logits to scores. A class scores at least as high as each of its kinds."""
+
+    def __init__(self, description: Description) -> None:
+        classes = description.sound_classes()
+        self._slopes = np.array([entry.slope for entry in description.classes], np.float32)
+        self._offsets = np.array([entry.offset for entry in description.classes], np.float32)
+        lines = [{sound.label, *ancestors(sound.label, classes)} for sound in classes]
+        families = [[kind for kind, line in enumerate(lines) if sound.label in line] for sound in classes]
+        self._members = np.concatenate(families)
+        self._family_starts = np.cumsum([0, *map(len, families[:-1])])
+
+    def __call__(self, logits: np.ndarray) -> np.ndarray:
+        """(frames, classes) in and out."""
+        scores = 1 / (1 + np.exp(-np.maximum(logits * self._slopes + self._offsets, -30)))
+        return np.maximum.reduceat(scores[:, self._members], self._family_starts, axis=1)

@@ -1,0 +1,150 @@
+"""Frame scores to events, by double threshold, with no seam where blocks meet."""
+
+import math
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from earwitness.events.classes import SoundClass, ancestors
+from earwitness.events.frames import Frames, Heard
+from earwitness.timeline import Event
+
+# A broad class waits this long for one of its kinds to be recognised, and keeps as far from its events.
+PATIENCE_SECONDS = 1.0
+# A run that is recognised late is taken to have begun at most this long before.
+LOOKBACK_SECONDS = 20.0
+# Sounds with long gaps are steady ones, and a moment of rain is a mistake.
+_STEADY_GAP_SECONDS, _SHORTEST_STEADY_SECONDS = 1.5, 0.6
+_SHORTEST_SECONDS = 0.1
+
+
+def segment(
+    frames: Iterable[Frames], classes: Sequence[SoundClass], sensitivity: float = 0.5
+) -> Iterator[Heard]:
+    """One `Heard` for each block and one for the end. A class is told only where none of its kinds is."""
+    segmenter = _Segmenter(classes, sensitivity)
+    now = 0.0
+    for block in frames:
+        now = block.end
+        yield segmenter.hear(block)
+    yield Heard(now, segmenter.finish())
+
+
+def runs(mask: np.ndarray) -> list[tuple[int, int]]:
+    """The first index and one past the last of each stretch of true values."""
+    edges = np.flatnonzero(np.diff(mask, prepend=False, append=False)).tolist()
+    return list(zip(edges[::2], edges[1::2], strict=True))
+
+
+def _shifted(threshold: float, sensitivity: float) -> float:
+    odds = threshold / max(1 - threshold, 1e-6) * math.exp(5 * (0.5 - sensitivity))
+    return odds / (1 + odds)
+
+
+@dataclass
+class _Run:
+    start: float
+    end: float
+    peak: float
+
+
+class _Track:
+    """One class through time. `rising` is a run that is above `low` but is not yet an event."""
+
+    def __init__(self, sound: SoundClass, column: int, sensitivity: float) -> None:
+        self.sound, self.column = sound, column
+        self.low, self.high = _shifted(sound.low, sensitivity), _shifted(sound.high, sensitivity)
+        self.shortest = (
+            _SHORTEST_STEADY_SECONDS if sound.gap_seconds >= _STEADY_GAP_SECONDS else _SHORTEST_SECONDS
+        )
+        self.kinds: list[_Track] = []
+        self.broader: list[_Track] = []
+        self.rising: _Run | None = None
+        self.open: _Run | None = None
+        self.recent: list[_Run] = []
+
+    def push(self, scores: np.ndarray, edges: np.ndarray) -> list[Event]:
+        """Take the scores of the frames between `edges`, and give the events that have closed."""
+        closed = []
+        for first, last in runs(scores > self.low):
+            run = _Run(float(edges[first]), float(edges[last]), float(scores[first:last].max()))
+            closed += self._close_before(run.start)
+            if self.open:
+                self.open.end, self.open.peak = run.end, max(self.open.peak, run.peak)
+                continue
+            if self.rising and run.start - self.rising.end < 1e-3:
+                run.start, run.peak = self.rising.start, max(run.peak, self.rising.peak)
+            self.rising = run
+            run.start = max(
+                run.start, edges[0] - LOOKBACK_SECONDS, *(t.told_until(run) for t in self.broader)
+            )
+            if run.peak >= self.high and run.end - run.start >= self.shortest:
+                self.open, self.rising = run, None
+                self.recent = [old for old in self.recent if old.end > edges[0] - LOOKBACK_SECONDS] + [run]
+        return closed + self._close_before(edges[-1])
+
+    def told_until(self, run: _Run) -> float:
+        """Where the events that this class already has within `run` end."""
+        return max((own.end for own in self.recent if own.end < run.end), default=-math.inf)
+
+    def event(self, run: _Run) -> Event:
+        start, end = round(float(run.start), 3), math.floor(run.end * 1000 + 1e-6) / 1000
+        sound = self.sound
+        return Event(
+            label=sound.label,
+            audioset_id=sound.audioset_id,
+            start=start,
+            end=end,
+            confidence=round(run.peak, 3),
+        )
+
+    def _close_before(self, now: float) -> list[Event]:
+        if self.open is None or now - self.open.end <= self.sound.gap_seconds + 1e-6:
+            return []
+        run, self.open = self.open, None
+        return [self.event(run)]
+
+
+class _Segmenter:
+    def __init__(self, classes: Sequence[SoundClass], sensitivity: float) -> None:
+        tracks = {s.label: _Track(s, column, sensitivity) for column, s in enumerate(classes) if s.told}
+        for label, track in tracks.items():
+            track.broader = [tracks[name] for name in ancestors(label, classes) if name in tracks]
+            for broader in track.broader:
+                broader.kinds.append(track)
+        self.tracks = sorted(tracks.values(), key=lambda track: -len(track.broader))
+        self.waiting = np.empty((0, len(classes)), np.float32)
+        self.waiting_edges = np.empty(0)
+
+    def hear(self, block: Frames) -> Heard:
+        edges = np.append(block.start + block.hop_seconds * np.arange(len(block.scores)), block.end)
+        self.waiting = np.concatenate([self.waiting, block.scores])
+        self.waiting_edges = np.concatenate([self.waiting_edges[:-1], edges])
+        closed = self._push([track for track in self.tracks if not track.kinds], block.scores, edges)
+        closed += self._push_broad(max(0, len(self.waiting) - round(PATIENCE_SECONDS / block.hop_seconds)))
+        return Heard(block.end, closed, [track.event(track.open) for track in self.tracks if track.open])
+
+    def finish(self) -> list[Event]:
+        closed = self._push_broad(len(self.waiting))
+        return closed + [track.event(track.open) for track in self.tracks if track.open]
+
+    def _push_broad(self, count: int) -> list[Event]:
+        scores, edges = self.waiting[:count], self.waiting_edges[: count + 1]
+        self.waiting, self.waiting_edges = self.waiting[count:], self.waiting_edges[count:]
+        return self._push([track for track in self.tracks if track.kinds], scores, edges)
+
+    @staticmethod
+    def _push(tracks: list[_Track], scores: np.ndarray, edges: np.ndarray) -> list[Event]:
+        if not len(scores):
+            return []
+        closed, peaks = [], scores.max(0).tolist()
+        for track in tracks:
+            if track.open or peaks[track.column] > track.low:
+                own = scores[:, track.column].copy()
+                for run in (run for kind in track.kinds for run in kind.recent):
+                    own[
+                        (edges[1:] > run.start - PATIENCE_SECONDS) & (edges[:-1] < run.end + PATIENCE_SECONDS)
+                    ] = 0
+                closed += track.push(own, edges)
+        return closed

@@ -1,0 +1,63 @@
+"""Which events a user asked for, by name and by time."""
+
+from collections.abc import Iterable, Sequence
+from difflib import get_close_matches
+from functools import cache
+
+from earwitness.datasets.tables import label_key
+from earwitness.events.classes import SoundClass, ancestors, known_classes
+from earwitness.events.frames import Heard
+from earwitness.timeline import Event
+
+
+class Selection:
+    """--only and --ignore. A class stands for all its kinds: ignoring birds ignores crows."""
+
+    def __init__(self, only: Sequence[str], ignore: Sequence[str], classes: Sequence[SoundClass]) -> None:
+        self._asked, self._classes = [*only, *ignore], classes
+        self._only, self._ignore = set(map(label_key, only)), set(map(label_key, ignore))
+        self._keeps = cache(self._decide)
+
+    def unknown(self, other_labels: Iterable[str] = ()) -> list[str]:
+        """A sentence about each name that is neither a class nor one of `other_labels`."""
+        labels = {label_key(label): label for label in (*(s.label for s in self._classes), *other_labels)}
+        faults = []
+        for name in self._asked:
+            if label_key(name) not in labels:
+                close = get_close_matches(label_key(name), labels, 1)
+                hint = f'did you mean "{labels[close[0]]}"?' if close else "`earwitness classes` lists them."
+                faults.append(f'No sound is called "{name}"; {hint}')
+        return faults
+
+    def events(self, events: Iterable[Event]) -> list[Event]:
+        return [event for event in events if self._keeps(event.label)]
+
+    def heard(self, heard: Heard) -> Heard:
+        return Heard(heard.now, self.events(heard.closed), self.events(heard.open))
+
+    def _decide(self, label: str) -> bool:
+        """The nearest name wins, so that `--ignore animal --only dog` keeps dogs."""
+        for key in map(label_key, (label, *ancestors(label, self._classes))):
+            if key in self._ignore or key in self._only:
+                return key not in self._ignore
+        return not self._only
+
+
+def as_known(events: Iterable[Event]) -> list[Event]:
+    """Labels that are a built-in class, however typed, or its AudioSet id, get that class's label and id."""
+    known = {label_key(name): s for s in known_classes() for name in (s.label, s.audioset_id) if name}
+    return [
+        event.model_copy(update={"label": sound.label, "audioset_id": sound.audioset_id})
+        if not event.audioset_id and (sound := known.get(label_key(event.label)))
+        else event
+        for event in events
+    ]
+
+
+def within(events: Iterable[Event], start: float, end: float) -> list[Event]:
+    """The events that reach into the stretch, cut to it."""
+    return [
+        event.model_copy(update={"start": max(event.start, start), "end": min(event.end, end)})
+        for event in events
+        if (event.end > start and event.start < end) or start <= event.start == event.end <= end
+    ]

@@ -1,0 +1,139 @@
+"""What the head trains on: every recording alone, and mixtures of them, encoded once and cached."""
+
+import zlib
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+from rich.console import Console
+from rich.progress import track
+
+from earwitness.audio.decode import load
+from earwitness.datasets.clips import Clip, WildClip, indispensable_sources, read_clips, read_wild
+from earwitness.events.classes import ancestors, known_classes
+from earwitness.events.encoder import FRAME_SAMPLES, Encoder
+from earwitness.files import atomic_path
+from earwitness.training.detector.mixtures import UNSURE, Draw, Mixture, Palette, activity, mix
+
+FOLDS = 4
+NEVER_HELD_OUT = -1
+MIXTURES_PER_SHARD = 500
+Recording = Clip | WildClip
+
+
+@dataclass(frozen=True)
+class Example:
+    """(frames, width) features, and the recordings in them. All parts of a mixture share its fold."""
+
+    features: np.ndarray
+    parts: list[tuple[int, np.ndarray]]
+    fold: int
+
+
+class Corpus:
+    """The train and tune rows of the data folder. No test row is ever read."""
+
+    def __init__(self, data: Path, cache: Path) -> None:
+        clips = read_clips(data)
+        needed = indispensable_sources(clips)
+        self.recordings: list[Recording] = [r for r in (*clips, *read_wild(data)) if r.split != "test"]
+        self.folds = np.array([_fold(recording, needed) for recording in self.recordings])
+        self.real = np.array([isinstance(recording, WildClip) for recording in self.recordings])
+        self._data, self._encoder = data, Encoder()
+        names = "\n".join(recording.path.relative_to(data).as_posix() for recording in self.recordings)
+        self.name = f"{Encoder.name}-{zlib.crc32(names.encode()):08x}"
+        self._cache = cache / self.name
+        self._audio: list[np.ndarray] = []
+
+    def alone(self) -> list[Example]:
+        """One example for each recording, in their order."""
+        if not (path := self._cache / "alone.npz").exists():
+            self._encode(map(self._as_it_is, range(len(self.recordings))), len(self.recordings), path)
+        return [Example(*item, fold) for item, fold in zip(_read(path), self.folds.tolist(), strict=True)]
+
+    def mixtures(self, shard: int) -> list[Example]:
+        """The same shard always holds the same mixtures."""
+        fold = shard % FOLDS
+        if not (path := self._cache / f"mixtures-{shard}.npz").exists():
+            palette, rng = self._palette(fold), np.random.default_rng(shard)
+            self._encode((mix(palette, rng) for _ in range(MIXTURES_PER_SHARD)), MIXTURES_PER_SHARD, path)
+        return [Example(*item, fold) for item in _read(path)]
+
+    def balance(self, chosen: np.ndarray) -> np.ndarray:
+        """Chances that even out classes, then the sets within a class, then the sources within a set."""
+        keys = [
+            [(label, r.set, r.source if isinstance(r, Clip) else r.path) for label in r.labels or ("",)]
+            for r in (self.recordings[index] for index in np.flatnonzero(chosen))
+        ]
+        takes = Counter(key for row in keys for key in row)
+        in_set, in_class = Counter(key[:2] for key in takes), Counter(key[0] for key in takes)
+        weights = np.zeros(len(chosen))
+        weights[chosen] = [
+            max(1 / (takes[key] ** 0.7 * (in_set[key[:2]] * in_class[key[0]]) ** 0.3) for key in row)
+            for row in keys
+        ]
+        return weights / weights.sum()
+
+    def audio(self) -> list[np.ndarray]:
+        if not self._audio:
+            self._audio = [load(r.path).astype(np.float16) for r in _shown(self.recordings, "Decoding")]
+        return self._audio
+
+    def _as_it_is(self, index: int) -> Mixture:
+        samples = self.audio()[index].astype(np.float32)
+        frames = -(-len(samples) // FRAME_SAMPLES)
+        return Mixture(samples, [(index, np.full(frames, UNSURE) if self.real[index] else activity(samples))])
+
+    def _palette(self, fold: int) -> Palette:
+        steady = {sound.label for sound in known_classes() if sound.gap_seconds >= 1.5}
+        voiced = np.array([any("speech" in (n, *ancestors(n)) for n in r.labels) for r in self.recordings])
+        usable = np.isin(self.folds, (fold, NEVER_HELD_OUT))
+        backdrop = usable & np.array([r.set == "audioset" and r.split == "train" for r in self.recordings])
+
+        def draw(chosen: np.ndarray) -> Draw:
+            totals = np.cumsum(self.balance(chosen))
+            return lambda rng: int(np.searchsorted(totals, rng.random() * totals[-1], side="right"))
+
+        return Palette(
+            self.audio(),
+            np.array([bool(steady.intersection(r.labels)) or "engine" in r.labels for r in self.recordings]),
+            voiced,
+            [load(path) for path in sorted((self._data / "rooms").glob("*.flac"))],
+            sound=draw(usable & ~self.real),
+            voice=draw(usable & ~self.real & voiced),
+            real_voice=draw(backdrop & voiced),
+            real_mixture=draw(backdrop),
+        )
+
+    def _encode(self, mixtures: Iterable[Mixture], count: int, path: Path) -> None:
+        features, owners, states = [], [], []
+        for number, mixture in enumerate(_shown(mixtures, f"Encoding {path.stem}", count)):
+            features.append(self._encoder.encode(mixture.samples).astype(np.float16))
+            owners += [(number, index) for index, _ in mixture.parts]
+            states += [state.astype(np.int8) for _, state in mixture.parts]
+        with atomic_path(path.with_suffix(".npy")) as partial, partial.open("wb") as file:
+            np.save(file, np.concatenate(features))
+        with atomic_path(path) as partial, partial.open("wb") as file:
+            np.savez(file, frames=[len(f) for f in features], owners=owners, states=np.concatenate(states))
+
+
+def _fold(recording: Recording, needed: set[str]) -> int:
+    name = recording.source if isinstance(recording, Clip) else recording.path.name
+    return NEVER_HELD_OUT if name in needed else zlib.crc32(name.encode()) // 8 % FOLDS
+
+
+def _read(path: Path) -> Iterable[tuple[np.ndarray, list[tuple[int, np.ndarray]]]]:
+    with np.load(path) as index:
+        frames, owners, states = index["frames"], index["owners"], index["states"]
+    parts: list[list[tuple[int, np.ndarray]]] = [[] for _ in frames]
+    pieces = np.split(states, np.cumsum(frames[owners[:, 0]])[:-1])
+    for (number, recording), state in zip(owners.tolist(), pieces, strict=True):
+        parts[number].append((recording, state))
+    features = np.asarray(np.load(path.with_suffix(".npy"), mmap_mode="r"))
+    return zip(np.split(features, np.cumsum(frames)[:-1]), parts, strict=True)
+
+
+def _shown(items: Iterable | Sequence, description: str, total: int | None = None) -> Iterable:
+    return track(items, description, total, console=Console(stderr=True), transient=True)

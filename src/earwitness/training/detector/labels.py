@@ -1,0 +1,92 @@
+"""What each recording says of each class: present, absent, or unknown."""
+
+import re
+from collections.abc import Iterable, Sequence
+
+import numpy as np
+
+from earwitness.datasets.clips import Clip, WildClip
+from earwitness.events.classes import ancestors, known_classes
+from earwitness.training.narrator.examples import labels_in
+
+LABELS = [sound.label for sound in known_classes()]
+
+# A label names one sound, and is silent on those that often come with it.
+_MAY_HOLD = {
+    "children playing": "speech, crowd, laughter, screaming, footsteps, bird",
+    "crowd": "speech, laughter, screaming, applause, clapping, children playing",
+    "applause": "crowd",
+    "crying": "screaming, breathing",
+    "vehicle": "engine, wind",
+    "road vehicle": "traffic",
+    "train": "horn, bell",
+    "engine": "vehicle",
+    "chainsaw": "engine, sawing",
+    "siren": "alarm, vehicle",
+    "horn": "vehicle",
+    "alarm": "beep, bell",
+    "beep": "alarm",
+    "microwave": "beep, door, fan",
+    "thunder": "rain, wind",
+    "rain": "water",
+    "waves": "wind, splash",
+    "washing up": "tap running, dishes, splash, scrubbing, pouring, clink",
+    "tap running": "washing up, pouring",
+    "boiling": "water",
+    "washing machine": "water",
+    "dishes": "clink, clang",
+    "stirring": "dishes, clink",
+    "clink": "dishes",
+    "drawer": "cupboard",
+    "cupboard": "door, drawer, creak",
+    "door": "creak, cupboard, click, thud",
+    "typing": "click",
+    "scraping": "scrubbing",
+    "farm animal": "bird",
+    "frog": "insect",
+    "hair dryer": "vacuum cleaner, fan",
+}
+# How far the lack of a label counts as absence.
+_COMPLETE, _CAPTIONED, _PARTIAL = 1.0, 0.7, 0.3
+
+
+def as_columns(labels: Iterable[str]) -> np.ndarray:
+    return np.isin(LABELS, list(labels))
+
+
+def with_ancestors(labels: Iterable[str]) -> set[str]:
+    return {name for label in labels for name in (label, *ancestors(label))}
+
+
+def with_descendants(labels: Iterable[str]) -> set[str]:
+    return {label for label, line in _LINES.items() if not line.isdisjoint(labels)}
+
+
+_LINES = {label: with_ancestors([label]) for label in LABELS}
+
+
+def named(recording: Clip | WildClip) -> set[str]:
+    """The most specific classes that its labels and captions name."""
+    labels = set(recording.labels)
+    if isinstance(recording, WildClip):
+        for caption in recording.captions:
+            for clause in re.split(r",|\b(?:while|as|followed|then|with|before|after)\b", caption.lower()):
+                labels.update(labels_in(clause))
+    return labels.difference(*map(ancestors, labels))
+
+
+def knowledge(recordings: Sequence[Clip | WildClip]) -> tuple[np.ndarray, np.ndarray]:
+    """Two (recordings, classes) arrays: whether it is present, and how surely it is absent."""
+    present = np.zeros((len(recordings), len(LABELS)), bool)
+    absent = np.ones(present.shape, np.float32)
+    for row, recording in enumerate(recordings):
+        labels = named(recording)
+        heard = with_ancestors(labels)
+        likely = {name for label in heard if label in _MAY_HOLD for name in _MAY_HOLD[label].split(", ")}
+        if isinstance(recording, WildClip):
+            absent[row] = _COMPLETE if recording.complete else _CAPTIONED if recording.captions else _PARTIAL
+            if absent[row, 0] < _CAPTIONED:
+                likely |= {"speech", "music", "wind", "vehicle"}
+        present[row] = as_columns(heard)
+        absent[row, as_columns(heard | with_ancestors(likely) | with_descendants(labels | likely))] = 0
+    return present, absent
