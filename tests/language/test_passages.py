@@ -3,8 +3,8 @@ from itertools import pairwise
 from hypothesis import given
 from hypothesis import strategies as st
 
-from earwitness.language.outline import key
 from earwitness.language.passages import LONGEST_SECONDS, passages, replay
+from earwitness.language.salience import key
 from earwitness.relations.pairs import kind_of, tag_of
 from tests.language.scenes import events_of, scenes, stream, tell
 

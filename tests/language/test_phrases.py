@@ -40,8 +40,9 @@ def test_other_labels(label, audioset_id, clause):
 
 
 def test_verbs_agree():
-    assert {"birds are chirping", "a bird chirps", "birds chirp"} <= set(wordings("bird")["clause"])
-    assert {"a bus runs", "a bus is running"} <= set(wordings("bus")["clause"])
+    assert {"a bird chirps", "birds chirp"} <= set(wordings("bird")["clause"])
+    assert "a bus runs" in wordings("bus")["clause"]
+    assert "a bus humming" in wordings("bus")["gerund"]
 
 
 @given(st.text())

@@ -12,10 +12,10 @@ from itertools import product
 from pathlib import Path
 from typing import Any, Literal
 
-from earwitness.language.outline import Mention
 from earwitness.language.passages import Passage
 from earwitness.language.phrases import phrase
 from earwitness.language.rules import how_often, in_telling_order
+from earwitness.language.salience import Mention
 
 WORDING_TABLE = Path(__file__).with_name("wordings.csv")
 END = "<end>"
@@ -120,13 +120,7 @@ def wordings(label: str) -> dict[Form, list[str]]:
     clauses, gerunds = [phrase(label).clause], [phrase(label).gerund]
     for subject, predicate in product(*_table().get(label, ([], []))):
         verb, space, rest = predicate.partition(" ")
-        if verb == "occur":
-            gerunds.append(subject)
-        else:
-            gerunds.append(f"{subject} {_participle(verb)}{space}{rest}")
-            clauses.append(
-                f"{subject} {'are' if _is_plural(subject) else 'is'} {_participle(verb)}{space}{rest}"
-            )
+        gerunds.append(subject if verb == "occur" else f"{subject} {_participle(verb)}{space}{rest}")
         clauses.append(f"{subject} {verb if _is_plural(subject) else _third_person(verb)}{space}{rest}")
     return {"clause": clauses, "gerund": gerunds}
 

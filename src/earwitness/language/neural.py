@@ -12,10 +12,11 @@ import onnxruntime
 from earwitness.errors import EarwitnessError
 from earwitness.files import WEIGHTS
 from earwitness.language.grammar import END, Sentence
-from earwitness.language.outline import MOST_MENTIONS, Mention
+from earwitness.language.outline import MOST_MENTIONS
 from earwitness.language.passages import Passage
 from earwitness.language.phrases import broader_than
 from earwitness.language.rules import framed, in_telling_order, narrate
+from earwitness.language.salience import Mention
 
 if TYPE_CHECKING:
     from earwitness.language.captioners import Evidence

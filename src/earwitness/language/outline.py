@@ -8,45 +8,11 @@ from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import chain, combinations, cycle, product
 
-from earwitness.language.phrases import Phrase, broader_than, phrase
+from earwitness.language.salience import Key, Mention, by_onset, by_sound, key, ranked
 from earwitness.relations.pairs import SEQUENTIAL, SIMULTANEOUS, Kind, kind_of_spans
 from earwitness.timeline import Event, Relation
 
 MOST_MENTIONS = 4
-_MOST_TRIED = 8  # sounds tried for a place in one sentence
-_MOST_EVENTS = 24  # of one sound in one sentence; it bounds the pairs to compare
-_LEAST_SALIENCE = 0.4  # as a share of the salience of a sound that covers it
-
-Key = tuple[str, float]
-
-
-def key(event: Event) -> Key:
-    """What stays the same while an open event grows."""
-    return event.label, event.start
-
-
-@dataclass(frozen=True)
-class Mention:
-    """One clause: a sound, and the events of it that the clause stands for."""
-
-    events: tuple[Event, ...]
-
-    @property
-    def label(self) -> str:
-        return self.events[0].label
-
-    @property
-    def phrase(self) -> Phrase:
-        return phrase(self.label, self.events[0].audioset_id)
-
-    @property
-    def seconds(self) -> float:
-        return sum(event.end - event.start for event in self.events)
-
-    @property
-    def confidence(self) -> float:
-        return max(event.confidence for event in self.events)
-
 
 Step = tuple[Mention, ...]
 
@@ -70,7 +36,7 @@ class Outline:
 
     @property
     def events(self) -> list[Event]:
-        return _by_onset(_events_of(chain(self.mentions, *self.repeats)))
+        return by_onset(_events_of(chain(self.mentions, *self.repeats)))
 
     @property
     def rounds(self) -> int:
@@ -95,7 +61,7 @@ def plan(
     A `tag` allows only its own kinds of relation; sounds that need another are left out.
     """
     planner = _Planner(growing, SEQUENTIAL + SIMULTANEOUS if tag is None else tag)
-    sounds = _ranked(events, told)
+    sounds = ranked(events, told)
     outline = planner.fill(sounds)
     if tag is not None and outline.tag != tag:
         # The leading sound may be the one that stands in no such relation.
@@ -104,37 +70,8 @@ def plan(
     return replace(outline, relations=tuple(planner.relations(outline)))
 
 
-def _salience(sound: Mention) -> float:
-    """Sure and long sounds matter most, but a bang of half a second still counts for much."""
-    return sound.confidence**2 * (0.6 + 0.4 * min(sound.seconds / 4, 1))
-
-
-def _ranked(events: Sequence[Event], told: Collection[Key]) -> list[Mention]:
-    """The sounds that may get a clause, best first. "A person speaks" adds nothing beside "a man speaks"."""
-    sounds = [Mention(sound.events[:_MOST_EVENTS]) for sound in _by_sound(_by_onset(events))]
-    sounds.sort(key=lambda sound: (all(key(event) in told for event in sound.events), -_salience(sound)))
-    sounds = sounds[:_MOST_TRIED]
-    broader = {parent for sound in sounds for parent in broader_than(sound.label)}
-    by_wording: dict[str, Mention] = {}
-    for sound in sounds:
-        if sound.label not in broader:
-            by_wording.setdefault(sound.phrase.clause, sound)
-    return list(by_wording.values())
-
-
 def _events_of(mentions: Iterable[Mention]) -> list[Event]:
     return [event for mention in mentions for event in mention.events]
-
-
-def _by_onset(events: Iterable[Event]) -> list[Event]:
-    return sorted(events, key=lambda event: (event.start, event.end, event.label))
-
-
-def _by_sound(events: Sequence[Event]) -> Step:
-    grouped: dict[str, list[Event]] = {}
-    for event in events:
-        grouped.setdefault(event.label, []).append(event)
-    return tuple(Mention(tuple(group)) for group in grouped.values())
 
 
 def _labels(step: Step) -> set[str]:
@@ -146,15 +83,12 @@ class _Planner:
     growing: Collection[Key]
     allowed_tag: int
 
-    def fill(self, ranked: list[Mention]) -> Outline:
+    def fill(self, sounds: list[Mention]) -> Outline:
         """Take each sound in turn if the sentence can hold it. A faint one under another is left out."""
         chosen: list[Mention] = []
         outline = Outline()
-        for sound in ranked:
-            is_masked = any(
-                _salience(sound) < _LEAST_SALIENCE * _salience(other) and self._covers(other, sound)
-                for other in chosen
-            )
+        for sound in sounds:
+            is_masked = any(sound.is_faint_beside(other) and self._covers(other, sound) for other in chosen)
             if not is_masked and len(chosen) < MOST_MENTIONS and (fuller := self._arrange([*chosen, sound])):
                 chosen.append(sound)
                 outline = fuller
@@ -166,7 +100,7 @@ class _Planner:
         found = []
         for backdrop in chain(*(combinations(longest_first, size) for size in range(min(len(sounds), 3)))):
             rest = _events_of(sound for sound in sounds if sound.label not in _labels(backdrop))
-            steps, repeats = _shortened(self._steps(_by_onset(rest)), MOST_MENTIONS - len(backdrop))
+            steps, repeats = _shortened(self._steps(by_onset(rest)), MOST_MENTIONS - len(backdrop))
             outline = Outline(steps, backdrop, repeats)
             if (len(steps) > 1 or not backdrop) and self._holds(outline):
                 found.append(outline)
@@ -199,9 +133,9 @@ class _Planner:
             later = range(len(events) - 1, max(position, reach), -1)
             reach = next((tied for tied in later if self._kind(event, events[tied]) != "sequential"), reach)
         steps: list[Step] = []
-        for step in map(_by_sound, groups):
+        for step in map(by_sound, groups):
             while steps and (_labels(step) <= _labels(steps[-1]) or _labels(steps[-1]) <= _labels(step)):
-                step = _by_sound(_events_of((*steps.pop(), *step)))
+                step = by_sound(_events_of((*steps.pop(), *step)))
             steps.append(step)
         return steps
 

@@ -6,8 +6,9 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from earwitness.events.frames import Heard
-from earwitness.language.outline import MOST_MENTIONS, Key, Outline, key, plan
+from earwitness.language.outline import MOST_MENTIONS, Outline, plan
 from earwitness.language.phrases import phrase
+from earwitness.language.salience import Key, key
 from earwitness.timeline import Event, Relation
 
 LONGEST_SECONDS = 30.0

@@ -2,9 +2,10 @@
 
 from typing import TYPE_CHECKING
 
-from earwitness.language.outline import Mention, Step
+from earwitness.language.outline import Step
 from earwitness.language.passages import Passage
 from earwitness.language.phrases import listed, sentence
+from earwitness.language.salience import Mention
 
 if TYPE_CHECKING:
     from earwitness.language.captioners import Evidence
