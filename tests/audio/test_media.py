@@ -3,6 +3,7 @@
 import os
 import socket
 import struct
+import subprocess
 from contextlib import suppress
 
 import av
@@ -225,3 +226,20 @@ def test_a_piped_wav_is_heard_as_it_arrives(tmp_path, stated, subtype, channels)
             recorder.close()
             samples = np.concatenate([first, *blocks])
     np.testing.assert_allclose(samples, load(tmp_path / "whole.wav"), atol=0.001)
+
+
+@pytest.mark.parametrize(
+    ("name", "codec", "options"),
+    [
+        ("a.mp3", "mp3", {}),
+        ("a.flac", "flac", {}),
+        ("a.ogg", "libopus", {}),
+        ("a.wav", "pcm_mulaw", {}),
+        ("a.m4a", "aac", {}),
+        ("a.m4a", "aac", {"movflags": "faststart"}),
+    ],
+)
+def test_other_formats_through_a_pipe(tmp_path, name, codec, options):
+    path = encode(tmp_path / name, codec, [(0, beeps(48000))], 48000, options=options)
+    with subprocess.Popen(["cat", path], stdout=subprocess.PIPE) as cat:
+        assert_beeps(cat.stdout, live=True)

@@ -64,5 +64,5 @@ def trouble(tmp_path):
     (tmp_path / "trouble").mkdir()
     yield (trouble := Trouble(tmp_path / "trouble"))
     for process in trouble.started:
-        process.kill()
-        process.communicate()
+        with process:
+            process.kill()

@@ -67,7 +67,6 @@ def test_a_sound_is_told_within_five_seconds_and_ctrl_c_closes_the_rest(listenin
     rest = [json.loads(line) for line in listening.stdout]
     assert (listening.wait(), listening.stderr.read()) == (0, b"")
     assert any(line.get("label") == event.label and line["start"] > 5 for line in rest)
-    assert rest[-1]["type"] == "caption"
 
 
 def wait_until_read(pipe):

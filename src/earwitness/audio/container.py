@@ -2,6 +2,8 @@
 
 import io
 import os
+import shutil
+import tempfile
 from contextlib import ExitStack
 from pathlib import Path
 from typing import Any, BinaryIO
@@ -29,9 +31,11 @@ def open_file(source: str | Path | BinaryIO, title: str, resources: ExitStack) -
         raise EarwitnessError(f"{title}: cannot read: {error.strerror or error}") from error
 
 
-def open_container(file: BinaryIO, title: str, warnings: list[str]) -> InputContainer:
+def open_container(file: BinaryIO, title: str, warnings: list[str], resources: ExitStack) -> InputContainer:
     try:
-        return _open_seekable(file, title, warnings) if file.seekable() else _open_pipe(file, title)
+        if file.seekable():
+            return resources.enter_context(_open_seekable(file, title, warnings))
+        return resources.enter_context(_open_pipe(file, title, resources))
     except av.FFmpegError as error:
         raise EarwitnessError(f"{title}: not audio or video, or too damaged to open") from error
     except OSError as error:
@@ -88,7 +92,7 @@ def _open_seekable(file: BinaryIO, title: str, warnings: list[str]) -> InputCont
     return _open(file)
 
 
-def _open_pipe(file: BinaryIO, title: str) -> InputContainer:
+def _open_pipe(file: BinaryIO, title: str, resources: ExitStack) -> InputContainer:
     pipe = _Pipe(file)
     header = wav.read_header(pipe.look_ahead)
     if not pipe.seen:
@@ -99,7 +103,24 @@ def _open_pipe(file: BinaryIO, title: str) -> InputContainer:
         pipe.bytes_left = header.data_bytes or None
         layout = {"sample_rate": str(header.sample_rate), "ch_layout": f"{header.channels}C"}
         return _open(pipe, header.raw_format, probesize="32", **layout)
+    if _is_indexed_last(pipe):
+        copy = resources.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
+        shutil.copyfileobj(pipe, copy)
+        copy.seek(0)
+        return _open(copy)
     return _open(pipe)
+
+
+def _is_indexed_last(pipe: "_Pipe") -> bool:
+    """Whether it is an MP4 whose samples come before the index that is needed to read them."""
+    offset = 0
+    while offset < BUFFER_BYTES:
+        pipe.look_ahead(max(0, offset + 8 - len(pipe.seen)))
+        size, name = int.from_bytes(pipe.seen[offset : offset + 4]), pipe.seen[offset + 4 : offset + 8]
+        if name not in (b"ftyp", b"free", b"wide") or not size:
+            return name == b"mdat"
+        offset += size
+    return False
 
 
 class _Pipe:
@@ -116,7 +137,7 @@ class _Pipe:
             self.seen += more
         return bytes(self.seen[start:])
 
-    def read(self, size: int) -> bytes:
+    def read(self, size: int = BUFFER_BYTES) -> bytes:
         if self.seen:
             data, self.seen = bytes(self.seen[:size]), self.seen[size:]
             return data

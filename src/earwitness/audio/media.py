@@ -23,7 +23,7 @@ JUMP = "The timestamps jump {}; the audio is taken to run on unbroken."
 class MediaReader:
     def __init__(self, source: str | Path | BinaryIO, channel: int | None) -> None:
         named = isinstance(source, str | Path)
-        self.name = os.fsencode(Path(str(source)).name).decode(errors="replace") if named else "-"
+        self.name = os.fsencode(Path(str(source)).name).decode(errors="replace") if named else "stdin"
         self.warnings: list[str] = []
         self._title = str(source) if named else "standard input"
         self._track = track = Track(source, self._title, channel, self.warnings)

@@ -38,7 +38,7 @@ class Track:
         self._title, self._warnings = title, warnings
         with ExitStack() as resources:
             self._file = open_file(source, title, resources)
-            self._container = resources.enter_context(open_container(self._file, title, warnings))
+            self._container = open_container(self._file, title, warnings, resources)
             self._stream, self.channel = self._choose(channel)
             self._resources = resources.pop_all()
         self._format = self._container.format.name.split(",")[0]

@@ -1,6 +1,6 @@
 """One recording, from its file to its outputs. Worker processes and Ray run this same function."""
 
-from contextlib import ExitStack
+from contextlib import nullcontext
 from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
@@ -45,11 +45,8 @@ def describe_file(job: Job, plan: Plan, on_progress: OnProgress | None = None) -
     record = _record(job, plan)
     if job.optional and not record and not is_audio(job.source):
         return Outcome(job, "not audio")
-    missing = _missing_formats(job, plan, record)
-    if "scores" in missing:
-        record = None
     reader = _reader(plan.settings, plan.key, plan.threads)
-    if not record:
+    if not record or "scores" in _missing_formats(job, plan, record):
         reader.prepare(job.source)
     try:
         timeline = _bring_up_to_date(job, plan, reader, record, on_progress)
@@ -94,22 +91,22 @@ def _bring_up_to_date(
     So wherever the process is killed, an output that a record lists is either current or absent.
     """
     destination, stem = plan.destination, plan.destination.folder / job.name
-    formats = [format for format in _missing_formats(job, plan, record) if format != "scores"]
-    with ExitStack() as stack:
-        if record:
+    missing = _missing_formats(job, plan, record)
+    rendered = [format for format in missing if format != "scores"]
+    with (
+        atomic_text(destination.path(job.name, "scores")) if "scores" in missing else nullcontext() as scores
+    ):
+        if record and not scores:
             timeline = recorded_timeline(stem)
         else:
-            record = Record(key=plan.key, source=Fingerprint.of(job.source), outputs={})
-            scores = None
-            if "scores" in destination.formats:
-                scores = stack.enter_context(atomic_text(destination.path(job.name, "scores")))
+            record = record or Record(key=plan.key, source=Fingerprint.of(job.source), outputs={})
             timeline = reader.read(job.source, scores, on_progress=on_progress)
             _remove(record_path(stem))
-        for format in formats:
+        for format in rendered:
             _remove(destination.path(job.name, format))
     record.outputs |= _wanted(destination)
     write_record(stem, record, timeline)
-    destination.write(job.name, timeline, audio_of(job.source, timeline), formats)
+    destination.write(job.name, timeline, audio_of(job.source, timeline), rendered)
     return timeline
 
 
