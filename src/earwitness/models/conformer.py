@@ -34,7 +34,8 @@ class Convolution(nn.Module):
         x = torch.zeros_like(x)
         for shift, weight in enumerate(self.depthwise.T):
             x = x.addcmul(edged[:, shift : shift + steps], weight)
-        # Only real steps enter the batch statistics.
+        # Only real steps enter the batch statistics, and one step has none.
+        self.norm.train(self.training and int(real.sum()) > 1)
         return torch.zeros_like(x).index_put((real,), self.mix(self.norm(x[real])))
 
 

@@ -50,6 +50,7 @@ def multiact(
     ] = "subactivities",
     bart: Annotated[str | None, typer.Option(help="A pretrained BART: a folder or a model hub id.")] = None,
     positions: Annotated[bool, typer.Option(help="Tell the captioner the order of the audio.")] = True,
+    meteor: Annotated[bool, typer.Option("--meteor", help="Add METEOR to the tables; needs Java.")] = False,
     epochs: Annotated[int | None, typer.Option(min=1, help="In place of the preset's.")] = None,
     folds: Annotated[int, typer.Option(min=1, help="Of cross-validation; 1 is validation alone.")] = 3,
     cache: Annotated[Path | None, typer.Option(help="For features and audio. Default: OUTPUT/cache.")] = None,
@@ -82,7 +83,7 @@ def multiact(
         )
         if Recipe.TABLES in recipes:
             parts = []
-            for part in Tables(options):
+            for part in Tables(options, meteor=meteor):
                 print(part, end="\n\n", flush=True)
                 parts.append(part)
                 write_text(output / "tables.md", "\n\n".join(parts) + "\n")

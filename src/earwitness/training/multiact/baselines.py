@@ -10,8 +10,8 @@ from earwitness.activities.taxonomy import Level
 from earwitness.metrics.captions import cider_d, tokenise
 from earwitness.metrics.detection import Prediction
 from earwitness.metrics.sequences import activity_error_rate
-from earwitness.training.multiact.caption import Target, described, text_scores
-from earwitness.training.multiact.classify import event_rows, level_scores
+from earwitness.training.multiact.caption import Target, described
+from earwitness.training.multiact.classify import level_scores
 from earwitness.training.multiact.corpus import Recording
 from earwitness.training.multiact.detect import detection_scores, segments_of
 from earwitness.training.multiact.sequence import order_of
@@ -23,9 +23,8 @@ Recordings = Sequence[Recording]
 def class_shares(train: Recordings, held: Recordings) -> Scores:
     """Every item gets the classes' shares of the training set."""
     scores: Scores = {}
-    levels = {"event": event_rows, "sub-activity": lambda r: r.steps, "activity": lambda r: r.activities}
-    for level, rows in levels.items():
-        known, truth = ([row.class_id for r in some for row in rows(r)] for some in (train, held))
+    for level, rows in {"event": "event_rows", "sub-activity": "steps", "activity": "activities"}.items():
+        known, truth = ([row.class_id for r in some for row in getattr(r, rows)] for some in (train, held))
         if truth:
             counts = np.bincount(known, minlength=max(truth) + 1)
             scores |= level_scores(level, truth, np.tile(counts, (len(truth), 1)))
@@ -63,9 +62,9 @@ def constant_sequence(train: Recordings, held: Recordings) -> Scores:
         best = grown
 
 
-def typical_text(train: Recordings, held: Recordings, target: Target) -> Scores:
-    """The training text that is most like the other training texts."""
+def typical_text(train: Recordings, target: Target) -> str:
+    """The training text that is most like the others, among the first hundred."""
     texts = [getattr(activity, target) for _, activity in described(train, target)][:100]
     tokens = [tokenise(text) for text in texts]
     likeness = [sum(cider_d([own] * len(tokens), [[other] for other in tokens])) for own in tokens]
-    return text_scores([texts[int(np.argmax(likeness))]] * len(described(held, target)), held, target)
+    return texts[int(np.argmax(likeness))]

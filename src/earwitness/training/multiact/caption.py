@@ -37,9 +37,8 @@ def described(recordings: Sequence[Recording], target: Target) -> list[tuple[Rec
     ]
 
 
-def text_scores(texts: Sequence[str], recordings: Sequence[Recording], target: Target) -> Scores:
-    references = [[getattr(activity, target)] for _, activity in described(recordings, target)]
-    return caption_scores(texts, references) if references else {}
+def references(recordings: Sequence[Recording], target: Target) -> list[list[str]]:
+    return [[getattr(activity, target)] for _, activity in described(recordings, target)]
 
 
 @dataclass(kw_only=True)
@@ -116,7 +115,7 @@ class Captioner(Task):
             batches=batches,
             loss=lambda batch: model(*batch),
             # CIDEr is 0 for a fold of one activity, where ROUGE-L still tells epochs apart.
-            merit=lambda scores: scores.get("cider_d", 0) + scores.get("rouge_l", 0),
+            merit=lambda scores: scores["cider_d"] + scores["rouge_l"],
             steps_per_epoch=steps,
         )
 
@@ -131,10 +130,12 @@ class Captioner(Task):
             )
         return [" ".join(text.split()) for text in texts]
 
-    def measure(
+    def write_all(
         self, model: "DualBart", recordings: Sequence[Recording], cues: Sequence[str] | None = None
-    ) -> Scores:
-        """With the true cues, unless others are given."""
+    ) -> list[str]:
+        """A text for each described activity, from the true cues unless others are given."""
         examples = self._examples(recordings)
-        texts = self.write(model, [span for span, *_ in examples], cues or [true for _, true, _ in examples])
-        return text_scores(texts, recordings, self.target)
+        return self.write(model, [span for span, *_ in examples], cues or [true for _, true, _ in examples])
+
+    def measure(self, model: "DualBart", recordings: Sequence[Recording]) -> Scores:
+        return caption_scores(self.write_all(model, recordings), references(recordings, self.target))

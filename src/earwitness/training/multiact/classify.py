@@ -33,10 +33,6 @@ def _merit(scores: Scores, *levels: str) -> float:
     return float(np.mean([scores[f"{level}.{name}"] for level in levels for name in ("top_1", "map")]))
 
 
-def event_rows(recording: Recording) -> list[AnnotatedEvent]:
-    return [event for step in recording.steps for event in step.events]
-
-
 @dataclass(kw_only=True)
 class EventClassifier(Task):
     """A linear layer on one window: a random one in training, and the event's first after that."""
@@ -51,7 +47,7 @@ class EventClassifier(Task):
         return model
 
     def lessons(self, model: nn.Module, recordings: Sequence[Recording]) -> Iterator[Lesson]:
-        rows = [(recording.track, event) for recording in recordings for event in event_rows(recording)]
+        rows = [(recording.track, event) for recording in recordings for event in recording.event_rows]
 
         def window(track: Track, event: AnnotatedEvent, rng: np.random.Generator) -> Tensor:
             start = event.start + rng.random() * max(0, event.end - event.start - WINDOW_SECONDS)
@@ -80,7 +76,7 @@ class EventClassifier(Task):
     def measure(self, model: nn.Module, recordings: Sequence[Recording]) -> Scores:
         truth, found = [], []
         for recording in recordings:
-            if events := event_rows(recording):
+            if events := recording.event_rows:
                 truth += [event.class_id for event in events]
                 found.append(self.probabilities(model, recording.track, [(e.start, e.end) for e in events]))
         return level_scores("event", truth, torch.cat(found))

@@ -17,7 +17,7 @@ from earwitness.activities.taxonomy import FILE_NAME, Category, Level, Taxonomy,
 from earwitness.datasets import multiact
 from earwitness.datasets.clips import read_clips
 from earwitness.datasets.kitchen import Kitchen
-from earwitness.datasets.multiact import AnnotatedActivity, AnnotatedStep
+from earwitness.datasets.multiact import AnnotatedActivity, AnnotatedEvent, AnnotatedStep
 from earwitness.errors import EarwitnessError, UsageError
 from earwitness.files import atomic_path
 from earwitness.timeline import Event
@@ -43,6 +43,11 @@ class Recording:
     @cached_property
     def steps(self) -> list[AnnotatedStep]:
         return [step for activity in self.activities for step in activity.subactivities]
+
+    @cached_property
+    def event_rows(self) -> list[AnnotatedEvent]:
+        """As annotated: an event that two steps share is there twice, as the paper counts it."""
+        return [event for activity in self.activities for event in activity.events]
 
     @cached_property
     def events(self) -> list[Event]:
@@ -75,7 +80,7 @@ def read_corpus(data: Path) -> tuple[Taxonomy, list[Recording]]:
     if not any(recording.split == "train" for recording in recordings):
         raise EarwitnessError(f"{folder / 'train'}: no activity has sub-activities to learn from")
     taxonomy = read_taxonomy(folder if (folder / FILE_NAME).is_file() else None)
-    events = [event for recording in recordings for step in recording.steps for event in step.events]
+    events = [event for recording in recordings for event in recording.event_rows]
     for label in sorted({event.label for event in events}):
         if taxonomy.find("events", label) is None:
             taxonomy = taxonomy.model_copy(update={"events": (*taxonomy.events, Category(name=label))})

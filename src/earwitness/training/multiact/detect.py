@@ -16,7 +16,6 @@ from earwitness.models.actionformer import ActionFormer
 from earwitness.models.actionformer_segments import detection_loss, find_segments
 from earwitness.models.activity_attention import padded
 from earwitness.training.loop import shuffled_batches
-from earwitness.training.multiact.classify import event_rows
 from earwitness.training.multiact.corpus import Recording
 from earwitness.training.multiact.features import Track
 from earwitness.training.multiact.task import Lesson, Scores, Task, device_of
@@ -25,7 +24,7 @@ LEAST_INSIDE = 0.3
 
 
 def segments_of(recording: Recording, level: Level) -> list[tuple[float, float, int]]:
-    rows = event_rows(recording) if level == "events" else recording.steps
+    rows = recording.event_rows if level == "events" else recording.steps
     return sorted({(row.start, row.end, row.class_id) for row in rows if row.end > row.start})
 
 

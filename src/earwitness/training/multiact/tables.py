@@ -3,18 +3,22 @@
 import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import torch
 
 from earwitness.activities.taxonomy import Level, read_taxonomy
 from earwitness.datasets.multiact import events_of
+from earwitness.metrics import external
+from earwitness.metrics.captions import caption_scores
 from earwitness.timeline import Subactivity
 from earwitness.training.multiact import baselines, published, runtime
-from earwitness.training.multiact.caption import Target, described, text_scores
+from earwitness.training.multiact.caption import Target, described, references
 from earwitness.training.multiact.corpus import Recording
 from earwitness.training.multiact.cues import cue
 from earwitness.training.multiact.recipes import Options, Workshop
+from earwitness.training.multiact.store import Trained
 from earwitness.training.multiact.task import Scores
 
 CONTEXTS = (2, 3, 4, 6, 8, None)
@@ -27,6 +31,8 @@ from them reproduces one of its figures."""
 
 Told = tuple[str, list[Any], list[Any]]
 """What a cue is made from: an activity's label, its steps and its events."""
+ToldByActivity = dict[tuple[str, str], Told]
+Writer = Callable[[Sequence[Recording], Sequence[Told]], list[str]]
 
 
 @dataclass(frozen=True)
@@ -41,8 +47,10 @@ class Row:
 
 
 class Tables:
-    def __init__(self, options: Options) -> None:
-        self.options = options
+    def __init__(self, options: Options, *, meteor: bool = False) -> None:
+        self.options, self.meteor = options, meteor
+        if meteor:  # Without Java, fail now and not after the training.
+            external.meteor(["a tap runs"], [["a tap runs"]])
         kinds = dict.fromkeys([options.features, "events"])
         self.shops = [
             Workshop(replace(options, features=kind, output=options.output / kind)) for kind in kinds
@@ -104,29 +112,48 @@ class Tables:
             scores = {s: {key: one.scores[s]["aer"] for key, one in rivals.items()} for s in self.held_out}
             best = max(rivals, key=lambda key: rivals[key].merit or 0)
             yield Row("sub-activity", "Conformer-CTC", shop.options.heard, scores, best)
-        constant = self._baseline(baselines.constant_sequence)
-        scores = {s: dict.fromkeys(map(str, CONTEXTS), one["aer"]) for s, one in constant.items()}
-        yield Row("sub-activity", "one sequence", NO_INPUT, scores)
+        for name, known in (("from train", self.train), ("with hindsight", None)):
+            errors = {
+                s: baselines.constant_sequence(known or held, held) for s, held in self.held_out.items()
+            }
+            scores = {s: dict.fromkeys(map(str, CONTEXTS), one["aer"]) for s, one in errors.items()}
+            yield Row("sub-activity", f"one sequence, {name}", NO_INPUT, scores)
 
     def _text(self) -> Iterator[Row]:
-        targets: list[Target] = [target for target in ("caption", "summary") if described(self.train, target)]
+        targets: tuple[Target, ...] = ("caption", "summary")
         true = {
-            (r.name, a.id): (a.label, a.subactivities, events_of([a]))
+            (recording.name, activity.id): (activity.label, activity.subactivities, events_of([activity]))
             for held in self.held_out.values()
-            for r in held
-            for a in r.activities
+            for recording in held
+            for activity in recording.activities
         }
-        for shop in self.shops:
-            heard, predicted = shop.options.heard, _predict(shop)
-            for target in targets:
-                yield Row(target, "rule, predicted cue", heard, _rule(shop, target, predicted))
-                if shop.options.cue:
-                    yield Row(target, "hierarchical, predicted cue", heard, _written(shop, target, predicted))
-                model = "hierarchical, true cue" if shop.options.cue else "hierarchical, no cue"
-                yield Row(target, model, heard, shop.train(target).scores)
+        predicted = [_predict(shop) for shop in self.shops]
         for target in targets:
-            yield Row(target, "rule, true cue", "annotated steps", _rule(self.shops[0], target, true))
-            yield Row(target, "one training text", NO_INPUT, self._baseline(baselines.typical_text, target))
+            if not described(self.train, target):
+                continue
+            for shop, own in zip(self.shops, predicted, strict=True):
+                heard, write = shop.options.heard, partial(_written, shop.train(target))
+                yield self._scored(target, "rule, predicted cue", heard, self._rule, own)
+                cues = {"predicted": own, "true": true} if shop.options.cue else {"no": true}
+                for name, told in cues.items():
+                    yield self._scored(target, f"hierarchical, {name} cue", heard, write, told)
+            yield self._scored(target, "rule, true cue", "annotated steps", self._rule, true)
+            typical = partial(_repeated, baselines.typical_text(self.train, target))
+            yield self._scored(target, "one training text", NO_INPUT, typical, true)
+
+    def _scored(self, target: Target, model: str, heard: str, write: Writer, told: ToldByActivity) -> Row:
+        scores = {}
+        for split, held in self.held_out.items():
+            if wanted := references(held, target):
+                texts = write(held, [told[r.name, activity.id] for r, activity in described(held, target)])
+                scores[split] = caption_scores(texts, wanted)
+                if self.meteor:
+                    scores[split]["meteor"] = external.meteor(texts, wanted)
+        return Row(target, model, heard, scores)
+
+    def _rule(self, held: Sequence[Recording], told: Sequence[Told]) -> list[str]:
+        taxonomy = self.shops[0].front.taxonomy
+        return [cue(taxonomy, "subactivities", label, [s.label for s in steps]) for label, steps, _ in told]
 
     def _table(
         self, title: str, columns: dict[str, str], ours: Iterator[Row], paper: published.Published
@@ -159,7 +186,7 @@ def _published_row(labels: Sequence[str], figures: Sequence[Sequence[float | Non
     return Row(labels[0], labels[1], PAPER, scores)
 
 
-def _predict(shop: Workshop) -> dict[tuple[str, str], Told]:
+def _predict(shop: Workshop) -> ToldByActivity:
     """What `describe` would find within each held-out activity, told nothing but its start and end."""
     hierarchy, told = runtime.load_hierarchy(shop.options.output), {}
     recordings: list[Recording] = [recording for held in shop.held_out.values() for recording in held]
@@ -176,26 +203,10 @@ def _predict(shop: Workshop) -> dict[tuple[str, str], Told]:
     return told
 
 
-def _told(held: Sequence[Recording], target: Target, told: dict[tuple[str, str], Told]) -> list[Told]:
-    return [told[recording.name, activity.id] for recording, activity in described(held, target)]
+@torch.no_grad()
+def _written(trained: Trained, held: Sequence[Recording], told: Sequence[Told]) -> list[str]:
+    return trained.task.write_all(trained.model, held, [trained.task.cue(*one) for one in told])
 
 
-def _rule(shop: Workshop, target: Target, told: dict[tuple[str, str], Told]) -> dict[str, Scores]:
-    def sentence(label: str, steps: list[Any], _: list[Any]) -> str:
-        return cue(shop.front.taxonomy, "subactivities", label, [step.label for step in steps])
-
-    return {
-        split: text_scores([sentence(*one) for one in _told(held, target, told)], held, target)
-        for split, held in shop.held_out.items()
-    }
-
-
-def _written(shop: Workshop, target: Target, told: dict[tuple[str, str], Told]) -> dict[str, Scores]:
-    trained = shop.train(target)
-    with torch.no_grad():
-        return {
-            split: trained.task.measure(
-                trained.model, held, [trained.task.cue(*one) for one in _told(held, target, told)]
-            )
-            for split, held in shop.held_out.items()
-        }
+def _repeated(text: str, held: Sequence[Recording], told: Sequence[Told]) -> list[str]:
+    return [text] * len(told)

@@ -1,0 +1,204 @@
+import json
+import shutil
+
+import pytest
+from typer.testing import CliRunner
+
+torch = pytest.importorskip("torch")
+
+from earwitness.activities.hierarchy import load_hierarchy  # noqa: E402
+from earwitness.activities.taxonomy import read_taxonomy  # noqa: E402
+from earwitness.cli import app  # noqa: E402
+from earwitness.datasets.multiact import events_of, read_split  # noqa: E402
+from earwitness.errors import EarwitnessError  # noqa: E402
+from earwitness.metrics.sequences import edit_distance  # noqa: E402
+from earwitness.models.slowfast import SlowFast  # noqa: E402
+from earwitness.training import loop  # noqa: E402
+from earwitness.training.multiact import corpus, presets, task  # noqa: E402
+from earwitness.training.multiact.cues import cue  # noqa: E402
+from earwitness.training.multiact.features import EncoderFront, Track  # noqa: E402
+
+
+@pytest.fixture(scope="module", autouse=True)
+def no_plots():
+    """Drawing a loss plot takes longer than training these models does."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(loop, "_write_history", lambda *_: None)
+        yield
+
+
+def train(words, data, output, *more):
+    arguments = [
+        "train",
+        "multiact",
+        *words.split(),
+        "--preset",
+        "small",
+        "--data",
+        data,
+        "-o",
+        output,
+        *more,
+    ]
+    return CliRunner().invoke(app, list(map(str, arguments)), catch_exceptions=False)
+
+
+@pytest.fixture(scope="module")
+def workshop(make_workshop, tmp_path_factory):
+    return make_workshop(
+        tmp_path_factory.mktemp("data") / "workshop", 60, train=6, validation=1, evaluation=1
+    )
+
+
+@pytest.fixture(scope="module")
+def tones(make_workshop, tmp_path_factory):
+    return make_workshop(tmp_path_factory.mktemp("data") / "tones", 2, audio=True, train=2, validation=1)
+
+
+@pytest.fixture(scope="module")
+def trained(workshop, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("models") / "shed"
+    train("subactivity-detector sequence --features events --folds 1 --epochs 24", workshop, folder)
+    train("atten --features events --folds 1", workshop, folder)
+    return folder
+
+
+def test_describe_uses_a_trained_folder(cli, workshop, trained, tmp_path):
+    truth = read_split(workshop / "evaluation")
+    rows = [f"shed.wav\t{e.start}\t{e.end}\t{e.label}\n" for e in events_of(truth)]
+    (tmp_path / "events.tsv").write_text("filename\tonset\toffset\tevent_label\n" + "".join(rows))
+    done = cli("describe", "--events", tmp_path / "events.tsv", "--hierarchy", trained, "--format", "json")
+    assert done.returncode == 0, done.stderr
+    timeline = json.loads(done.stdout)
+    steps = [step for activity in truth for step in activity.subactivities]
+    assert [step["label"] for step in timeline["subactivities"]] == [step.label for step in steps]
+    assert [step["start"] for step in timeline["subactivities"]] == pytest.approx(
+        [s.start for s in steps], abs=15
+    )
+    assert [activity["label"] for activity in timeline["activities"]] == [a.label for a in truth]
+    assert timeline["activities"][0]["caption"].startswith("During the")
+    assert timeline["models"]["hierarchy"] == "shed"
+
+
+@pytest.mark.parametrize("only", ["sequence-2", "atten"])
+def test_any_one_model_of_steps_makes_a_hierarchy(workshop, trained, tmp_path, only):
+    others = {"subactivity-detector", "sequence-2", "atten"} - {only}
+    shutil.copytree(trained, tmp_path / "one", ignore=lambda *_: others)
+    truth = read_split(workshop / "evaluation")
+    hierarchy = load_hierarchy(tmp_path / "one")
+    late = [e.model_copy(update={"start": e.start + 500, "end": e.end + 500}) for e in events_of(truth)]
+    found = hierarchy.build(late, truth[-1].end + 500, start=500)
+    order = [step.label for activity in truth for step in activity.subactivities]
+    assert edit_distance(order, [step.label for step in found.subactivities]) <= 1
+    assert found.subactivities[0].start == 500
+    assert hierarchy.build([], 300).subactivities == []
+
+
+def test_tables_print_every_model_and_resume(workshop, tmp_path, monkeypatch):
+    for target in ("caption", "summary"):
+        monkeypatch.setitem(presets.SMALL[target], "most_tokens", 6)
+    words = "tables --features events --folds 1 --epochs 1"
+    first = train(words, workshop, tmp_path).stdout
+    for row in (
+        "| sub-activity | CrossAtten",
+        "| ActionFormer",
+        "| Conformer-CTC",
+        "| hierarchical, predicted cue",
+    ):
+        assert sum(row in line and "| annotated events |" in line for line in first.splitlines()) >= 2
+    assert "| evaluation | activity | class shares | no input | 50.0 |" in first
+    assert "the paper: real audio" not in first  # Its figures are for MultiAct's labels.
+    assert (tmp_path / "tables.md").read_text().strip() == first.strip()
+    monkeypatch.setattr(loop, "fit", None)
+    assert train(words, workshop, tmp_path).stdout == first
+
+
+def test_the_epoch_kept_is_the_best_over_all_folds_and_evaluation_is_never_read(tmp_path):
+    merits = {"a": [0.9, 0.6, 0.0], "b": [0.1, 0.6, 0.0], "v": [0.0, 0.3, 0.8]}
+    learnt_from = []
+
+    class Counting(task.Task):
+        """Its one weight counts the epochs."""
+
+        def build(self, saved):
+            return torch.nn.ParameterList([torch.zeros(())])
+
+        def lessons(self, model, recordings):
+            learnt_from.append("".join(recording.name for recording in recordings))
+            yield task.Lesson(
+                optimiser=torch.optim.SGD(model.parameters(), 1),
+                batches=lambda rng: [None],
+                loss=lambda batch: -model[0],
+                merit=lambda scores: scores["merit"],
+                steps_per_epoch=1,
+            )
+
+        def measure(self, model, recordings):
+            (recording,) = recordings
+            return {"merit": merits[recording.name][int(model[0]) - 1]}
+
+    splits = {"a": "train", "b": "train", "v": "validation", "e": "evaluation"}
+    recordings = [corpus.Recording(name, split, []) for name, split in splits.items()]
+    counting = Counting(front=None, epochs=3, batch=1, rate=1, looks=3)
+    model, merit = task.CrossValidation(counting, tmp_path, "x", 3, 0, "cpu").train(recordings)
+    assert (int(model[0].item()), merit) == (2, pytest.approx(0.5))
+    assert learnt_from == ["bv", "av", "ab"]
+
+
+def test_recorded_audio_is_heard_once_and_the_model_listens_in_describe(tones, tmp_path, monkeypatch):
+    said = train("event-classifier --folds 1", tones, tmp_path, "--audio", tones / "media").stdout
+    heading, _, figures = said.partition(": event.top_1 ")
+    assert heading == "event-classifier, validation, from recorded audio, encoder"
+    assert float(figures.split(",")[0]) > 60  # Chance is 25.
+    with monkeypatch.context() as patch:
+        patch.setattr(EncoderFront, "extract", None)
+        train("crossatten --folds 1", tones, tmp_path, "--audio", tones / "media")
+    truth = read_split(tones / "validation")[0].subactivities[0]
+    hierarchy = load_hierarchy(tmp_path)
+    audio = tones / "media" / "validation" / "validation0.WAV"
+    found = hierarchy.build(events_of(read_split(tones / "validation"))[:3], truth.end, audio)
+    assert [step.label for step in found.subactivities] == [truth.label]
+    with pytest.raises(EarwitnessError, match="needs a file"):
+        hierarchy.build([], 10, None)
+
+
+def test_a_slowfast_checkpoint_travels_with_the_folder(make_workshop, tmp_path):
+    data = make_workshop(tmp_path / "data", 0.3, audio=True, train=1)
+    torch.save({"model_state": SlowFast().state_dict()}, checkpoint := tmp_path / "asf.pyth")
+    train("atten --epochs 1", data, tmp_path / "out", "--audio", data, "--slowfast", checkpoint)
+    checkpoint.unlink()
+    truth = read_split(data / "train")
+    found = load_hierarchy(tmp_path / "out").build(
+        events_of(truth), truth[-1].end, data / "media/train/train0.WAV"
+    )
+    assert [(step.start, step.end) for step in found.subactivities] == [(0, round(truth[-1].end, 3))]
+
+
+def test_refusals_name_the_cause(workshop, tones, trained, tmp_path):
+    (tmp_path / "text.pyth").write_text("not a checkpoint")
+    for data, output, more, cause in [
+        (workshop, tmp_path, [], "no clips to render audio from: give --audio"),
+        (workshop, tmp_path, ["--audio", tones / "media"], "no recording is named train2"),
+        (tones, tmp_path, ["--features", "slowfast"], "--slowfast"),
+        (tones, tmp_path, ["--slowfast", tmp_path / "text.pyth"], "text.pyth: not a checkpoint"),
+        (tones, trained, ["--audio", tones / "media"], "other features or labels"),
+        (tones / "media", tmp_path, [], "hierarchical.json"),
+    ]:
+        with pytest.raises(EarwitnessError, match=cause):
+            train("atten", data, output, *more)
+
+
+def test_a_span_takes_every_window_that_overlaps_it():
+    track = Track(torch.arange(50.0)[:, None], window=2.0)
+    assert track.span(3.0, 3.5)[[0, -1], 0].tolist() == [6, 17]
+    assert track.span(100, 101).tolist() == [[49]]
+    assert track.pooled(5).to_seconds(1) == pytest.approx(track.to_seconds(7))
+
+
+def test_the_cue_follows_the_released_template():
+    kitchen = read_taxonomy()
+    steps = ["CutChop", "CutChop", *kitchen.names("subactivities")[4:10]]
+    parts = cue(kitchen, "subactivities", "Cook", steps).split(", ")
+    links = ["During the cooking", "first", "then", "next", "after that", "and then", "then", "and finally"]
+    assert all(part.startswith(link) for part, link in zip(parts, links, strict=True))
+    assert cue(kitchen, "activities", "Cook", steps) == "During the cooking phase."
