@@ -47,7 +47,7 @@ class Recording:
     @cached_property
     def event_rows(self) -> list[AnnotatedEvent]:
         """As annotated: an event that two steps share is there twice, as the paper counts it."""
-        return [event for activity in self.activities for event in activity.events]
+        return [event for activity in self.activities for event in activity.events()]
 
     @cached_property
     def events(self) -> list[Event]:
