@@ -123,7 +123,12 @@ def _read_textgrid(path: Path) -> Tiers:
     text = "\n".join(read_text(path).splitlines()) + "\n"
     tiers: Tiers = defaultdict(list)
     try:
-        for tier in parseTextgridStr(text, includeEmptyIntervals=True)["tiers"]:
+        parsed = parseTextgridStr(text, includeEmptyIntervals=True)["tiers"]
+        # The parser takes a file that was cut short, but the file states its counts.
+        stated = [int(size) for size in re.findall(r"^\s*(?:intervals: |points: )?size = (\d+)", text, re.M)]
+        if stated and stated != [len(parsed), *(len(tier["entries"]) for tier in parsed)]:
+            raise ValueError(stated)
+        for tier in parsed:
             # A point has one time, which is then both its start and its end.
             entries = [Interval(float(entry[0]), float(entry[-2]), entry[-1]) for entry in tier["entries"]]
             tiers[tier["name"]] += [entry for entry in entries if entry.text.strip()]

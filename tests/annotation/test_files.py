@@ -1,0 +1,251 @@
+"""Corrected files, made by the editors' own libraries, through check and build."""
+
+import json
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from praatio import textgrid
+from pympi import Elan
+
+from earwitness.annotation.editors import read_sheet, write_sheet
+from earwitness.annotation.sheet import Sheet, Span
+from earwitness.datasets.multiact import SPLITS, events_of, read_split
+from earwitness.errors import EarwitnessError, UsageError
+
+GOOD = {
+    "activities": [(0, 60, "Feeding")],
+    "steps": [(0, 20, "FeedCows"), (30, 60, "FeedHens")],
+    "events": [(1, 5, "cow"), (22, 24, "dog"), (58, 63, "hen")],
+    "captions": [(0, 20, "Cows are fed."), (30, 60, "Then the hens, café-style.")],
+}
+
+
+def save(path, tiers, audio=None, layout="long_textgrid"):
+    path.parent.mkdir(exist_ok=True)
+    if path.suffix == ".eaf":
+        document = Elan.Eaf()
+        for name, rows in tiers.items():
+            document.add_tier(name)
+            for start, end, text in rows:
+                document.add_annotation(name, round(start * 1000), round(end * 1000), text)
+        if audio:
+            document.add_linked_file(audio)
+        document.to_file(path)
+    else:
+        grid = textgrid.Textgrid(0, 100)
+        for name, rows in tiers.items():
+            grid.addTier(textgrid.IntervalTier(name, rows, 0, 100))
+        grid.save(str(path), layout, includeBlankSpaces=True)
+    return path
+
+
+def same_json(one, other):
+    return json.loads(one.read_bytes()) == json.loads(other.read_bytes())
+
+
+def test_multiact_goes_to_elan_and_back_with_nothing_lost(annotate, data, tmp_path):
+    annotate("convert", data / "multiact", "-o", tmp_path / "elan")
+    for path in (tmp_path / "elan").rglob("*.eaf"):
+        Elan.Eaf(path).to_file(path)  # Saved again by another program.
+    built = annotate("build", tmp_path / "elan", "-o", tmp_path / "set")
+    assert ["all", "17", "51", "473", "7350"] in [line.split() for line in built.stdout.splitlines()]
+    assert built.stderr.count("overlaps") >= 29
+    for file in (f"{split}/{name}.json" for split in SPLITS for name in ("hierarchical", "caption")):
+        assert same_json(tmp_path / "set" / file, data / "multiact" / file)
+
+
+def test_an_edit_in_elan_changes_only_what_was_edited(annotate, data, tmp_path):
+    annotate("convert", data / "multiact" / "evaluation", "-o", tmp_path)
+    document = Elan.Eaf(path := tmp_path / "evaluation" / "P01_109.eaf")
+    document.remove_annotation("steps", 5000)
+    document.add_annotation("steps", 0, 10085, "wipe tidy")
+    document.to_file(path)
+    annotate("build", path, "-o", tmp_path / "set")
+    before, after = (read_split(folder / "evaluation")[0] for folder in (data / "multiact", tmp_path / "set"))
+    assert (after.subactivities[0].label, after.subactivities[0].class_id) == ("WipeTidy", 9)
+    assert after.subactivities[0].events == before.subactivities[0].events
+    assert after.subactivities[1:] == before.subactivities[1:]
+
+
+spans = st.lists(
+    st.tuples(
+        st.integers(0, 5000), st.integers(1, 3000), st.sampled_from(["dog", 'a "b" <c> & d', "猫", "=1"])
+    ),
+    max_size=8,
+)
+
+
+@pytest.mark.parametrize("name", ["a.eaf", "a.TextGrid"])
+@given(spans)
+def test_overlapping_events_survive_either_editor_s_format(tmp_path_factory, name, rows):
+    events = sorted((start / 1000, (start + length) / 1000, label) for start, length, label in rows)
+    path = tmp_path_factory.getbasetemp() / name
+    write_sheet(Sheet("a", path, {"events": [Span(start=s, end=e, label=x) for s, e, x in events]}), path)
+    assert sorted((span.start, span.end, span.label) for span in read_sheet(path).tiers["events"]) == events
+
+
+@pytest.mark.parametrize(
+    ("name", "layout", "encoding"),
+    [
+        ("a.eaf", None, "utf-8"),
+        ("a.TextGrid", "long_textgrid", "utf-16"),
+        ("a.TextGrid", "long_textgrid", "latin-1"),
+        ("a.textgrid", "short_textgrid", "utf-8-sig"),
+    ],
+)
+def test_a_sound_file_passes_and_builds(annotate, farm, tmp_path, name, layout, encoding):
+    tiers = {"Sub-activities" if tier == "steps" else tier.title(): rows for tier, rows in GOOD.items()}
+    path = save(tmp_path / name, tiers | {"my notes": [(0, 1, "windy")]}, layout=layout)
+    path.write_text(path.read_text(encoding="utf-8"), encoding=encoding, newline="\r\n")
+    checked = annotate("check", path)
+    assert (checked.exit_code, checked.stdout) == (0, "0 faults in 1 recording\n")
+    annotate("build", path, "-o", tmp_path / "set")
+    (activity,) = read_split(tmp_path / "set" / "train")
+    assert activity.caption == "Cows are fed. Then the hens, café-style."
+    assert [[event.label for event in step.events] for step in activity.subactivities] == [["cow"], ["hen"]]
+    assert [event.label for event in events_of([activity])] == ["cow", "dog", "hen"]
+    assert annotate("check", tmp_path / "set").exit_code == 0
+
+
+@pytest.mark.parametrize("name", ["a.eaf", "a.TextGrid"])
+@pytest.mark.parametrize(
+    ("change", "words", "fatal"),
+    [
+        ({"steps": [(30, 40, "FeedHnes")]}, ["0:30.0", "did you mean 'FeedHens'?"], True),
+        ({"activities": [(0, 60, "?")]}, ["activity has no label", "Feeding, Repairs"], True),
+        ({"activities": []}, ["no activity is marked"], True),
+        ({"steps": [(50, 70, "FeedHens")]}, ["0:50.0", "partly outside its activity 'Feeding'"], False),
+        ({"steps": [(70, 80, "FeedHens")]}, ["1:10.0", "lies outside"], False),
+        (
+            {"steps 2": [(15, 25, "FeedHens")]},
+            ["overlaps 'FeedCows' by 5.0 s", "end 'FeedCows' at 0:15.0"],
+            False,
+        ),
+        ({"steps": [(0, 20, "Saw")]}, ["may not stand inside 'Feeding'", "Repairs"], False),
+        ({"sumaries": [(0, 20, "Fed.")]}, ["rename it 'summaries'"], False),
+    ],
+)
+def test_each_break_is_listed_and_only_some_stop_a_build(
+    annotate, farm, tmp_path, name, change, words, fatal
+):
+    path = save(tmp_path / name, GOOD | change)
+    checked = annotate("check", path)
+    fault, total = checked.stdout.splitlines()
+    assert (checked.exit_code, total) == (1, "1 fault in 1 recording")
+    assert [word for word in words if word not in fault] == []
+    if fatal:
+        with pytest.raises(EarwitnessError, match="not written"):
+            annotate("build", path, "-o", tmp_path / "set")
+        assert not (tmp_path / "set").exists()
+    else:
+        assert fault in annotate("build", path, "-o", tmp_path / "set").stderr
+        (activity,) = read_split(tmp_path / "set" / "train")
+        steps = sorted((GOOD | change)["steps"] + change.get("steps 2", []))
+        assert [(step.start, step.end, step.label) for step in activity.subactivities] == steps
+
+
+@pytest.mark.parametrize(
+    ("step", "event", "words"),
+    [
+        ({"sub_class": "WashScrubb"}, {}, "did you mean 'WashScrub'?"),
+        ({"sub_class": "CutChop"}, {}, "has the id 8, which is WashScrub"),
+        ({}, {"ev_class_id": 44}, "the id 44 names none"),
+        ({}, {"start_time": 15, "end_time": 16}, "event 'water' lies outside its step"),
+        ({}, {"start_time": 3}, "ends before it starts"),
+    ],
+)
+def test_breaks_in_multiact_s_json(annotate, tmp_path, step, event, words):
+    event = {"ev_class_id": 5, "start_time": 1, "end_time": 2} | event
+    step = {
+        "sub_class": "WashScrub",
+        "sub_class_id": 8,
+        "start_time": 0,
+        "end_time": 9,
+        "events": [event],
+    } | step
+    activity = {"video_id": "v", "act_class": "Cook", "act_class_id": 1, "start_time": 0, "end_time": 20}
+    (tmp_path / "mine.json").write_text(json.dumps({"v_0": activity | {"subactivities": [step]}}))
+    checked = annotate("check", tmp_path / "mine.json")
+    assert checked.exit_code == 1
+    assert words in checked.stdout
+
+
+@pytest.mark.parametrize("name", ["bad.eaf", "bad.TextGrid", "bad.json", "bad.wav"])
+@pytest.mark.parametrize("kept_share", [0, 0.6])
+def test_a_damaged_file_gets_one_line_and_the_rest_are_checked(annotate, farm, tmp_path, name, kept_share):
+    whole = save(tmp_path / name, GOOD).read_bytes()
+    (tmp_path / name).write_bytes(whole[: round(len(whole) * kept_share)])
+    checked = annotate("check", tmp_path / name, save(tmp_path / "good.eaf", GOOD))
+    assert (checked.exit_code, checked.stdout) == (1, "0 faults in 1 recording\n")
+    assert len(checked.stderr.splitlines()) == 1
+    assert name in checked.stderr
+
+
+def test_a_newer_file_is_refused(tmp_path):
+    write_sheet(Sheet("a", path := tmp_path / "a.eaf"), path)
+    path.write_text(path.read_text().replace('"format_version":1', '"format_version":2'))
+    with pytest.raises(EarwitnessError, match="newer earwitness"):
+        read_sheet(path)
+
+
+def test_splits_share_no_recording_and_training_keeps_every_label(annotate, farm, tmp_path):
+    for number in range(7):
+        save(tmp_path / f"r{number}.eaf", GOOD)
+    save(tmp_path / "rare.eaf", {"activities": [(0, 9, "Repairs")], "steps": [(0, 9, "Saw")]})
+    held_out = set()
+    for seed in range(4):
+        files = tmp_path.glob("*.eaf")
+        annotate("build", *files, "-o", tmp_path / "set", "--held-out", 0.25, "--seed", seed)
+        train, validation, evaluation = (
+            {a.recording for a in read_split(tmp_path / "set" / s)} for s in SPLITS
+        )
+        assert (len(train), len(validation), len(evaluation), len(train | validation | evaluation)) == (
+            4,
+            2,
+            2,
+            8,
+        )
+        assert "rare" in train
+        held_out.add(frozenset(evaluation))
+    assert len(held_out) > 1
+
+
+def test_one_name_is_two_recordings_only_in_two_folders(annotate, farm, tmp_path):
+    files = [save(tmp_path / f"{day}.eaf", GOOD, f"file:///field/{day}/ZOOM1.wav") for day in ("mon", "tue")]
+    annotate("build", *files, "-o", tmp_path / "set", "--held-out", 0)
+    assert [one.recording for one in read_split(tmp_path / "set" / "train")] == ["mon_ZOOM1", "tue_ZOOM1"]
+    with pytest.raises(EarwitnessError, match="the same recording"):
+        annotate(
+            "build",
+            save(tmp_path / "a.eaf", GOOD),
+            save(tmp_path / "a.TextGrid", GOOD),
+            "-o",
+            tmp_path / "set",
+        )
+
+
+@pytest.mark.parametrize("name", ["draft.eaf", "draft.TextGrid"])
+def test_a_first_draft_proposes_steps_through_a_steady_sound(annotate, farm, heard, tmp_path, name):
+    farm.write_text(farm.read_text().replace('"In the cowshed."', '"In the cowshed.", heard_as = "cow"'))
+    events = [("fan", 0, 60), ("cow", 0, 9), ("cow", 11, 20), ("sawing", 20, 60), ("drill", 120, 140)]
+    annotate("draft", heard(events, 150), "-o", tmp_path / name)
+    sheet = read_sheet(tmp_path / name)
+    steps = sheet.tiers["subactivities"]
+    assert [step.label for step in steps] == ["FeedCows", "?", "?"]
+    assert [time for s in steps for time in (s.start, s.end)] == pytest.approx(
+        [0, 20, 20, 60, 120, 140], abs=2
+    )
+    assert [activity.label for activity in sheet.tiers["activities"]] == ["Feeding", "?"]
+    assert "drill" in sheet.tiers["summary_en"][1].label
+    assert (sheet.recording, len(sheet.tiers["events"])) == ("barn", 5)
+    assert sheet.provenance.startswith("Model-labelled")
+
+
+def test_a_draft_never_replaces_corrections_unasked(annotate, farm, heard, tmp_path):
+    corrected = save(tmp_path / "barn.eaf", GOOD).read_bytes()
+    with pytest.raises(EarwitnessError, match="--force"):
+        annotate("draft", heard([], 5), "-o", tmp_path / "barn.eaf")
+    assert (tmp_path / "barn.eaf").read_bytes() == corrected
+    with pytest.raises(UsageError, match=r"\.eaf"):
+        annotate("draft", heard([], 5), "-o", tmp_path / "barn.txt")
