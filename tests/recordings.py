@@ -4,6 +4,9 @@ from fractions import Fraction
 
 import av
 import numpy as np
+import soundfile
+
+from earwitness.audio.decode import Samples, load
 
 BEEPS = [(1.0, 1.5), (3.0, 4.0), (5.6, 5.9)]
 SECONDS = 6.0
@@ -44,3 +47,23 @@ def encode(path, codec, parts, rate, *, container=None, layout="mono", video_sec
         if audio:
             file.mux(audio.encode(None))
     return path
+
+
+def at_rate(path, samples, rate, *details, **named):
+    soundfile.write(path, load(Samples(samples, 48000), rate), rate, *details, **named)
+
+
+# Each saves mono 48 kHz samples. The audio of late.mp4 starts at 4 s.
+SAVINGS = {
+    "8 kHz.wav": lambda path, x: at_rate(path, x, 8000),
+    "8 bit.wav": lambda path, x: at_rate(path, x, 22050, "PCM_U8"),
+    "192 kHz.FLAC": lambda path, x: at_rate(path, x, 192000, "PCM_24"),
+    "variable.mp3": lambda path, x: at_rate(path, x, 44100, bitrate_mode="VARIABLE", compression_level=0.4),
+    "phone.m4a": lambda path, x: encode(path, "aac", [(0, x)], 48000),
+    "voice.opus": lambda path, x: encode(path, "libopus", [(0, x)], 48000),
+    "quiet.wav": lambda path, x: soundfile.write(path, x / 16, 48000),
+    "offset.wav": lambda path, x: soundfile.write(path, x * 0.7 + 0.25, 48000),
+    "opposed.wav": lambda path, x: soundfile.write(path, np.outer(x, [1, -1]), 48000),
+    "one of 16.wav": lambda path, x: soundfile.write(path, np.outer(x, np.eye(16)[9]), 48000),
+    "late.mp4": lambda path, x: encode(path, "aac", [(4, x)], 48000, video_seconds=4 + len(x) // 48000),
+}

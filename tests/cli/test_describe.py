@@ -6,12 +6,12 @@ import pytest
 import soundfile
 import typer
 
-from earwitness.audio.decode import Samples, load
+from earwitness.audio.decode import load
 from earwitness.cli import app
 from earwitness.export import FORMATS
 from earwitness.settings import Settings
 from tests.commands import describe, outputs
-from tests.recordings import encode
+from tests.recordings import SAVINGS
 
 TABLE = "filename\tonset\toffset\tevent_label\na.wav\t1\t2\tdog\na.wav\t4\t5\tcat\n../../b.wav\t0\t3\train\n"
 
@@ -36,25 +36,6 @@ def clean(scene, tmp_path_factory):
     path = tmp_path_factory.mktemp("clean") / "clean.wav"
     soundfile.write(path, scene, 48000, "FLOAT")
     return path, timeline(path)
-
-
-def at_rate(path, samples, rate, *details, **named):
-    soundfile.write(path, load(Samples(samples, 48000), rate), rate, *details, **named)
-
-
-SAVINGS = {
-    "8 kHz.wav": lambda path, x: at_rate(path, x, 8000),
-    "8 bit.wav": lambda path, x: at_rate(path, x, 22050, "PCM_U8"),
-    "192 kHz.FLAC": lambda path, x: at_rate(path, x, 192000, "PCM_24"),
-    "variable.mp3": lambda path, x: at_rate(path, x, 44100, bitrate_mode="VARIABLE", compression_level=0.4),
-    "phone.m4a": lambda path, x: encode(path, "aac", [(0, x)], 48000),
-    "voice.opus": lambda path, x: encode(path, "libopus", [(0, x)], 48000),
-    "quiet.wav": lambda path, x: soundfile.write(path, x / 16, 48000),
-    "offset.wav": lambda path, x: soundfile.write(path, x * 0.7 + 0.25, 48000),
-    "opposed.wav": lambda path, x: soundfile.write(path, np.outer(x, [1, -1]), 48000),
-    "one of 16.wav": lambda path, x: soundfile.write(path, np.outer(x, np.eye(16)[9]), 48000),
-    "late.mp4": lambda path, x: encode(path, "aac", [(4, x)], 48000, video_seconds=16),
-}
 
 
 def unmatched(events, others, shift):
