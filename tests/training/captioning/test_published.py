@@ -155,8 +155,8 @@ def test_describe_takes_the_authors_model_by_hub_id(cli, folder, expected, tmp_p
         text(expected["b"]["beam3"]["0"]) + "."
     ]
     names = (folder / "classes.txt").read_text().splitlines()
-    assert "Bark" in [names[sound] for sound, _, _ in expected["b"]["sed_segments"]]
-    assert ("bark", 0, 3) in [(event["label"], event["start"], event["end"]) for event in timeline["events"]]
+    assert "Caw" in [names[sound] for sound, _, _ in expected["b"]["sed_segments"]]
+    assert ("caw", 0, 3) in [(event["label"], event["start"], event["end"]) for event in timeline["events"]]
 
 
 def test_cnn14_scores_every_frame_once(cnn14_file):

@@ -64,7 +64,7 @@ def small(corpus, output):
 @pytest.fixture(scope="module")
 def sed(corpus):
     tables = [corpus / "strong.tsv", "--weak", corpus / "weak.csv", "--names", corpus / "names.tsv"]
-    sizes = ["--epochs", 2, "--steps", 15, "--batch-size", 4]
+    sizes = ["--epochs", 2, "--steps", 30, "--batch-size", 4]
     result = train("sed", *tables, "--test", corpus / "strong.tsv", *sizes, *small(corpus, corpus / "sed"))
     assert "left out 2 of 10 clips" in result.stderr
     assert float(dict(line.split("\t") for line in result.stdout.splitlines())["mauc"]) > 0.9
@@ -87,7 +87,7 @@ def captioner_arguments(corpus, output):
 
 
 def test_trained_models_describe_a_recording(cli, corpus, sed, tmp_path):
-    arguments = [*captioner_arguments(corpus, tmp_path), "--sed", sed, "--epochs", 12]
+    arguments = [*captioner_arguments(corpus, tmp_path), "--sed", sed, "--epochs", 30]
     report = train(*arguments).stdout
     scores = json.loads((tmp_path / "scores.json").read_text())["test"]
     assert scores["temp-tag"]["cider_d"] > scores["constant"]["cider_d"]
@@ -131,6 +131,7 @@ def test_one_command_compares_the_four_variants(data, tmp_path):
     for split in ("train", "val", "test"):
         rows = excerpt(f"audiogrounding/{split}.csv", lambda row: ",a man speaks," in row, 6)
         names |= {row[1] for row in rows}
+    for split in ("train", "val", "test"):
         excerpt(f"audiocaps/{split}.csv", lambda row: row.split(",")[1] in names, 200)
     for name in ("audioset", "clips/librispeech", "wild/audiocaps", "wild/events.tsv"):
         (folder / name).symlink_to(data / name)

@@ -33,6 +33,7 @@ Size = Annotated[Preset, Option(help="The paper's sizes, or small ones on the bu
 Cache = Annotated[Path | None, Option(help="The folder for features.", show_default="OUTPUT/cache")]
 Epochs = Annotated[int | None, Option(min=1, help="In place of the preset's.")]
 BatchSize = Annotated[int | None, Option(min=1, help="In place of the preset's.")]
+SlowMetrics = Annotated[bool, Option("--slow-metrics", help="Add METEOR, SPICE and FENSE.")]
 Device = Annotated[str, Option(help="auto, cpu, cuda, cuda:1, mps ...")]
 Seed = Annotated[int, Option(min=0, help="For the weights, the batches and the augmentation.")]
 
@@ -84,6 +85,7 @@ def captioner(
     sed: Annotated[
         str | None, Option(help="File, folder or hub id.", show_default="the authors'; none if small")
     ] = None,
+    slow_metrics: SlowMetrics = False,
     epochs: Epochs = None,
     batch_size: BatchSize = None,
     cache: Cache = None,
@@ -95,7 +97,7 @@ def captioner(
         raise UsageError("--preset small reads the built-in encoder, so it takes no --cnn14")
     with needs_extra("train", "training"):
         from earwitness.models.temporal_captioner import VARIANTS
-        from earwitness.training.captioning import captioner_recipe, published, study
+        from earwitness.training.captioning import captioner_recipe, published, study, table
         from earwitness.training.captioning.recordings import Recordings
 
     defaults = captioner_recipe.SMALL
@@ -104,11 +106,10 @@ def captioner(
         cnn14, sed = cnn14 or published.CAPTIONER_ID, sed or published.SED_ID
     recipe = replace(defaults, device=device, seed=seed, **_given(epochs=epochs, batch_size=batch_size))
     variants = VARIANTS if variant is Variant.ALL else [variant.value]
-    tables, recordings = (
-        study.Tables(captions, validation, test),
-        Recordings(audio, cache or output / "cache"),
-    )
-    print(study.train_on_tables(tables, recordings, variants, cnn14, sed, recipe, output), end="")
+    recordings = Recordings(audio, cache or output / "cache")
+    sources = study.Sources(captions, validation, test, recordings, cnn14, sed)
+    trained = study.train_on_tables(variants, sources, recipe, output)
+    print(table.report(trained, output, slow_metrics=slow_metrics), end="")
 
 
 @app.command()
@@ -118,6 +119,7 @@ def compare_captioners(
     scenes: Annotated[
         int | None, Option(min=2, help="How many to train on.", show_default="one a caption")
     ] = None,
+    slow_metrics: SlowMetrics = False,
     epochs: Epochs = None,
     cache: Cache = None,
     device: Device = "auto",
@@ -125,7 +127,8 @@ def compare_captioners(
 ) -> None:
     """Train a small detector and all four captioners, and print their scores on rendered and real audio."""
     with needs_extra("train", "training"):
-        from earwitness.training.captioning import captioner_recipe, comparison
+        from earwitness.training.captioning import captioner_recipe, comparison, table
 
     recipe = replace(captioner_recipe.SMALL, device=device, seed=seed, **_given(epochs=epochs))
-    print(comparison.compare(data_folder(data), scenes, recipe, cache or output / "cache", output), end="")
+    trained = comparison.compare(data_folder(data), scenes, recipe, cache or output / "cache", output)
+    print(table.report(trained, output, slow_metrics=slow_metrics), end="")

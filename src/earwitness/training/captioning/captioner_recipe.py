@@ -1,10 +1,13 @@
 """Trains a captioner of Xie et al. on frozen frames, and on a frozen detector's output."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import lru_cache
 from pathlib import Path
+from typing import NamedTuple
 
+import numpy as np
 import torch
 from torch import Tensor
 from torch.nn.functional import cross_entropy
@@ -21,17 +24,24 @@ from earwitness.training.captioning.features import Front, Sound
 from earwitness.training.captioning.systems import Captioner, Sed
 
 _SPECIAL_WORDS = ["<pad>", "<start>", "<end>", "<unk>"]
+_CLIPS_IN_MEMORY = 4096
+
+Pair = tuple[Sound, str]
 
 
 @dataclass(frozen=True, kw_only=True)
 class Recipe:
-    """The defaults are the paper's. Warm-up takes the first fifth of the steps, averaging the last."""
+    """The defaults are the paper's. Warm-up takes the first fifth of the steps, averaging the last.
+
+    Captions are sorted by length within `sorted_batches` batches, which saves steps on padding.
+    """
 
     width: int = 512
     layers: int = 3
     dropout: float = 0.5
     epochs: int = 25
     batch_size: int = 128
+    sorted_batches: int = 1
     peak_rate: float = 5e-4
     final_rate: float = 2e-6
     final_truth_rate: float = 0.7
@@ -44,7 +54,16 @@ class Recipe:
         return self.peak_rate * (self.final_rate / self.peak_rate) ** ((done - 0.2) / 0.8)
 
 
-SMALL = Recipe(width=128, layers=1, dropout=0.2, epochs=10, batch_size=32, peak_rate=4e-3, final_rate=3e-4)
+SMALL = Recipe(
+    width=128,
+    layers=1,
+    dropout=0.2,
+    epochs=10,
+    batch_size=32,
+    sorted_batches=8,
+    peak_rate=4e-3,
+    final_rate=3e-4,
+)
 
 
 @dataclass(frozen=True)
@@ -55,6 +74,15 @@ class Captioned:
     sound: Sound
     captions: Sequence[str]
     events: Sequence[Event] | None = None
+
+
+class Material(NamedTuple):
+    """What every variant learns from."""
+
+    training: Sequence[Captioned]
+    validation: Sequence[Captioned]
+    front: Front
+    sed: Sed | None
 
 
 def check_variant(variant: str, has_sed: bool) -> None:
@@ -70,16 +98,9 @@ def smoothed_loss(logits: Tensor, targets: Tensor) -> Tensor:
     return cross_entropy(logits.flatten(0, 1), targets.flatten(), ignore_index=PAD, label_smoothing=smoothing)
 
 
-def train(
-    variant: str,
-    training: Sequence[Captioned],
-    validation: Sequence[Captioned],
-    front: Front,
-    sed: Sed | None,
-    recipe: Recipe,
-    folder: Path,
-) -> Captioner:
+def train(variant: str, material: Material, recipe: Recipe, folder: Path) -> Captioner:
     """Leaves the epoch of best validation CIDEr-D in `folder`, and the averaged weights in folder/average."""
+    training, validation, front, sed = material
     check_variant(variant, sed is not None)
     sed = None if variant == "baseline" else sed
     settings = [variant, replace(recipe, device=""), front.name, sed and sed.name]
@@ -106,8 +127,10 @@ def train(
     if front.cnn14 is None:
         _standardise(learner, training[:: math.ceil(len(training) / 500)])
 
-    def collate(batch: list[tuple[Sound, str]]) -> tuple[Clips, Tensor]:
-        clips = systems.stack([learner.hear(sound) for sound, _ in batch])
+    hear = lru_cache(_CLIPS_IN_MEMORY)(learner.hear)
+
+    def collate(batch: list[Pair]) -> tuple[Clips, Tensor]:
+        clips = systems.stack([hear(sound) for sound, _ in batch])
         tags = torch.tensor([caption_tag(caption) for _, caption in batch])
         targets = [torch.tensor([*map(ids.__getitem__, tokenise(caption)), END]) for _, caption in batch]
         return clips._replace(tags=tags), pad_sequence(targets, batch_first=True, padding_value=PAD)
@@ -134,7 +157,7 @@ def train(
     outcome = loop.fit(
         network,
         optimiser,
-        lambda rng: map(collate, loop.shuffled_batches(pairs, recipe.batch_size, rng)),
+        lambda rng: map(collate, _batches(pairs, recipe, rng)),
         loss,
         plan,
         folder,
@@ -146,6 +169,13 @@ def train(
     replace(captioner, network=averaged).save(folder / "average")
     captioner.save(folder, identity)
     return captioner
+
+
+def _batches(pairs: Sequence[Pair], recipe: Recipe, rng: np.random.Generator) -> Iterator[list[Pair]]:
+    size = recipe.batch_size
+    for pool in loop.shuffled_batches(pairs, size * recipe.sorted_batches, rng):
+        pool.sort(key=lambda pair: len(pair[1].split()))
+        yield from (pool[first : first + size] for first in rng.permutation(range(0, len(pool), size)))
 
 
 def _standardise(captioner: Captioner, clips: Sequence[Captioned]) -> None:

@@ -26,11 +26,12 @@ from earwitness.events.classes import ancestors
 from earwitness.models.temporal_captioner import VARIANTS
 from earwitness.timeline import Event
 from earwitness.training import loop
-from earwitness.training.captioning import features, sed_recipe, study
-from earwitness.training.captioning.captioner_recipe import Captioned, Recipe
+from earwitness.training.captioning import features, sed_recipe
+from earwitness.training.captioning.captioner_recipe import Captioned, Material, Recipe
 from earwitness.training.captioning.features import Sound
 from earwitness.training.captioning.recordings import SEGMENT_SECONDS, file_sound
 from earwitness.training.captioning.sed_recipe import Labelled, ten_seconds
+from earwitness.training.captioning.study import Study, Trial, train_variants
 from earwitness.training.narrator.examples import labels_in
 
 MOST_CLIPS_PER_SOUND = 40
@@ -41,8 +42,8 @@ _SHORTEST_EVENT_SECONDS = 0.08
 Script = list[tuple[Clip, list[Event]]]
 
 
-def compare(data: Path, scene_count: int | None, recipe: Recipe, cache_folder: Path, folder: Path) -> str:
-    """Train one detector and the four captioners, and give the report."""
+def compare(data: Path, scene_count: int | None, recipe: Recipe, cache_folder: Path, folder: Path) -> Study:
+    """Train one detector and the four captioners."""
     loop.start(recipe.seed, recipe.device)
     wild, front = read_wild(data), features.built_in_front()
     stage = _Stage(data, wild, cache_folder, recipe.seed)
@@ -70,15 +71,13 @@ def compare(data: Path, scene_count: int | None, recipe: Recipe, cache_folder: P
     sed = sed_recipe.train(untimed + weak, strong + weak, {}, sed_settings, folder / "sed")
 
     training = rendered + [replace(c, sound=ten_seconds(c.sound)) for c in real["audiocaps", "train"]]
-    captioners = study.train_variants(VARIANTS, training, validation, front, sed, recipe, folder)
+    captioners = train_variants(VARIANTS, Material(training, validation, front, sed), recipe, folder)
     trials = [
-        study.Trial("rendered", "Rendered scenes; order against their timestamps", test),
-        study.Trial(
-            "audiocaps", "Real AudioCaps clips; order against their captions", real["audiocaps", "test"]
-        ),
-        study.Trial("clotho", "Real Clotho clips; order against their captions", real["clotho", "test"]),
+        Trial("rendered", "Rendered scenes; order against their timestamps", test),
+        Trial("audiocaps", "Real AudioCaps clips; order against their captions", real["audiocaps", "test"]),
+        Trial("clotho", "Real Clotho clips; order against their captions", real["clotho", "test"]),
     ]
-    return study.report(captioners, [trial for trial in trials if trial.clips], folder)
+    return Study(captioners, [trial for trial in trials if trial.clips])
 
 
 def _weak_examples(wild: Sequence[WildClip], cache_folder: Path) -> Iterator[Labelled]:

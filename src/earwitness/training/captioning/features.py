@@ -83,10 +83,13 @@ def fingerprint(network: nn.Module) -> str:
 
 
 def digest(parts: Iterable[object]) -> str:
-    return hashlib.sha256("\n".join(map(repr, parts)).encode()).hexdigest()[:32]
+    hashed = hashlib.sha256()
+    for index, part in enumerate(parts):
+        hashed.update(f"\n{part!r}".encode() if index else repr(part).encode())
+    return hashed.hexdigest()[:32]
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Sound:
     """`load(rate)` gives mono samples; `key` changes whenever they do.
 

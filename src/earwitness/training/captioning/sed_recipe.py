@@ -47,7 +47,7 @@ SMALL = Recipe(
     batch_size=32,
     rate=3e-3,
     steps_per_epoch=100,
-    weak_epochs=3,
+    weak_epochs=2,
     strong_epochs=10,
 )
 
