@@ -35,8 +35,7 @@ class Trouble:
     def __init__(self, folder):
         self.folder = folder
         path = os.pathsep.join([str(Path(__file__).with_name("faults")), os.environ.get("PYTHONPATH", "")])
-        self.variables = {"PYTHONPATH": path.rstrip(os.pathsep), "TROUBLE": str(folder)}
-        self.env = os.environ | self.variables
+        self.env = os.environ | {"PYTHONPATH": path.rstrip(os.pathsep), "TROUBLE": str(folder)}
         self.started = []
 
     def start(self, *arguments):

@@ -2,6 +2,7 @@
 
 import importlib.util
 import os
+import secrets
 import signal
 import subprocess
 import sys
@@ -19,7 +20,7 @@ from earwitness.batch.cluster import PRIVATE_NODE, loopback_only
 with loopback_only():
     from ray.cluster_utils import Cluster
 
-    cluster = Cluster(enable_token_auth=False)
+    cluster = Cluster()
     for _ in range(2):
         cluster.add_node(num_cpus=1, no_monitor=True, include_log_monitor=False, **PRIVATE_NODE)
 print(cluster.address, flush=True)
@@ -31,6 +32,13 @@ FORMATS = ("--format", "json,scores,raven")
 
 @pytest.fixture
 def address(trouble):
+    # Without the first, a driver looks for its own address by a route to a public DNS server.
+    trouble.env |= {
+        "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
+        "RAY_USAGE_STATS_ENABLED": "0",
+        "RAY_AUTH_MODE": "token",
+        "RAY_AUTH_TOKEN": secrets.token_hex(),
+    }
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
     with subprocess.Popen([sys.executable, "-c", TWO_NODES], env=trouble.env, cwd="/", **pipes) as nodes:
         yield nodes.stdout.readline().strip()

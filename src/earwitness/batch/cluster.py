@@ -2,6 +2,7 @@
 
 import logging
 import os
+import secrets
 from collections.abc import Generator, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
@@ -27,6 +28,7 @@ def loopback_only() -> Iterator[None]:
     """Nodes that start inside this block talk to nobody else. Enter it before Ray is first imported."""
     os.environ["RAY_USAGE_STATS_ENABLED"] = "0"
     os.environ["RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"] = "0"  # on Linux too, this is what binds to loopback
+    os.environ.setdefault("RAY_AUTH_TOKEN", secrets.token_hex())  # or Ray saves one in the home folder
     with needs_extra("cluster", "--ray"):
         from ray._private import services
     # Even with the dashboard and statistics off, this server asks cloud metadata services where it is.
