@@ -9,7 +9,7 @@ import numpy as np
 
 from earwitness.activities.presence import presence, running_total
 from earwitness.events.classes import ancestors
-from earwitness.language.phrases import noun
+from earwitness.language.phrases import listed, noun
 from earwitness.timeline import Chapter, Event
 
 SHORTEST_RECORDING_SECONDS = 120.0
@@ -68,10 +68,7 @@ def _cuts(mix: np.ndarray, shortest: float) -> list[int]:
     explained = (squares[:, None] + squares[None, :] - 2 * products) / lengths.clip(1)
     explained[lengths < shortest] = -np.inf
     # At this price, one new sound that lasts for the shortest chapter just pays for its two cuts.
-    price = shortest
-    while len(edges := _partition(explained, price)) > MOST_CHAPTERS + 1:
-        price *= 1.25
-    cuts = [int(edge) for edge in grid[edges]]
+    cuts = [int(edge) for edge in grid[_partition(explained, price=shortest)]]
     reach = int(grid[1])
     for i in range(1, len(cuts) - 1):
         before, after = cuts[i - 1], cuts[i + 1]
@@ -83,16 +80,17 @@ def _cuts(mix: np.ndarray, shortest: float) -> list[int]:
 
 
 def _partition(worth: np.ndarray, price: float) -> list[int]:
-    """The edges, first and last included, with the highest sum of worth[from, to] less `price` a part."""
-    best = np.zeros(len(worth))
-    previous = [0] * len(worth)
-    for to in range(1, len(worth)):
-        options = best[:to] + worth[:to, to]
-        previous[to] = int(options.argmax())
-        best[to] = options[previous[to]] - price
+    """The edges of up to MOST_CHAPTERS parts with the highest sum of worth[from, to] less `price` a part."""
+    best = np.r_[0, np.full(len(worth) - 1, -np.inf)]
+    totals, previous = [], []
+    for _ in range(MOST_CHAPTERS):
+        options = best[:, None] + worth - price
+        previous.append(options.argmax(axis=0))
+        best = options.max(axis=0)
+        totals.append(best[-1])
     edges = [len(worth) - 1]
-    while edges[-1]:
-        edges.append(previous[edges[-1]])
+    for came_from in previous[int(np.argmax(totals)) :: -1]:
+        edges.append(int(came_from[edges[-1]]))
     return edges[::-1]
 
 
@@ -115,11 +113,11 @@ def _chapter(events: Sequence[Event], start: float, end: float) -> Chapter:
     steady = [label for label in named if share[label] >= STEADY_SHARE][:NAMED]
     others = [label for label in named if share[label] < STEADY_SHARE]
     returning = [label for label in others if times[label] > 1][:NAMED]
-    parts = [_listed(steady) if steady else "mostly quiet" if sum(share.values()) < STEADY_SHARE else ""]
+    parts = [_nouns(steady) if steady else "mostly quiet" if sum(share.values()) < STEADY_SHARE else ""]
     if returning:
-        parts.append(f"{_listed(returning)} now and then")
+        parts.append(f"{_nouns(returning)} now and then")
     elif others:
-        parts.append(f"{_listed(others[:NAMED])} once")
+        parts.append(f"{_nouns(others[:NAMED])} once")
     text = "; ".join(filter(None, parts)) if sounds else "quiet"
     return Chapter(start=start, end=end, text=text, sounds=sounds)
 
@@ -145,6 +143,5 @@ def _one_of_each_line(sounds: Sequence[str]) -> list[str]:
     return list(named)
 
 
-def _listed(labels: Sequence[str]) -> str:
-    *first, last = map(noun, labels)
-    return f"{', '.join(first)} and {last}" if first else last
+def _nouns(labels: Sequence[str]) -> str:
+    return listed([noun(label) for label in labels])

@@ -1,17 +1,16 @@
 """Steps and activities from events: is this the right kind of place, which steps, and which activities."""
 
-from bisect import bisect_left
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from earwitness.activities.chapters import find_chapters
-from earwitness.activities.structure import Structure
 from earwitness.activities.model import FLOOR, Model
 from earwitness.activities.narration import narrate
 from earwitness.activities.presence import Grid, presence, running_total
-from earwitness.activities.sounds import HOP_SECONDS, MOST_FRAMES, Sounds, stretches
+from earwitness.activities.sounds import HOP_SECONDS, MOST_FRAMES, Sounds, stretches, within
+from earwitness.activities.structure import Structure
 from earwitness.activities.taxonomy import Taxonomy
 from earwitness.activities.viterbi import best_runs
 from earwitness.timeline import Activity, Event, Subactivity
@@ -25,7 +24,7 @@ SHORTEST_SECONDS = 30.0
 PAUSE_SECONDS = 180.0
 # Prices of a change, in log probability x seconds. Chosen by cross-validation on MultiAct.
 PLACE_PRICE = 60.0
-STEP_PRICE = 15.0
+STEP_PRICE = 17.0
 ACTIVITY_PRICE = 40.0
 FOLLOWS_WEIGHT = 3.0
 SILENCE_WEIGHT = 0.5
@@ -52,13 +51,13 @@ class Recogniser:
 
     def _scenes(self, events: Sequence[Event]) -> Iterator[list[Event]]:
         """The events of each stretch that sounds like the model's kind of place."""
-        for heard in _within(events, stretches(events, PAUSE_SECONDS)):
+        for heard in within(events, stretches(events, PAUSE_SECONDS)):
             if _seconds(heard) < SHORTEST_SECONDS:
                 continue
             pieces = _Pieces(heard, self._sounds)
             scores = pieces.scores(self.model.place.probabilities(pieces.grid), silence_weight=0.0)
             spans = [pieces.span(first, last) for first, last, here in best_runs(scores, PLACE_PRICE) if here]
-            yield from (scene for scene in _within(heard, spans) if _seconds(scene) >= SHORTEST_SECONDS)
+            yield from (scene for scene in within(heard, spans) if _seconds(scene) >= SHORTEST_SECONDS)
 
     def steps(self, events: Sequence[Event]) -> list[Subactivity]:
         """The steps of one scene, taking it for granted that this is the model's kind of place."""
@@ -77,7 +76,7 @@ class Recogniser:
     def activities(
         self, steps: Sequence[Subactivity], events: Sequence[Event], whole: bool = False
     ) -> list[Activity]:
-        """Runs of steps, each with its caption and summary. `whole`: the steps are known to be one activity."""
+        """Runs of steps, each with its caption and summary. `whole`: they are known to be one activity."""
         if not steps:
             return []
         taxonomy = self.model.taxonomy
@@ -94,9 +93,9 @@ class Recogniser:
         runs = best_runs(scores, np.inf if whole else ACTIVITY_PRICE)
         spans = [(steps[first].start, steps[last - 1].end) for first, last, _ in runs]
         found = []
-        for (first, last, kind), (start, end), heard in zip(runs, spans, _within(events, spans), strict=True):
+        for (first, last, kind), (start, end), heard in zip(runs, spans, within(events, spans), strict=True):
             label = taxonomy.activities[kind].name
-            caption, summary = narrate(label, steps[first:last], heard, taxonomy)
+            caption, summary = narrate(taxonomy.activities[kind], steps[first:last], heard, taxonomy)
             confidence = _mean(probabilities[:, kind], grid, start, end)
             found.append(
                 Activity(
@@ -144,24 +143,6 @@ class _Pieces:
         opening = min(np.searchsorted(ends, start, side="right"), len(ends) - 1)
         closing = max(np.searchsorted(starts, end) - 1, 0)
         return float(max(start, starts[opening])), float(min(end, ends[closing]))
-
-
-def _within(events: Sequence[Event], spans: Sequence[tuple[float, float]] | np.ndarray) -> list[list[Event]]:
-    """For each of the ordered, separate spans, the events that sound in it, cut to it."""
-    ends = [end for _, end in spans]
-    groups: list[list[Event]] = [[] for _ in ends]
-    for event in events:
-        for i in range(bisect_left(ends, event.start), len(ends)):
-            start, end = spans[i]
-            if start > event.end:
-                break
-            if start <= event.start and event.end <= end:
-                groups[i].append(event)
-            elif start < event.end and event.start < end:
-                groups[i].append(
-                    event.model_copy(update={"start": max(start, event.start), "end": min(end, event.end)})
-                )
-    return groups
 
 
 def _seconds(events: Sequence[Event]) -> float:

@@ -1,6 +1,7 @@
 """From event labels of any origin (detector, annotator, taught) to the columns that a model reads."""
 
 import math
+from bisect import bisect_left
 from collections.abc import Sequence
 
 import numpy as np
@@ -65,3 +66,21 @@ def stretches(events: Sequence[Event], pause_seconds: float = 0.0) -> np.ndarray
     reached = np.maximum.accumulate(ends)
     breaks = np.flatnonzero(starts[1:] - reached[:-1] > pause_seconds)
     return np.column_stack([np.r_[starts[:1], starts[breaks + 1]], np.r_[reached[breaks], reached[-1:]]])
+
+
+def within(events: Sequence[Event], spans: Sequence[tuple[float, float]] | np.ndarray) -> list[list[Event]]:
+    """For each of the ordered, separate spans, the events that sound in it, cut to it."""
+    ends = [end for _, end in spans]
+    groups: list[list[Event]] = [[] for _ in ends]
+    for event in events:
+        for i in range(bisect_left(ends, event.start), len(ends)):
+            start, end = spans[i]
+            if start > event.end:
+                break
+            if start <= event.start and event.end <= end:
+                groups[i].append(event)
+            elif start < event.end and event.start < end:
+                groups[i].append(
+                    event.model_copy(update={"start": max(start, event.start), "end": min(end, event.end)})
+                )
+    return groups

@@ -1,12 +1,13 @@
 """The names that an annotation may use, at three levels, from a TOML file that users write."""
 
 import tomllib
-from functools import cache
+from functools import cache, lru_cache
 from pathlib import Path
 from typing import Any, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator, model_validator
 
+from earwitness.datasets.tables import label_key, read_text
 from earwitness.errors import EarwitnessError
 
 FORMAT_VERSION = 1
@@ -16,10 +17,13 @@ FILE_NAME = "taxonomy.toml"
 Level = Literal["activities", "subactivities", "events"]
 LEVELS: tuple[Level, ...] = ("activities", "subactivities", "events")
 
+plain = lru_cache(maxsize=4096)(label_key)
 
-def plain(label: str) -> str:
-    """What is left of a label when letter case, spaces, hyphens and underscores are set aside."""
-    return "".join(label.casefold().replace("_", " ").replace("-", " ").split())
+
+def _spelt(table: dict[str, Any], kind: type[BaseModel]) -> dict[str, Any]:
+    """The table with its keys as `kind` spells them."""
+    fields = {plain(field): field for field in kind.model_fields} | {"steps": "subactivities"}
+    return {fields.get(plain(key), key): value for key, value in table.items()}
 
 
 class Category(BaseModel):
@@ -55,13 +59,17 @@ class Category(BaseModel):
 
 
 class Taxonomy(BaseModel):
-    """With no `events`, any event label is allowed."""
+    """With no `events`, any event label is allowed.
+
+    heard_elsewhere: the detector's labels that belong here, yet are no sign that this is the place.
+    """
 
     model_config = ConfigDict(frozen=True, extra="forbid")
 
     format_version: int = FORMAT_VERSION
     name: str = ""
     description: str = ""
+    heard_elsewhere: tuple[str, ...] = ()
     activities: tuple[Category, ...] = Field(min_length=1)
     subactivities: tuple[Category, ...] = Field(min_length=1)
     events: tuple[Category, ...] = ()
@@ -72,7 +80,10 @@ class Taxonomy(BaseModel):
         """A level is a table of `name = description` or `name = {...}`, or a list of names or tables."""
         if isinstance(level, dict):
             return [
-                {**(entry if isinstance(entry, dict) else {"description": entry}), "name": name}
+                {
+                    **(_spelt(entry, Category) if isinstance(entry, dict) else {"description": entry}),
+                    "name": name,
+                }
                 for name, entry in level.items()
             ]
         if isinstance(level, list):
@@ -113,10 +124,16 @@ class Taxonomy(BaseModel):
         return None if index is None else self.level(level)[index]
 
     def events_for(self, label: str) -> list[str]:
-        """The events that a label stands for: itself if it is one, or else all that are heard as it."""
+        """The events that a label stands for: itself, or else those heard as it, likeliest first."""
         if event := self.find("events", label):
             return [event.name]
-        return [event.name for event in self.events if plain(label) in map(plain, event.heard_as)]
+        ranks = {
+            event.name: rank
+            for event in self.events
+            for rank, heard in enumerate(event.heard_as)
+            if plain(heard) == plain(label)
+        }
+        return sorted(ranks, key=ranks.__getitem__)
 
 
 def read_taxonomy(path: Path | None = None) -> Taxonomy:
@@ -126,11 +143,7 @@ def read_taxonomy(path: Path | None = None) -> Taxonomy:
     if path.is_dir():
         path = path / FILE_NAME
     try:
-        content = tomllib.loads(path.read_text(encoding="utf-8-sig"))
-    except OSError as error:
-        raise EarwitnessError(f"{path}: cannot read: {error.strerror}") from error
-    except UnicodeDecodeError as error:
-        raise EarwitnessError(f"{path}: a taxonomy must be saved as UTF-8 text") from error
+        content = tomllib.loads(read_text(path))
     except tomllib.TOMLDecodeError as error:
         raise EarwitnessError(
             f"{path}: not TOML: {error} (text, and names with spaces, need quotes)"
@@ -144,8 +157,7 @@ def _built_in() -> Taxonomy:
 
 
 def _validate(content: dict[str, Any], path: Path) -> Taxonomy:
-    fields = {plain(field): field for field in Taxonomy.model_fields}
-    content = {fields.get(plain(key), key): value for key, value in content.items()}
+    content = _spelt(content, Taxonomy)
     version = content.get("format_version", FORMAT_VERSION)
     if isinstance(version, int) and version > FORMAT_VERSION:
         raise EarwitnessError(f"{path}: taxonomy format {version} needs a newer earwitness")

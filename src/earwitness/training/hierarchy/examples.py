@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from earwitness.activities.sounds import within
 from earwitness.activities.taxonomy import FILE_NAME, Level, Taxonomy, read_taxonomy
 from earwitness.datasets.multiact import AnnotatedActivity, by_recording, events_of, read_split
 from earwitness.errors import EarwitnessError
@@ -12,7 +13,7 @@ from earwitness.timeline import Activity, Event, Subactivity
 
 @dataclass(frozen=True)
 class Example:
-    """One recording, with the events of an annotator or of a detector. With no steps, it is from elsewhere."""
+    """One recording, with the events of an annotator or of a detector. With no steps, it is elsewhere."""
 
     name: str
     events: Sequence[Event]
@@ -24,6 +25,21 @@ class Example:
     @property
     def duration(self) -> float:
         return max((span.end for span in (*self.events, *self.steps, *self.activities)), default=0.0)
+
+
+def condensed(example: Example, step_seconds: float) -> Example:
+    """Only the middle of each step, end to end: brief steps keep all their time, and the whole is short."""
+    events, steps, now = [], [], 0.0
+    for step in example.steps:
+        seconds = min(step.end - step.start, step_seconds)
+        first = (step.start + step.end - seconds) / 2
+        for event in within(example.events, [(first, first + seconds)])[0]:
+            events.append(
+                Event(label=event.label, start=now + event.start - first, end=now + event.end - first)
+            )
+        steps.append(Subactivity(label=step.label, start=now, end=now + seconds))
+        now += seconds
+    return Example(example.name, events, steps)
 
 
 def taxonomy_of(dataset: Path) -> Taxonomy:

@@ -8,12 +8,13 @@ from earwitness.activities.recognise import Recogniser
 from earwitness.datasets.clips import read_clips, read_wild
 from earwitness.datasets.epic import EPIC_CLASSES
 from earwitness.errors import EarwitnessError, UsageError
-from earwitness.training.hierarchy.examples import Example, read_examples, taxonomy_of
+from earwitness.training.hierarchy.examples import Example, condensed, read_examples, taxonomy_of
 from earwitness.training.hierarchy.fit import fit
 from earwitness.training.hierarchy.listen import Ears
 from earwitness.training.hierarchy.scores import answer, no_input_answers, score
 
 LEARNING_SPLITS = ("train", "validation")
+RENDERED_STEP_SECONDS = 20.0
 
 
 @dataclass(frozen=True)
@@ -59,7 +60,7 @@ def train(
         heard, held_out = everything[: len(annotated)], everything[len(annotated) :]
     if clips:
         singles = [clip for clip in read_clips(clips) if clip.split != "test"]
-        heard += ears.rendered(annotated, singles, seed)
+        heard += ears.rendered([condensed(one, RENDERED_STEP_SECONDS) for one in annotated], singles, seed)
         elsewhere = ears.elsewhere(
             [*singles, *(clip for clip in read_wild(clips) if clip.split == "train")], seed
         )

@@ -5,8 +5,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from statistics import mode
 
-from earwitness.activities.structure import Structure
 from earwitness.activities.recognise import Recogniser
+from earwitness.activities.sounds import within
+from earwitness.activities.structure import Structure
 from earwitness.metrics.captions import caption_scores
 from earwitness.metrics.detection import detection_map
 from earwitness.metrics.sequences import activity_error_rate
@@ -37,8 +38,7 @@ class Answer:
 def answer(recogniser: Recogniser, example: Example) -> Answer:
     each = []
     for activity in example.activities:
-        events = [event for event in example.events if activity.start <= event.start < activity.end]
-        events = [event.model_copy(update={"end": min(event.end, activity.end)}) for event in events]
+        (events,) = within(example.events, [(activity.start, activity.end)])
         steps = recogniser.steps(events) if events else []
         each.append(Structure(steps, recogniser.activities(steps, events, whole=True)))
     return Answer(example, recogniser.build(example.events, example.duration), each)
@@ -84,7 +84,7 @@ def _most_typical(texts: Sequence[str]) -> str:
 
 
 def score(answers: Sequence[Answer]) -> dict[str, float]:
-    """Fractions. As in Zhang et al., `aer`, `named` and the CIDErs take each activity's boundaries as given."""
+    """Fractions. As in Zhang et al., `aer`, `named` and the CIDErs are given each activity's boundaries."""
     truths = [activity for one in answers for activity in one.truth.activities]
     sequences = [sequence for one in answers for sequence in one.truth.sequences]
     each = [structure for one in answers for structure in one.each]

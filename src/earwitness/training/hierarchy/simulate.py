@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from earwitness.activities.taxonomy import Category, Taxonomy
+from earwitness.activities.taxonomy import Taxonomy
 from earwitness.events.classes import ancestors, known_classes
 from earwitness.timeline import Event, Subactivity
 from earwitness.training.hierarchy.examples import Example
@@ -16,7 +16,7 @@ COMPANY = ("speech", "man speaking", "woman speaking", "child speaking", "music"
 
 
 def misheard(example: Example, taxonomy: Taxonomy, rng: np.random.Generator) -> Example:
-    """The example as one imperfect detector hears it: with misses, confusions, broader classes and false alarms."""
+    """The example as an imperfect detector hears it: misses, confusions, broader classes and false alarms."""
     labels = sorted({event.label for event in example.events})
     names = {label: _heard_as(label, taxonomy) for label in labels}
     # A detector errs in the same way all through one recording.
@@ -42,26 +42,36 @@ def misheard(example: Example, taxonomy: Taxonomy, rng: np.random.Generator) -> 
     return replace(example, events=[*heard, *_noise(example.duration, rng)])
 
 
-def marked_scene(step: Category, everyday: Sequence[Event], rng: np.random.Generator) -> Example:
-    """A step known only by the sounds that the taxonomy gives it, with a few `everyday` events of the place."""
-    events = _noise(SCENE_SECONDS, rng)
-    for label in step.marks[rng.integers(len(step.marks))]:
-        events += _on_and_off(label, 0, SCENE_SECONDS, rng.uniform(0.2, 1), rng)
-    for start in rng.uniform(0, SCENE_SECONDS - 1, rng.integers(12)):
-        events.append(Event(label=everyday[rng.integers(len(everyday))].label, start=start, end=start + 0.5))
-    return Example(step.name, events, [Subactivity(label=step.name, start=0, end=SCENE_SECONDS)])
+def marked_scene(
+    step: str, mark: Sequence[str], everyday: Sequence[str], rng: np.random.Generator
+) -> Example:
+    """A step known only by one of its marks, with a few `everyday` sounds of the place.
+
+    A mark's first label fills much of the time; the others may come only now and then.
+    """
+    events = _noise(SCENE_SECONDS, rng) + _on_and_off(mark[0], 0, SCENE_SECONDS, rng.uniform(0.2, 1), rng)
+    for label in mark[1:]:
+        events += _on_and_off(label, 0, SCENE_SECONDS, _any_share(rng), rng, longest_seconds=2)
+    for start in rng.uniform(0, SCENE_SECONDS - 1, rng.integers(8) if everyday else 0):
+        events.append(Event(label=_pick(everyday, rng), start=start, end=start + 0.5))
+    return Example(step, events, [Subactivity(label=step, start=0, end=SCENE_SECONDS)])
 
 
 def scene_elsewhere(taxonomy: Taxonomy, rng: np.random.Generator) -> Example:
-    """A few of the detector's sounds at random. Against these, a sound counts as far as it is commoner here."""
+    """A few of the detector's sounds at random: beside these, a sound counts as far as it is commoner here."""
     marks = {label for step in taxonomy.subactivities for label in step.heard_as}
     labels = [sound.label for sound in known_classes() if sound.label not in marks]
     events = _noise(SCENE_SECONDS, rng)
-    for _ in range(rng.geometric(0.35)):
-        label = _pick(labels, rng)
-        for kin in (label, *(parent for parent in ancestors(label) if rng.random() < 0.5)):
-            events += _on_and_off(kin, 0, SCENE_SECONDS, rng.uniform(0.05, 1), rng)
+    shared = rng.uniform() if taxonomy.heard_elsewhere else 0
+    for _ in range(rng.geometric(0.4)):
+        label = _pick(taxonomy.heard_elsewhere if rng.random() < shared else labels, rng)
+        share = rng.uniform(0.5, 1) if rng.random() < 0.5 else _any_share(rng)
+        events += _on_and_off(label, 0, SCENE_SECONDS, share, rng)
     return Example("elsewhere", events)
+
+
+def _any_share(rng: np.random.Generator) -> float:
+    return float(np.exp(rng.uniform(np.log(0.03), np.log(0.7))))
 
 
 def _heard_as(label: str, taxonomy: Taxonomy) -> Sequence[str]:
@@ -86,8 +96,10 @@ def _broken(start: float, end: float, rng: np.random.Generator) -> Iterator[tupl
         start = stop + rng.exponential(0.5)
 
 
-def _on_and_off(label: str, start: float, end: float, share: float, rng: np.random.Generator) -> list[Event]:
-    usual_seconds = np.exp(rng.uniform(0, 3))
+def _on_and_off(
+    label: str, start: float, end: float, share: float, rng: np.random.Generator, longest_seconds: float = 20
+) -> list[Event]:
+    usual_seconds = np.exp(rng.uniform(np.log(0.5), np.log(longest_seconds)))
     events = []
     while (start := start + rng.exponential(usual_seconds * (1 - share) / share)) < end:
         stop = min(end, start + 0.2 + rng.exponential(usual_seconds))
