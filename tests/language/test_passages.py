@@ -8,6 +8,7 @@ from earwitness.language.salience import key
 from earwitness.relations.pairs import kind_of, tag_of
 from tests.language.scenes import events_of, scenes, stream, tell
 
+BRIEF = ("dog", "cough", "door slam", "toilet flush")
 STEPS = st.sampled_from([0.5, 2.0, 20.0])
 
 
@@ -45,20 +46,24 @@ def test_a_table_may_hold_instants_and_overlaps_of_one_sound(spans):
     assert 1 <= len(tell(events)) <= len(events) + 1
 
 
-@given(scenes(labels=("dog", "cough", "door slam")))
-def test_live_tells_every_sound_soon_after_it_closes(events):
-    now, told_at = [0.0], {}
+@given(scenes())
+def test_live_never_keeps_a_listener_waiting(events):
+    """When a brief sound closes that no caption has told or spanned, a caption follows within two seconds."""
+    now, told, told_until, spoke_at, due = 0.0, set(), 0.0, [], []
 
     def clock():
+        nonlocal now
         for state in stream(events):
-            now[0] = state.now
+            now = state.now
+            fresh = [event for event in state.closed if key(event) not in told and event.end > told_until]
+            due.extend(now for event in fresh if event.label in BRIEF)
             yield state
 
     for passage in passages(clock(), live=True):
-        for event in passage.events:
-            told_at.setdefault(key(event), now[0])
-    assert told_at
-    assert all(told_at[key(event)] <= event.end + 0.5 + 2.5 for event in events if key(event) in told_at)
+        spoke_at.append(now)
+        told.update(map(key, passage.events))
+        told_until = passage.end
+    assert all(any(closed <= at <= closed + 2 for at in spoke_at) for closed in due)
 
 
 def test_live_tells_the_order_across_captions():
@@ -80,6 +85,14 @@ def test_ten_hours_of_rain_are_not_news():
 
 def test_rain_that_the_detector_loses_now_and_then_is_not_news_either():
     assert len(tell(events_of(*(("rain", at, at + 11) for at in range(0, 3600, 15))))) <= 14
+
+
+def test_a_sound_that_another_speaks_for_is_never_news():
+    assert len(tell(events_of(("truck", 0, 3000), ("engine", 0, 3000)))) == 10
+
+
+def test_a_steady_sound_that_comes_back_is_news():
+    assert tell(events_of(("music", 0, 3), ("music", 18, 21))) == ["Music plays.", "Music plays again."]
 
 
 def test_a_passage_breaks_where_the_sound_changes():

@@ -144,7 +144,8 @@ class _Planner:
         return next((pair for pair in pairs if self._kind(*pair) == "simultaneous"), None)
 
     def _covers(self, one: Mention, other: Mention) -> bool:
-        return all(self._together(one, Mention((event,))) for event in other.events)
+        is_long_enough = one.seconds >= other.seconds / 2
+        return is_long_enough and all(self._together(one, Mention((event,))) for event in other.events)
 
     def _kind(self, one: Event, other: Event) -> Kind | None:
         """Algorithm 1, or None if the answer depends on how long an open event goes on."""

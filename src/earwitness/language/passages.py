@@ -16,7 +16,8 @@ _SHORTEST_SECONDS = 10.0  # no cut before this, so a short clip is one sentence
 _PAUSE_SECONDS = 5.0  # with nothing new for this long, the next sound begins a passage
 _LOOKAHEAD_SECONDS = 3.0  # lets the events at a passage's end close before it is told
 _REMINDER_SECONDS = 300.0  # how often a sound that simply goes on is told
-_RETURN_SECONDS = 30.0  # a sound that is back within this time is not a new one
+_LAPSE_SECONDS = 10.0  # a steady sound that is lost for less than this has not stopped
+_RETURN_SECONDS = 30.0  # a sound that is back within this time is heard "again"
 _LIVE_WAIT_SECONDS = 1.5  # for a sound that overlaps the one that has just closed
 
 
@@ -62,8 +63,8 @@ def passages(heard: Iterable[Heard], *, live: bool = False, tag: int | None = No
     for state in heard:
         cutter.hear(state)
         yield from cutter.cut_until(state.now - _LOOKAHEAD_SECONDS - LONGEST_SECONDS)
-        if live and cutter.is_due(state.now):
-            yield from cutter.cut_until(state.now, limit=state.now)
+        if live and (due := cutter.due_until(state.now)) is not None:
+            yield from cutter.cut_until(due, limit=due)
     yield from cutter.cut_until(math.inf)
 
 
@@ -93,14 +94,17 @@ class _Cutter:
         self.closed += [event for event in state.closed if self._is_ahead(event)]
         self.open = state.open
 
-    def is_due(self, now: float) -> bool:
-        """Whether a live listener should be told now."""
+    def due_until(self, now: float) -> float | None:
+        """Up to when a live listener should now be told: the end of a new sound, or now if it goes on."""
         untold_open = [event for event in self.open if key(event) not in self.told]
-        if all(key(event) in self.told for event in self.closed):
-            return any(now - max(event.start, self.cursor) >= _SHORTEST_SECONDS for event in untold_open)
+        ends = [event.end for event in self.closed if key(event) not in self.told]
+        if not ends:
+            newest = max((max(event.start, self.cursor) for event in untold_open), default=now)
+            return now if now - newest >= _SHORTEST_SECONDS else None
         if self.waiting_since is None:
             self.waiting_since = now
-        return not untold_open or now - self.waiting_since >= _LIVE_WAIT_SECONDS
+        is_overlapped = any(event.start < max(ends) for event in untold_open)
+        return None if is_overlapped and now - self.waiting_since < _LIVE_WAIT_SECONDS else max(ends)
 
     def cut_until(self, latest_start: float, limit: float = math.inf) -> Iterator[Passage]:
         """Tell every passage that starts before `latest_start`; none ends after `limit`."""
@@ -139,12 +143,13 @@ class _Cutter:
         return latest if lull is None else lull
 
     def _tell(self, events: list[Event], start: float, cut: float) -> Passage | None:
-        old = {key(event) for event in events if self._is_old(event)}
-        has_news = any(key(event) not in old for event in events)
-        if not has_news and self.previous and start - self.previous.start < _REMINDER_SECONDS:
-            return None
+        old = self._old(events)
+        if onsets := [event.start for event in events if key(event) not in old]:
+            events = [event for event in events if event.end >= onsets[0]]
         outline = plan(events, growing={key(event) for event in self.open}, told=old, tag=self.tag)
         news = [event for event in outline.events if key(event) not in old]
+        if not news and self.previous and start - self.previous.start < _REMINDER_SECONDS:
+            return None
         start = max(start, min(event.start for event in news or outline.events))
         end = min(cut, max(event.end for event in news or outline.events))
         link = self._link(outline, news)
@@ -153,8 +158,15 @@ class _Cutter:
             self.last_heard[event.label] = max(event.end, self.last_heard.get(event.label, event.end))
         return Passage.of(outline, start, end, link)
 
-    def _is_old(self, event: Event) -> bool:
-        return key(event) in self.told or (_is_steady(event) and self._is_back(event))
+    def _old(self, events: list[Event]) -> set[Key]:
+        """The events that were told, and those of a steady sound that has hardly stopped since it was."""
+        old, until = set(), dict(self.last_heard)
+        for event in events:
+            goes_on = _is_steady(event) and event.start - until.get(event.label, -math.inf) < _LAPSE_SECONDS
+            if goes_on or key(event) in self.told:
+                old.add(key(event))
+                until[event.label] = max(event.end, until[event.label])
+        return old
 
     def _is_back(self, event: Event) -> bool:
         return event.start - self.last_heard.get(event.label, -math.inf) < _RETURN_SECONDS
@@ -172,8 +184,9 @@ class _Cutter:
         return Link(opening="later" if pause >= _RETURN_SECONDS else "next")
 
     def _move_past(self, events: list[Event], cut: float) -> None:
+        old = self._old(events)
         for event in events:
-            if self._is_back(event):
+            if key(event) in old:
                 self.last_heard[event.label] = max(event.end, self.last_heard[event.label])
         last_end = max(event.end for event in events)
         # An event of no length is ahead of a cursor that stands on it.
