@@ -249,3 +249,19 @@ def test_a_draft_never_replaces_corrections_unasked(annotate, farm, heard, tmp_p
     assert (tmp_path / "barn.eaf").read_bytes() == corrected
     with pytest.raises(UsageError, match=r"\.eaf"):
         annotate("draft", heard([], 5), "-o", tmp_path / "barn.txt")
+
+
+def test_a_kitchen_draft_uses_multiact_s_labels_and_sets_other_sounds_aside(annotate, heard, tmp_path):
+    drafted = annotate("draft", heard([("tap running", 0, 30), ("crow", 5, 6)], 40), "-o", tmp_path / "a.eaf")
+    sheet = read_sheet(tmp_path / "a.eaf")
+    assert ([event.label for event in sheet.tiers["events"]], sheet.ignored) == (["water"], ["other sounds"])
+    assert "'crow'" in drafted.stderr
+
+
+def test_a_dependent_tier_in_elan_takes_its_parent_s_times(farm, tmp_path):
+    document = Elan.Eaf(path := save(tmp_path / "a.eaf", GOOD))
+    document.add_linguistic_type("note", "Symbolic_Association", timealignable=False)
+    document.add_tier("summaries", "note", parent="activities")
+    document.add_ref_annotation("summaries", "activities", 1000, "All are fed.")
+    document.to_file(path)
+    assert read_sheet(path).tiers["summary_en"] == [Span(start=0, end=60, label="All are fed.")]

@@ -182,3 +182,8 @@ def test_names_match_across_spellings(wanted, given, same):
 def test_files_of_one_name_in_two_folders_stay_apart():
     pairs = match_names(["day/a.wav", "night/a.wav"], ["/data/night/a.flac", "/data/day/a.flac"])
     assert pairs == {"day/a.wav": "/data/day/a.flac", "night/a.wav": "/data/night/a.flac"}
+
+
+def test_an_audioset_id_is_its_class(evaluate):
+    strong = "segment_id\tstart_time_seconds\tend_time_seconds\tlabel\nabcdefghijk_30000\t1\t2\t/m/0bt9lr\n"
+    assert evaluate("events", strong, "Yabcdefghijk_30.wav\t1\t2\tdog\n", "--quick")[0]["event_f1"] == 1

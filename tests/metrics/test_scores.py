@@ -105,7 +105,7 @@ def test_segment_d_prime_equals_sed_scores_eval_s():
     areas = oracle.segment_based.auroc(
         {"x": table}, {"x": [[e.start, e.end, e.label] for e in truth]}, {"x": 100}, segment_length=1.0
     )[0]
-    assert segment_d_prime({"x": truth}, {"x": frames}) == pytest.approx(d_prime(areas["mean"]), abs=0.02)
+    assert segment_d_prime({"x": truth}, {"x": frames}) == pytest.approx(d_prime(areas["mean"]), abs=1e-6)
 
 
 @pytest.mark.parametrize("labels", [["a"], ["a", "b"]])

@@ -110,7 +110,7 @@ def _labels(sheet: Sheet) -> set[tuple[str, str]]:
 
 def statistics(splits: dict[str, list[AnnotatedActivity]]) -> str:
     """Counts by split and level, then each level's summed and mean duration."""
-    rows = [("", "recordings", "activities", "sub-activities", "events")]
+    rows: list[tuple[str, ...]] = [("", "recordings", "activities", "sub-activities", "events")]
     everything = [activity for activities in splits.values() for activity in activities]
     for name, activities in (splits | {"all": everything}).items():
         steps = [step for activity in activities for step in activity.subactivities]

@@ -23,6 +23,7 @@ from earwitness.files import write_text
 
 FORMAT_VERSION = 1
 ENDINGS = (".eaf", ".textgrid")
+DEEPEST_TIER = 8
 PROPERTY = "earwitness"
 PROVENANCE, OTHER_SOUNDS = "provenance", "other sounds"
 TIER_NAMES = {
@@ -160,7 +161,7 @@ def _eaf_tiers(root: ElementTree.Element) -> Tiers:
         intervals = tiers[name := tier.get("TIER_ID", "")]
         for annotation in tier.iterfind("ANNOTATION/*"):
             timed = annotation
-            for _ in root.iterfind("TIER"):  # A dependent tier's annotation takes the times of its ancestor.
+            for _ in range(DEEPEST_TIER):  # A dependent tier's annotation takes the times of its ancestor.
                 timed = by_id.get(timed.get("ANNOTATION_REF", ""), timed)
             times = [slots[timed.attrib[f"TIME_SLOT_REF{n}"]] if _tier_named(name) else 0.0 for n in (1, 2)]
             intervals.append(Interval(times[0], times[1], annotation.findtext("ANNOTATION_VALUE", "")))

@@ -29,7 +29,9 @@ def _flatten(sheet: Sheet, activities: Sequence[AnnotatedActivity], event_names:
             "class_id": item.class_id,
             "extra": item.model_extra,
         } | changes
-        span = Span(start=item.start, end=item.end, key=next(keys), parent=parent and parent.key, **own)
+        span = Span(
+            start=item.start, end=item.end, key=next(keys), parent=parent.key if parent else None, **own
+        )
         sheet.tiers.setdefault(tier, []).append(span)
         return span
 
@@ -51,18 +53,20 @@ def _flatten(sheet: Sheet, activities: Sequence[AnnotatedActivity], event_names:
 def nest(sheet: Sheet, taxonomy: Taxonomy, event_ids: Mapping[str, int]) -> list[AnnotatedActivity]:
     """The activities of a sheet that has some, and only known labels. `event_ids` numbers the events."""
     outer, steps, events = (sheet.tiers[level] for level in LEVELS)
-    activities = [
+    activities: list[dict[str, Any]] = [
         fields | {"recording": sheet.recording, "caption": "", "summary": "", "subactivities": []}
         for fields in _fields(sheet, "activities", taxonomy)
     ]
-    inner = [fields | {"events": []} for fields in _fields(sheet, "subactivities", taxonomy)]
+    inner: list[dict[str, Any]] = [
+        fields | {"events": []} for fields in _fields(sheet, "subactivities", taxonomy)
+    ]
     for step, index in zip(inner, parents(steps, outer), strict=True):
         activities[index]["subactivities"].append(step)
     places = zip(steps_of_events(sheet), parents(events, outer), strict=True)
     for event, (step_index, index) in zip(_fields(sheet, "events", taxonomy), places, strict=True):
         event["class_id"] = event_ids[event["label"]]
         # MultiAct's own events go by their ids alone.
-        if EPIC_CLASSES[event["class_id"] :][:1] == (event["label"],):
+        if taxonomy.events and EPIC_CLASSES[event["class_id"] :][:1] == (event["label"],):
             del event["label"]
         if step_index is None:
             activities[index].setdefault("other_events", []).append(event)

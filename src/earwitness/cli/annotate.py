@@ -96,6 +96,9 @@ def draft(
     editors.write_sheet(sheet, output)
     for warning in timeline.warnings:
         _note(f"{recording}: {warning}")
+    if others := sheet.tiers.get(editors.OTHER_SOUNDS):
+        where = f"on the tier {editors.OTHER_SOUNDS!r}"
+        _note(f"what the taxonomy's events lack, such as {others[0].label!r}, is {where}: see --taxonomy")
     counts = [len(sheet.tiers[level]) for level in ("activities", "subactivities", "events")]
     print("{}: model-labelled draft; activities: {}, steps: {}, events: {}".format(output, *counts))
 

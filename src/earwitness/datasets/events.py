@@ -2,10 +2,12 @@
 
 from collections import Counter
 from contextlib import suppress
+from functools import cache
 from pathlib import Path
 
 from earwitness.datasets.tables import Row, label_key, read_table
 from earwitness.errors import EarwitnessError
+from earwitness.events.classes import known_classes
 from earwitness.timeline import Event
 
 FILENAME = ("file", "file_name", "audio_filename", "segment_id", "video_id", "recording", "source", "path")
@@ -39,6 +41,16 @@ def read_events(path: Path) -> dict[str, list[Event]]:
         if any(row.get(column) for column in _REQUIRED):
             events.append(_event(row, labels[label_key(row.text("event_label"))]))
     return {name: sorted(events, key=lambda e: (e.start, e.end)) for name, events in recordings.items()}
+
+
+def sound_key(label: str) -> str:
+    """Equal for labels that differ in case, spacing or punctuation, and for a class and its AudioSet id."""
+    return label_key(_labels_by_id().get(label, label))
+
+
+@cache
+def _labels_by_id() -> dict[str | None, str]:
+    return {sound.audioset_id: sound.label for sound in known_classes()}
 
 
 def is_event_table(path: Path) -> bool:

@@ -6,7 +6,8 @@ from pathlib import Path
 
 import numpy as np
 
-from earwitness.datasets.tables import label_key, read_table
+from earwitness.datasets.events import sound_key
+from earwitness.datasets.tables import read_table
 from earwitness.errors import EarwitnessError
 from earwitness.timeline import Event
 
@@ -23,8 +24,8 @@ class FrameScores:
 def read_scores(path: Path, labels: Sequence[str]) -> FrameScores:
     """The columns of `labels`. One that the file lacks scores 0 throughout."""
     table = read_table(path, {"onset": ("start",), "offset": ("end",)})
-    headings = {label_key(column): column for column in table.columns}
-    columns = [headings.get(label_key(label)) for label in labels]
+    headings = {sound_key(column): column for column in table.columns}
+    columns = [headings.get(sound_key(label)) for label in labels]
     if not any(columns):
         raise EarwitnessError(f"{path}: no column has a label of the reference, such as {labels[0]!r}")
     times: list[float] = []

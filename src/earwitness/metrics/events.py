@@ -43,7 +43,7 @@ def event_scores(
             seconds = durations[name] if durations else max(event.end for event in true + said)
             true_roll, said_roll = (_roll(one, seconds, segment_seconds) for one in (true, said))
             counts["segment"][label] += ((true_roll & said_roll).sum(), true_roll.sum(), said_roll.sum())
-    scores = {}
+    scores: dict[str, float] = {}
     for kind, by_label in counts.items():
         hits, true_count, said_count = sum(by_label.values(), np.zeros(3)).tolist()
         scores |= {

@@ -25,7 +25,7 @@ def evaluate(
     truth = {name: captions for table in tables for name, captions in table.items()}
     if estimate is None:
         captions = [caption for table in tables for one in table.values() for caption in one]
-        return Report({"clips": sum(map(len, tables))} | _tags("reference", captions))
+        return Report({"clips": sum(map(len, tables)), **_tags("reference", captions)})
     report = Report()
     given = _read_estimate(estimate, summaries, references[0])
     pairs = report.pair(truth, given, estimate, "not scored")
@@ -49,7 +49,7 @@ def evaluate(
     return report
 
 
-def _tags(side: str, captions: list[str]) -> dict[str, int]:
+def _tags(side: str, captions: list[str]) -> dict[str, float]:
     return {f"{side}_tag_{tag}": count for tag, count in enumerate(tag_counts(captions))}
 
 

@@ -5,8 +5,8 @@ from pathlib import Path
 import numpy as np
 
 from earwitness.activities.taxonomy import Level
+from earwitness.datasets.events import sound_key
 from earwitness.datasets.labels import read_labels
-from earwitness.datasets.tables import label_key
 from earwitness.errors import EarwitnessError
 from earwitness.metrics.classes import classification_scores, tagging_scores
 from earwitness.metrics.evaluate import Report
@@ -24,16 +24,16 @@ def evaluate(reference: Path, estimate: Path, *, level: Level) -> Report:
     given = _read(estimate, level)
     pairs = report.pair(truth, given, estimate, "not scored")
     wanted = sorted({label for name in pairs for label in truth[name]})
-    said = {label_key(label) for name in pairs.values() for label in given[name]}
-    unsaid = [label for label in wanted if label_key(label) not in said]
+    said = {sound_key(label) for name in pairs.values() for label in given[name]}
+    unsaid = [label for label in wanted if sound_key(label) not in said]
     report.note_count(f"{estimate} never gives", unsaid, len(wanted), "ranked last", "true classes")
 
-    columns = {key: index for index, key in enumerate(sorted(said | set(map(label_key, wanted))))}
+    columns = {key: index for index, key in enumerate(sorted(said | set(map(sound_key, wanted))))}
     present = np.zeros((len(pairs), len(columns)), dtype=bool)
     scores = np.full(present.shape, -np.inf)
     for row, (name, own) in enumerate(pairs.items()):
-        present[row, [columns[label_key(label)] for label in truth[name]]] = True
-        scores[row, [columns[label_key(label)] for label in given[own]]] = list(given[own].values())
+        present[row, [columns[sound_key(label)] for label in truth[name]]] = True
+        scores[row, [columns[sound_key(label)] for label in given[own]]] = list(given[own].values())
 
     if (present.sum(axis=1) == 1).all():
         report.scores |= classification_scores(present.argmax(axis=1), scores)

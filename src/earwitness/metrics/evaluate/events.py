@@ -3,9 +3,8 @@
 from pathlib import Path
 
 from earwitness.activities.taxonomy import Level
-from earwitness.datasets.events import read_durations
+from earwitness.datasets.events import read_durations, sound_key
 from earwitness.datasets.scores import FrameScores, read_scores, scores_of_events
-from earwitness.datasets.tables import label_key
 from earwitness.errors import EarwitnessError
 from earwitness.metrics import external
 from earwitness.metrics.detection import IOU_THRESHOLDS, detection_map
@@ -38,7 +37,7 @@ def evaluate(
     pairs = report.pair(truth, given, estimate, "scored as having no events") if given else {}
     found = {name: keyed(given[pairs[name]]) if name in pairs else [] for name in truth}
     said = sorted({event.label for name in pairs.values() for event in given[name]})
-    strange = [label for label in said if label_key(label) not in labels]
+    strange = [label for label in said if sound_key(label) not in labels]
     report.note_count("the reference never has", strange, len(said), "scored as false", "estimated labels")
 
     frames = _read_frames(scores, truth, labels) if scores else {}

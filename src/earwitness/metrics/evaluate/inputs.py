@@ -6,8 +6,7 @@ from typing import Any
 
 from earwitness.activities.taxonomy import Level
 from earwitness.datasets import multiact
-from earwitness.datasets.events import read_events
-from earwitness.datasets.tables import label_key
+from earwitness.datasets.events import read_events, sound_key
 from earwitness.errors import EarwitnessError
 from earwitness.export.json import read_timeline
 from earwitness.timeline import Event, Timeline
@@ -68,5 +67,4 @@ def as_events(spans: Iterable[Any]) -> list[Event]:
 
 
 def keyed(events: Iterable[Event]) -> list[Event]:
-    """With labels that compare equal across case, spacing and punctuation."""
-    return [event.model_copy(update={"label": label_key(event.label)}) for event in events]
+    return [event.model_copy(update={"label": sound_key(event.label)}) for event in events]

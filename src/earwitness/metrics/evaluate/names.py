@@ -11,7 +11,7 @@ _ENDINGS = re.compile(
     r"|json|scores|[tc]sv|txt))+$",
     re.IGNORECASE,
 )
-_YOUTUBE = re.compile(r"Y?([\w-]{11})(_\d+(\.\d+)?){0,2}")
+_YOUTUBE = re.compile(r"Y?([\w-]{11})(?:_(\d+)(?:\.\d+)?(?:_[\d.]+)?)?")
 
 
 def match_names(wanted: Sequence[str], given: Sequence[str]) -> dict[str, str]:
@@ -19,7 +19,12 @@ def match_names(wanted: Sequence[str], given: Sequence[str]) -> dict[str, str]:
     if len(wanted) == len(given) == 1 and "" in (*wanted, *given):
         return {wanted[0]: given[0]}
     alike: list[Callable[[str], str]] = [str, *(partial(_stem, folders=count) for count in (99, 2, 1, 0))]
-    rounds = [(key, key) for key in alike] + [(_stem, _youtube_id), (_youtube_id, _stem), (_folded, _folded)]
+    rounds = [(key, key) for key in alike] + [
+        (_stem, _youtube_id),
+        (_youtube_id, _stem),
+        (_segment, _segment),
+        (_folded, _folded),
+    ]
     pairs: dict[str, str] = {}
     for wanted_key, given_key in rounds:
         taken = set(pairs.values())
@@ -45,6 +50,12 @@ def _stem(name: str, folders: int = 0) -> str:
 def _youtube_id(name: str) -> str:
     found = _YOUTUBE.fullmatch(_stem(name))
     return found[1] if found else name
+
+
+def _segment(name: str) -> str:
+    """A YouTube id with its start, which AudioSet's strong tables give in milliseconds."""
+    found = _YOUTUBE.fullmatch(_stem(name))
+    return f"{found[1]} {re.sub(r'(?<=.)000$', '', found[2])}" if found and found[2] else name
 
 
 def _folded(name: str) -> str:
