@@ -36,6 +36,12 @@ def test_text_puts_each_caption_above_its_events(yard):
     ]
 
 
+def test_an_event_that_no_caption_tells_keeps_its_place_in_time(yard):
+    caption = yard.captions[0].model_copy(update={"events": [0, 2], "relations": []})
+    shown = render(yard.model_copy(update={"captions": [caption]}), "text")
+    assert re.findall(r"  (\w[\w ]*?) +\d+%", shown) == ["rain", "dog", "man speaking", "toilet flush"]
+
+
 def test_text_of_silence_says_so_and_shows_the_guesses(silent):
     guessed = silent.model_copy(update={"candidates": [Event(label="fan", start=0, end=5, confidence=0.2)]})
     assert "Nothing was heard." in render(silent, "text")

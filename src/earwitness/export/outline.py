@@ -1,7 +1,7 @@
 """What the text view says, and in what order: the top levels first, the detail when it is short."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 from earwitness.export.fields import clock, counted, one_line
@@ -39,7 +39,7 @@ def outline(timeline: Timeline, detail: bool) -> Outline:
         "Activities": list(_activities(timeline)),
         "Chapters": [Row(_when(chapter, timeline), one_line(chapter.text)) for chapter in timeline.chapters],
         "Sounds": _sounds(timeline)[: None if detail else MOST_SOUNDS] if long else [],
-        "Timeline": list(_passages(timeline)) if detail or not long else [],
+        "Timeline": _passages(timeline) if detail or not long else [],
         "Best guesses, too faint or unsure to count": [
             _bar(guess, timeline) for guess in timeline.candidates
         ],
@@ -92,23 +92,16 @@ def _sounds(timeline: Timeline) -> list[Row]:
     ]
 
 
-def _passages(timeline: Timeline) -> Iterator[Row]:
-    """Each caption above the events that it is the first to tell. No event is left out."""
-    told: set[int] = set()
-    groups = []
-    for caption in timeline.captions:
-        fresh = sorted(set(caption.events) - told)
-        told.update(fresh)
-        heading = Row(_when(caption, timeline, tenths=True), one_line(caption.text))
-        groups.append((caption.start, [heading, *_bars(fresh, timeline)]))
-    for index in sorted(set(range(len(timeline.events))) - told):
-        groups.append((timeline.events[index].start, _bars([index], timeline)))
-    for _, rows in sorted(groups, key=lambda group: group[0]):
-        yield from rows
-
-
-def _bars(indices: Iterable[int], timeline: Timeline) -> list[Row]:
-    return [_bar(timeline.events[index], timeline) for index in indices]
+def _passages(timeline: Timeline) -> list[Row]:
+    """Captions and events in time order, but no event above the first caption that tells it."""
+    told_at = {index: caption.start for caption in reversed(timeline.captions) for index in caption.events}
+    rows = [
+        (caption.start, Row(_when(caption, timeline, tenths=True), one_line(caption.text)))
+        for caption in timeline.captions
+    ]
+    for index, event in enumerate(timeline.events):
+        rows.append((max(event.start, told_at.get(index, 0.0)), _bar(event, timeline)))
+    return [row for _, row in sorted(rows, key=lambda entry: entry[0])]
 
 
 def _bar(item: Event | Subactivity, timeline: Timeline) -> Row:

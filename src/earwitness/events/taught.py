@@ -1,0 +1,72 @@
+"""A detector that also listens for taught sounds."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
+from itertools import chain
+from pathlib import Path
+
+import numpy as np
+
+from earwitness.datasets.tables import label_key
+from earwitness.errors import UsageError
+from earwitness.events.builtin import BuiltInDetector
+from earwitness.events.classes import SoundClass
+from earwitness.events.frames import Detector, Frames
+from earwitness.events.teaching.examples import Examples
+from earwitness.events.teaching.learning import learn
+from earwitness.events.teaching.matching import Template, claimed, match
+from earwitness.events.teaching.model_file import read_model
+from earwitness.events.teaching.space import built_in_space
+
+CONTEXT_FRAMES = 25
+
+
+def with_taught(detector: Detector, model_path: Path) -> Detector:
+    if not isinstance(detector, BuiltInDetector):
+        raise UsageError(f"taught sounds need the built-in encoder, which {detector.name} does not use")
+    model = read_model(Path(model_path))
+    templates = [lesson.template() for lesson in learn(model)] if isinstance(model, Examples) else model
+    return TaughtDetector(detector, templates, f"{detector.name} + {Path(model_path).name}")
+
+
+class TaughtDetector:
+    """Taught sounds come last among the classes. One named like a built-in class takes its place."""
+
+    def __init__(self, detector: Detector, templates: Sequence[Template], name: str) -> None:
+        self.name, self.sample_rate = name, detector.sample_rate
+        self._detector, self._templates = detector, templates
+        taken = {label_key(template.label) for template in templates}
+        kept = {column: s for column, s in enumerate(detector.classes) if label_key(s.label) not in taken}
+        self._columns = list(kept)
+        self._replaces = np.array([[s.label in t.replaces for s in kept.values()] for t in templates])
+        self.classes: Sequence[SoundClass] = [
+            *(
+                replace(s, parent=None) if s.parent and label_key(s.parent) in taken else s
+                for s in kept.values()
+            ),
+            *(SoundClass(template.label, gap_seconds=template.gap_seconds) for template in templates),
+        ]
+
+    def detect(
+        self, blocks: Iterable[np.ndarray], *, start: float = 0.0, live: bool = False
+    ) -> Iterator[Frames]:
+        """Each block waits for the next, so that a sound on their border is matched whole."""
+        space = built_in_space()
+        heard = self._detector.detect(blocks, start=start, live=live)
+        placed = (
+            (block, space.place(np.asarray(block.features)) * block.audible[:, None]) for block in heard
+        )
+        before = nothing = np.empty((0, len(space.centre)), np.float32)
+        waiting, own = next(placed, (None, nothing))
+        for block, points in chain(placed, [(None, nothing)]):
+            if waiting:
+                yield self._joined(
+                    waiting, np.concatenate([before, own, points[:CONTEXT_FRAMES]]), len(before)
+                )
+            before, waiting, own = np.concatenate([before, own])[-CONTEXT_FRAMES:], block, points
+
+    def _joined(self, block: Frames, points: np.ndarray, first: int) -> Frames:
+        """`block` begins at frame `first` of `points`."""
+        scores, inside = match(self._templates, points), slice(first, first + len(block.scores))
+        guesses = block.scores[:, self._columns] * ~(claimed(scores)[inside] @ self._replaces)
+        return replace(block, scores=np.hstack([guesses, scores[inside]]))

@@ -1,0 +1,1 @@
+"""Learning a sound from a few recordings of it, with NumPy alone."""
