@@ -3,6 +3,7 @@
 import json
 import wave
 import zipfile
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -11,9 +12,12 @@ from typer.testing import CliRunner
 import earwitness
 from earwitness.cli import app
 from earwitness.errors import EarwitnessError
+from earwitness.events.classes import SoundClass
 from earwitness.events.detectors import load_detector
-from earwitness.events.taught import with_taught
+from earwitness.events.segment import segment
+from earwitness.events.taught import TaughtDetector, with_taught
 from earwitness.events.teaching.examples import read_examples
+from earwitness.events.teaching.model_file import read_model
 
 RATE = 16000
 LABELS = ("Türklingel", "=rising chirp", "buzzer")
@@ -92,6 +96,25 @@ def test_other_sounds_are_told_as_before(taught, example):
     assert earwitness.describe(example, sounds=taught[0]).events == earwitness.describe(example).events
 
 
+def test_only_the_guess_at_the_taught_sound_gives_way(taught):
+    class Guessing:
+        """Real features, with rain throughout, and a hum and a dog while the buzzer sounds."""
+
+        name, sample_rate, classes = "", RATE, tuple(map(SoundClass, ("rain", "hum", "dog")))
+
+        def detect(self, blocks, **options):
+            for block in load_detector().detect(blocks, **options):
+                seconds = block.start + block.hop_seconds * np.arange(len(block.scores))
+                during = abs(seconds - 9.5) < 0.7
+                yield replace(block, scores=0.9 * np.stack([seconds >= 0, during, during], axis=1))
+
+    buzzer = next(template for template in read_model(taught[0]) if template.label == "buzzer")
+    detector = TaughtDetector(Guessing(), [buzzer.model_copy(update={"replaces": ["rain", "hum"]})], "")
+    frames = detector.detect([scene(15, (9, sound("buzzer", 9)))])
+    events = [event for state in segment(frames, detector.classes) for event in state.closed]
+    assert sorted(event.label for event in events) == ["buzzer", "dog", "rain"]
+
+
 def test_live_frames_cover_the_audio_and_find_the_sound(taught):
     detector = with_taught(load_detector(), taught[0])
     blocks = list(detector.detect([scene(3, (1, sound("buzzer", 9)))], live=True))
@@ -105,7 +128,9 @@ def test_live_frames_cover_the_audio_and_find_the_sound(taught):
 
 
 def test_a_model_of_another_encoder_is_learnt_again_from_its_examples(taught, three_takes, tmp_path):
-    old = rewritten(taught[0], tmp_path / "old.sounds", encoder="an earlier one", templates=[])
+    with zipfile.ZipFile(taught[0]) as archive:
+        stale = json.loads(archive.read("model.json"))["templates"][0] | {"label": "stale"}
+    old = rewritten(taught[0], tmp_path / "old.sounds", encoder="an earlier one", templates=[stale])
     assert [event.label for event in heard(three_takes, old).events] == list(LABELS)
 
 

@@ -1,6 +1,7 @@
 import io
 import json
 import re
+import wave
 
 import numpy as np
 import pytest
@@ -104,16 +105,36 @@ def test_json_lines_come_as_things_end(yard):
     assert [event["label"] for event in lines[-1]["events"]] == ["toilet flush"]
 
 
-def test_score_frames_join_exactly_and_none_is_empty():
+@pytest.fixture
+def scores():
     stream = io.StringIO()
     writer = ScoreWriter(stream, [SoundClass("dog"), SoundClass("Türklingel")])
     for start, end, count in ((0.1, 0.34, 3), (0.34, 0.5002, 3)):
         writer.write(Frames(start, end, 0.08, np.full((count, 2), 0.25), np.ones(count, bool)))
-    header, *rows = (line.split("\t") for line in stream.getvalue().splitlines())
+    return stream.getvalue()
+
+
+def test_sed_scores_eval_reads_scores(scores, tmp_path):
+    reader = pytest.importorskip("sed_scores_eval.base_modules.io")
+    (tmp_path / "a.tsv").write_text(scores, encoding="utf-8")
+    assert reader.read_sed_scores(tmp_path / "a.tsv")["Türklingel"].tolist() == [0.25] * 5
+
+
+def test_score_frames_join_exactly_and_none_is_empty(scores):
+    header, *rows = (line.split("\t") for line in scores.splitlines())
     assert header == ["onset", "offset", "dog", "Türklingel"]
     assert [row[0] for row in rows] == ["0.100", "0.180", "0.260", "0.340", "0.420"]
     assert [row[1] for row in rows] == ["0.180", "0.260", "0.340", "0.420", "0.500"]
     assert rows[0][2:] == ["0.2500", "0.2500"]
+
+
+@pytest.mark.parametrize("samples", [0, 1, 160])
+def test_a_report_of_next_to_no_audio(samples, tmp_path):
+    with wave.open(str(tmp_path / "a.wav"), "wb") as file:
+        file.setparams((1, 2, 44100, 0, "NONE", ""))
+        file.writeframes(b"\0\1" * samples)
+    timeline = Timeline(source="a.wav", duration=samples / 44100, sample_rate=44100)
+    assert "Nothing was heard." in render(timeline, "html", audio=tmp_path / "a.wav")
 
 
 @pytest.mark.parametrize("format", ["scores", "pdf"])

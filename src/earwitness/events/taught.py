@@ -12,6 +12,7 @@ from earwitness.errors import UsageError
 from earwitness.events.builtin import BuiltInDetector
 from earwitness.events.classes import SoundClass
 from earwitness.events.frames import Detector, Frames
+from earwitness.events.segment import runs
 from earwitness.events.teaching.examples import Examples
 from earwitness.events.teaching.learning import learn
 from earwitness.events.teaching.matching import Template, claimed, match
@@ -19,6 +20,7 @@ from earwitness.events.teaching.model_file import read_model
 from earwitness.events.teaching.space import built_in_space
 
 CONTEXT_FRAMES = 25
+ESTABLISHED_FRAMES = 12
 
 
 def with_taught(detector: Detector, model_path: Path) -> Detector:
@@ -38,6 +40,7 @@ class TaughtDetector:
         taken = {label_key(template.label) for template in templates}
         kept = {column: s for column, s in enumerate(detector.classes) if label_key(s.label) not in taken}
         self._columns = list(kept)
+        self._lows = np.array([sound.low for sound in kept.values()])
         self._replaces = np.array([[s.label in t.replaces for s in kept.values()] for t in templates])
         self.classes: Sequence[SoundClass] = [
             *(
@@ -50,23 +53,35 @@ class TaughtDetector:
     def detect(
         self, blocks: Iterable[np.ndarray], *, start: float = 0.0, live: bool = False
     ) -> Iterator[Frames]:
-        """Each block waits for the next, so that a sound on their border is matched whole."""
-        space = built_in_space()
-        heard = self._detector.detect(blocks, start=start, live=live)
-        placed = (
-            (block, space.place(np.asarray(block.features)) * block.audible[:, None]) for block in heard
-        )
-        before = nothing = np.empty((0, len(space.centre)), np.float32)
-        waiting, own = next(placed, (None, nothing))
-        for block, points in chain(placed, [(None, nothing)]):
-            if waiting:
-                yield self._joined(
-                    waiting, np.concatenate([before, own, points[:CONTEXT_FRAMES]]), len(before)
-                )
-            before, waiting, own = np.concatenate([before, own])[-CONTEXT_FRAMES:], block, points
+        earlier = np.zeros((ESTABLISHED_FRAMES, len(self._columns)), np.float32)
+        for block, points, first in _in_context(self._detector.detect(blocks, start=start, live=live)):
+            taught, inside = match(self._templates, points), slice(first, first + len(block.scores))
+            guesses = np.concatenate([earlier, block.scores[:, self._columns]])
+            self._withdraw(guesses, claimed(taught)[inside])
+            earlier = guesses[-ESTABLISHED_FRAMES:]
+            yield replace(block, scores=np.hstack([guesses[ESTABLISHED_FRAMES:], taught[inside]]))
 
-    def _joined(self, block: Frames, points: np.ndarray, first: int) -> Frames:
-        """`block` begins at frame `first` of `points`."""
-        scores, inside = match(self._templates, points), slice(first, first + len(block.scores))
-        guesses = block.scores[:, self._columns] * ~(claimed(scores)[inside] @ self._replaces)
-        return replace(block, scores=np.hstack([guesses, scores[inside]]))
+    def _withdraw(self, guesses: np.ndarray, claims: np.ndarray) -> None:
+        """Zero the guesses at each taught sound, but for those that were sounding well before it.
+
+        `guesses` begins ESTABLISHED_FRAMES before `claims`.
+        """
+        for replaced, claim in zip(self._replaces, claims.T, strict=True):
+            for first, last in runs(claim):
+                new = np.median(guesses[first : first + ESTABLISHED_FRAMES], axis=0) <= self._lows
+                guesses[ESTABLISHED_FRAMES + first : ESTABLISHED_FRAMES + last, replaced & new] = 0
+
+
+def _in_context(heard: Iterator[Frames]) -> Iterator[tuple[Frames, np.ndarray, int]]:
+    """Each block, its points in the space with some of its neighbours', and where its own begin.
+
+    A block waits for the next, so that a sound on their border is matched whole.
+    """
+    space = built_in_space()
+    placed = ((block, space.place(np.asarray(block.features)) * block.audible[:, None]) for block in heard)
+    before = nothing = np.empty((0, len(space.centre)), np.float32)
+    waiting, own = next(placed, (None, nothing))
+    for block, points in chain(placed, [(None, nothing)]):
+        if waiting:
+            yield waiting, np.concatenate([before, own, points[:CONTEXT_FRAMES]]), len(before)
+        before, waiting, own = np.concatenate([before, own])[-CONTEXT_FRAMES:], block, points

@@ -20,6 +20,7 @@ BACKGROUND = "background"
 LONGEST_READ_SECONDS = 300
 LONGEST_EXAMPLE_SECONDS = 20
 MOST_EXAMPLES = 2000
+_KINDS = mimetypes.MimeTypes()  # Python's own list: a system's may call a .ts video text
 
 
 @dataclass(frozen=True)
@@ -87,7 +88,7 @@ def _is_wanted(path: Path) -> bool:
 
 
 def _may_be_audio(path: Path) -> bool:
-    return path.is_file() and not (mimetypes.guess_type(path.name)[0] or "").startswith(("text/", "image/"))
+    return path.is_file() and not (_KINDS.guess_type(path.name)[0] or "").startswith(("text/", "image/"))
 
 
 def _read(paths: list[Path], folder: Path, warnings: list[str]) -> Iterator[Take]:

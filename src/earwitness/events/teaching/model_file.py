@@ -21,7 +21,7 @@ from earwitness.errors import EarwitnessError
 from earwitness.events.encoder import Encoder
 from earwitness.events.teaching.examples import Examples, Take
 from earwitness.events.teaching.matching import Template
-from earwitness.events.teaching.space import SPACE_FILE
+from earwitness.events.teaching.space import SPACE_FILE, built_in_space
 from earwitness.files import WEIGHTS, atomic_path
 
 FORMAT_VERSION = 1
@@ -70,7 +70,8 @@ def read_model(path: Path) -> list[Template] | Examples:
         if (version := _Version.model_validate_json(content).format_version) > FORMAT_VERSION:
             raise EarwitnessError(f"{path}: taught sounds of format {version} need a newer earwitness")
         header = _Header.model_validate_json(content)
-        if (header.encoder, header.weights) == (Encoder.name, _weights_checksum()):
+        fits = {len(template.direction) for template in header.templates} == {len(built_in_space().centre)}
+        if fits and (header.encoder, header.weights) == (Encoder.name, _weights_checksum()):
             return header.templates
 
         def takes(members: dict[str, str]) -> list[Take]:

@@ -44,4 +44,4 @@ def pooled(points: np.ndarray, window_frames: int) -> np.ndarray:
     """The direction of the sum of an odd number of frames around each frame."""
     half = window_frames // 2
     sums = np.cumsum(np.pad(points, ((half + 1, half), (0, 0))), axis=0)
-    return unit(sums[window_frames:] - sums[:-window_frames])
+    return unit(sums[2 * half + 1 :] - sums[: len(points)])

@@ -103,7 +103,10 @@ function markRow(item) {
 }
 
 function chipFor(event) {
-  const chip = element("button", { className: "chip", onclick: () => (select(event), event.caption.row.focus()) });
+  const chip = element("button", {
+    className: "chip",
+    onclick: () => (select(event), event.caption.row.focus()),
+  });
   chip.textContent = `${event.label} ${clock(event.start)}`;
   chip.style.setProperty("--hue", event.lane.hue);
   return chip;
@@ -113,16 +116,23 @@ function step(items, direction) {
   const shown = items.filter((item) => !item.isFiltered);
   const at = shown.indexOf(state.selected);
   const from = state.selected?.start ?? state.now;
-  const nearest = direction > 0 ? shown.find((item) => item.start >= from) : shown.findLast((item) => item.start < from);
+  const nearest =
+    direction > 0 ? shown.find((item) => item.start >= from) : shown.findLast((item) => item.start < from);
   const next = at < 0 ? nearest : shown[at + direction];
   if (next) select(next);
 }
 
 // The search hides lanes; names that are pressed, and the least confidence, hide events.
 function applyFilters() {
-  const terms = $("find").value.toLowerCase().split(",").map((term) => term.trim()).filter(Boolean);
+  const terms = $("find")
+    .value.toLowerCase()
+    .split(",")
+    .map((term) => term.trim())
+    .filter(Boolean);
   const least = $("confidence").value / 100;
-  state.lanes = sounds.filter((lane) => !terms.length || terms.some((term) => lane.name.toLowerCase().includes(term)));
+  state.lanes = sounds.filter(
+    (lane) => !terms.length || terms.some((term) => lane.name.toLowerCase().includes(term)),
+  );
   const picked = state.lanes.filter((lane) => lane.isPicked);
   const wanted = new Set(picked.length ? picked : state.lanes);
   for (const event of events) event.isFiltered = !wanted.has(event.lane) || event.confidence < least;

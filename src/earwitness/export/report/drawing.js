@@ -1,6 +1,8 @@
 // Canvases are no larger than the screen and draw only what is in view, so length costs nothing.
 
-const TICK_SECONDS = [0.1, 0.2, 0.5, 1, 2, 5, 10, 15, 30, 60, 120, 300, 600, 900, 1800, 3600, 7200, 21600, 86400];
+const TICK_SECONDS = [
+  0.1, 0.2, 0.5, 1, 2, 5, 10, 15, 30, 60, 120, 300, 600, 900, 1800, 3600, 7200, 21600, 86400,
+];
 const FONT = "12px Inter, system-ui, sans-serif";
 const theme = {};
 const pictures = { tiles: [], whole: null };
@@ -41,7 +43,9 @@ function redraw() {
     paint($("ruler"), paintRuler);
     paint($("spectrogram"), paintSpectrogram);
     paint($("levels"), (pen, width, height) => paintLanes(pen, width, height, levels, 0));
-    paint($("lanes"), (pen, width, height) => paintLanes(pen, width, height, state.lanes, $("sounds").scrollTop));
+    paint($("lanes"), (pen, width, height) =>
+      paintLanes(pen, width, height, state.lanes, $("sounds").scrollTop),
+    );
     paint($("map"), paintMap);
     placePlayhead();
   });
@@ -117,17 +121,21 @@ function paintLanes(pen, width, height, lanes, scrolled) {
   });
 }
 
-const extent = (item, width) => [item.start, item.end].map((seconds) => clamp(xOf(seconds, width), -8, width + 8));
+const extent = (item, width) =>
+  [item.start, item.end].map((seconds) => clamp(xOf(seconds, width), -8, width + 8));
 
 // What is too short to draw as a bar adds to a histogram of how much of each column it fills.
 function paintLane(pen, width, top, height, lane) {
   const isSound = lane.hue !== undefined;
   const colour = isSound ? `oklch(${isDark() ? 0.76 : 0.78} 0.125 ${lane.hue})` : theme.bar;
-  const shown = lane.items.filter((item) => item.end >= state.start && item.start <= state.start + state.span);
+  const shown = lane.items.filter(
+    (item) => item.end >= state.start && item.start <= state.start + state.span,
+  );
   const filled = new Float32Array(Math.ceil(width / 3));
   for (const item of shown) {
     const pixels = ((item.end - item.start) / state.span) * width;
-    if (pixels >= 3 || shown.length < 150 || item === state.selected) paintBar(pen, width, top, height, item, colour);
+    if (pixels >= 3 || shown.length < 150 || item === state.selected)
+      paintBar(pen, width, top, height, item, colour);
     else filled[Math.floor(xOf((item.start + item.end) / 2, width) / 3)] += (pixels + 0.001) / 3;
   }
   pen.globalAlpha = isSound ? 1 : 0.3;
@@ -157,7 +165,9 @@ function paintBar(pen, width, top, height, item, colour) {
   const room = Math.min(right, width) - from - 4;
   if (room < 24) return;
   pen.fillStyle = item.lane && !item.isGuess ? "#15161c" : theme.ink;
-  const words = item.lane ? `${Math.round(item.confidence * 100)}%` : shortened(pen, item.label ?? item.text, room);
+  const words = item.lane
+    ? `${Math.round(item.confidence * 100)}%`
+    : shortened(pen, item.label ?? item.text, room);
   pen.fillText(words, from, top + height / 2 + 0.5, room);
 }
 
@@ -170,7 +180,8 @@ function paintMap(pen, width, height) {
   if (pictures.whole) pen.drawImage(pictures.whole.image, 0, 0, width, height);
   else {
     pen.fillStyle = theme.faint;
-    for (const x of new Set(events.map((event) => Math.floor((event.start / duration) * width)))) pen.fillRect(x, 8, 1, height - 16);
+    for (const x of new Set(events.map((event) => Math.floor((event.start / duration) * width))))
+      pen.fillRect(x, 8, 1, height - 16);
   }
   const left = Math.min((state.start / duration) * width, width - 4);
   const wide = Math.max((state.span / duration) * width, 4);

@@ -39,7 +39,9 @@ function secondsAt(pointer) {
 
 // The item under the pointer, or the nearest within a few pixels: a click can be very short.
 function itemAt(pointer) {
-  const [lanes, scrolled] = { levels: [levels, 0], lanes: [state.lanes, $("sounds").scrollTop] }[pointer.target.id] ?? [[], 0];
+  const [lanes, scrolled] = { levels: [levels, 0], lanes: [state.lanes, $("sounds").scrollTop] }[
+    pointer.target.id
+  ] ?? [[], 0];
   const seconds = secondsAt(pointer);
   let [found, reach] = [null, (4 * state.span) / $("ruler").clientWidth];
   for (const item of lanes[Math.floor((pointer.offsetY + scrolled) / LANE_PIXELS)]?.items ?? []) {
@@ -84,7 +86,9 @@ function wireCanvas(canvas) {
 }
 
 function turnWheel(wheel) {
-  const sideways = wheel.shiftKey ? wheel.deltaX || wheel.deltaY : Math.abs(wheel.deltaX) > Math.abs(wheel.deltaY) && wheel.deltaX;
+  const sideways = wheel.shiftKey
+    ? wheel.deltaX || wheel.deltaY
+    : Math.abs(wheel.deltaX) > Math.abs(wheel.deltaY) && wheel.deltaX;
   if (wheel.ctrlKey || wheel.metaKey) zoom(Math.exp(clamp(wheel.deltaY, -40, 40) / 100), secondsAt(wheel));
   else if (sideways) show(state.start + (sideways / wheel.target.clientWidth) * state.span);
   else return;
@@ -108,10 +112,15 @@ function animate() {
 
 addNames();
 for (const id of ["ruler", "spectrogram", "levels", "lanes"]) wireCanvas($(id));
-for (const item of [...data.activities, ...data.chapters, ...data.captions]) item.row.onclick = () => select(item);
+for (const item of [...data.activities, ...data.chapters, ...data.captions])
+  item.row.onclick = () => select(item);
 
-$("map").onpointerdown = (pointer) => ($("map").setPointerCapture(pointer.pointerId), $("map").onpointermove(pointer));
-$("map").onpointermove = ({ buttons, offsetX }) => buttons && show((offsetX / $("map").clientWidth) * duration - state.span / 2);
+$("map").onpointerdown = (pointer) => (
+  $("map").setPointerCapture(pointer.pointerId),
+  $("map").onpointermove(pointer)
+);
+$("map").onpointermove = ({ buttons, offsetX }) =>
+  buttons && show((offsetX / $("map").clientWidth) * duration - state.span / 2);
 $("play").onclick = togglePlay;
 $("zoom-in").onclick = KEYS["+"];
 $("zoom-out").onclick = KEYS["-"];

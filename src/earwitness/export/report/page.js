@@ -7,7 +7,8 @@ function isDark() {
 }
 
 function hideEmptyBatches() {
-  for (const batch of document.querySelectorAll(".batch")) batch.hidden = [...batch.children].every((row) => row.hidden);
+  for (const batch of document.querySelectorAll(".batch"))
+    batch.hidden = [...batch.children].every((row) => row.hidden);
 }
 
 $("theme").addEventListener("click", () => {

@@ -48,7 +48,9 @@ function soundLanes() {
   const lanes = [...byName.values()];
   if (lanes.length > 12) lanes.sort((one, other) => other.seconds - one.seconds);
   // The golden angle keeps neighbours apart, however many there are.
-  return lanes.map((lane, index) => Object.assign(lane, { hue: (245 + index * 137.5) % 360, items: lane.events }));
+  return lanes.map((lane, index) =>
+    Object.assign(lane, { hue: (245 + index * 137.5) % 360, items: lane.events }),
+  );
 }
 
 function clock(seconds, decimals = 1) {
@@ -62,7 +64,10 @@ function clock(seconds, decimals = 1) {
 
 function describe(item) {
   const sure = item.confidence === undefined ? "" : ` · ${Math.round(item.confidence * 100)}%`;
-  return [item.label ?? item.text, `${clock(item.start)} to ${clock(item.end)}${sure}${item.isGuess ? " · a guess" : ""}`];
+  return [
+    item.label ?? item.text,
+    `${clock(item.start)} to ${clock(item.end)}${sure}${item.isGuess ? " · a guess" : ""}`,
+  ];
 }
 
 function element(tag, properties = {}, ...children) {
