@@ -60,9 +60,9 @@ def test_the_same_scene_gives_the_same_events(tmp_path, scene, clean, name):
 
 @pytest.mark.parametrize("seconds", [0, 0.01, 10.002, 30])
 def test_any_length_and_a_sound_at_its_very_end(tmp_path, scene, clean, seconds):
-    surest = max(clean[1]["events"], key=lambda event: event["confidence"])
+    shortest = min(clean[1]["events"], key=lambda event: event["end"] - event["start"])
     samples = np.zeros(round(48000 * seconds))
-    sound = scene[int(48000 * surest["start"]) :][: min(24000, len(samples))]
+    sound = scene[int(48000 * shortest["start"]) :][: min(24000, len(samples))]
     samples[len(samples) - len(sound) :] = sound
     soundfile.write(tmp_path / "a.wav", samples, 48000)
     told = timeline(tmp_path / "a.wav")
