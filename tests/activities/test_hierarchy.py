@@ -80,6 +80,11 @@ def test_a_meal_between_two_walks_is_told_in_order():
     assert "washed" in last.caption and "washed" in last.summary and "chop" not in last.caption
 
 
+@pytest.mark.parametrize(("label", "activity"), [("chopping", "Prep"), ("frying", "Cook")])
+def test_one_telling_sound_names_the_activity(label, activity):
+    assert [found.label for found in BUILT_IN.build(turns(0, 300, label), 300).activities] == [activity]
+
+
 def test_a_clip_is_no_activity_and_none_turns_them_off():
     assert BUILT_IN.build(turns(0, 15, "tap running", "dishes"), 15).activities == []
     found = load_hierarchy("none").build(turns(0, 240, "tap running", "dishes"), 240)

@@ -101,7 +101,7 @@ def _describe(events: Sequence[Event], edges: Sequence[float]) -> list[Chapter]:
         # The tail of a neighbour's sound is no part of this chapter.
         overlap = np.minimum(ends, end) - np.maximum(starts, start)
         inside = np.flatnonzero(overlap >= np.minimum((ends - starts) / 2, 2 * LINGER_SECONDS))
-        chapters.append(_chapter([events[i] for i in inside], start, end))
+        chapters.append(_chapter([events[i] for i in inside.tolist()], start, end))
     return chapters
 
 

@@ -32,7 +32,7 @@ class Category(BaseModel):
     inside: the labels of the level above that may hold it; empty means any.
     phrase: what to call an activity ("the cooking phase"), or how to tell a step ("onions are chopped").
     sentence: a fuller telling of a step, for captions.
-    heard_as: the detector's labels for an event, or those that on their own mark a step.
+    heard_as: the detector's labels for an event, or those that on their own mark a step or activity.
     """
 
     model_config = ConfigDict(frozen=True, extra="forbid", str_strip_whitespace=True)

@@ -81,7 +81,7 @@ class Kitchen:
         """Clips end to end for a long event; the loudest part of one for a short event."""
         pieces = []
         while length > 0:
-            sound = sounds[rng.integers(len(sounds))]
+            sound = sounds[int(rng.integers(len(sounds)))]
             first = int(np.clip(np.abs(sound).argmax() - length // 4, 0, max(0, len(sound) - length)))
             piece = sound[first : first + length].copy()
             fade = np.linspace(0, 1, min(round(FADE_SECONDS * self.rate), len(piece) // 8), dtype=np.float32)

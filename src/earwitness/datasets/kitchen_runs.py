@@ -28,7 +28,7 @@ def run_of(clips: Sequence[Recorded], seconds: float, rng: np.random.Generator) 
     audio = np.zeros(round(seconds * SAMPLE_RATE), dtype=np.float32)
     first = 0
     while first < len(audio):
-        sound = load(clips[rng.integers(len(clips))].path, SAMPLE_RATE, end=LONGEST_CLIP_SECONDS)
+        sound = load(clips[int(rng.integers(len(clips)))].path, SAMPLE_RATE, end=LONGEST_CLIP_SECONDS)
         sound = at_level(sound, rng.uniform(-32, -22))[: len(audio) - first]
         audio[first : first + len(sound)] = sound.clip(-1, 1)
         first += len(sound) + int(rng.integers(1, SAMPLE_RATE))

@@ -24,7 +24,8 @@ class Example:
 
     @property
     def duration(self) -> float:
-        return max((span.end for span in (*self.events, *self.steps, *self.activities)), default=0.0)
+        spans: list[Event | Subactivity | Activity] = [*self.events, *self.steps, *self.activities]
+        return max((span.end for span in spans), default=0.0)
 
 
 def condensed(example: Example, step_seconds: float) -> Example:

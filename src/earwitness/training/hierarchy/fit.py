@@ -16,6 +16,7 @@ from earwitness.timeline import Activity, Subactivity
 from earwitness.training.hierarchy import simulate
 from earwitness.training.hierarchy.examples import Example
 from earwitness.training.hierarchy.regression import Labelled, Regression
+from earwitness.training.hierarchy.simulate import SCENE_SECONDS
 
 PLACE = Regression(reaches=(30,), strength=20_000, most_rows=40_000, balance=0.0)
 STEPS = Regression(reaches=(2, 10), strength=600, most_rows=30_000, balance=0.1)
@@ -47,7 +48,11 @@ def fit(
     misheard = [simulate.misheard(one, taxonomy, rng) for one in annotated for _ in range(MISHEARD_COPIES)]
     everyday = [event.label for one in (*misheard, *heard) for event in one.events]
     marked = [
-        simulate.marked_scene(step.name, mark, everyday, rng)
+        Example(
+            "",
+            simulate.marked_scene(mark, everyday, rng),
+            steps=[Subactivity(label=step.name, start=0, end=SCENE_SECONDS)],
+        )
         for step in taxonomy.subactivities
         for mark in step.marks * SCENES_PER_MARK
     ]
@@ -59,32 +64,28 @@ def fit(
         ]
         for source, examples in sources.items()
     }
-    away = {
-        "made up": [simulate.scene_elsewhere(taxonomy, rng) for _ in range(SCENES_ELSEWHERE)],
-        "heard": elsewhere,
-    }
-    shared = {column for label in taxonomy.heard_elsewhere for column in sounds.columns(label)}
-    places = [
-        ([_place(one.grid, 1, shared) for one in here[source]], share)
-        for source, share in HERE_SHARES.items()
-    ]
-    places += [
-        ([_place(sounds.grid(one.events, 0, one.duration), 0, shared) for one in away[source]], share)
-        for source, share in AWAY_SHARES.items()
-    ]
     steps = [(here[source], share) for source, share in STEP_SHARES.items()]
     true_steps = [(one, one.steps) for one in annotated]
     model = Model(
         taxonomy=taxonomy,
         sounds=names,
-        place=PLACE.fit(places, len(names), 2, rng),
+        place=_fit_place(here, elsewhere, names, taxonomy, rng),
         steps=STEPS.fit(steps, len(names), len(step_names), rng),
         follows=_follows(annotated, step_names).round(3).tolist(),
         activities=_fit_activities(true_steps, taxonomy, rng),
     )
     # Activities will be told from the steps that are found, not the true ones: so learn from those too.
     recogniser = Recogniser(model, "")
-    again = (*annotated, *misheard[::MISHEARD_COPIES], *heard)
+    marked = [
+        Example(
+            "",
+            simulate.marked_scene(mark, everyday, rng),
+            activities=[Activity(label=activity.name, start=0, end=SCENE_SECONDS)],
+        )
+        for activity in taxonomy.activities
+        for mark in activity.marks * SCENES_PER_MARK
+    ]
+    again = (*annotated, *misheard[::MISHEARD_COPIES], *heard, *marked)
     found_steps = [(one, recogniser.steps(one.events)) for one in again if one.events and one.activities]
     model.activities = _fit_activities([*true_steps, *found_steps], taxonomy, rng)
     return model
@@ -116,6 +117,25 @@ def _evened(one: Labelled) -> Labelled:
     """Twenty minutes of one cook's kneading should not outweigh all the other cooks' stirring."""
     totals = np.bincount(one.classes, one.weights)
     return Labelled(one.grid, one.classes, one.weights * (totals[one.classes] + 10) ** (LENGTH_POWER - 1))
+
+
+def _fit_place(
+    here: dict[str, list[Labelled]],
+    elsewhere: Sequence[Example],
+    names: list[str],
+    taxonomy: Taxonomy,
+    rng: np.random.Generator,
+) -> Classifier:
+    sounds = Sounds(names, taxonomy)
+    shared = {column for label in taxonomy.heard_elsewhere for column in sounds.columns(label)}
+    made_up = [simulate.scene_elsewhere(taxonomy, rng) for _ in range(SCENES_ELSEWHERE)]
+    sources = [
+        ([_place(one.grid, 1, shared) for one in here[name]], share) for name, share in HERE_SHARES.items()
+    ]
+    for name, examples in (("made up", made_up), ("heard", elsewhere)):
+        grids = (sounds.grid(one.events, 0, one.duration) for one in examples)
+        sources.append(([_place(grid, 0, shared) for grid in grids], AWAY_SHARES[name]))
+    return PLACE.fit(sources, len(names), 2, rng)
 
 
 def _place(grid: Grid, here: int, shared: set[int]) -> Labelled:

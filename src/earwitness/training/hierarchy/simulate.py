@@ -7,7 +7,7 @@ import numpy as np
 
 from earwitness.activities.taxonomy import Taxonomy
 from earwitness.events.classes import ancestors, known_classes
-from earwitness.timeline import Event, Subactivity
+from earwitness.timeline import Event
 from earwitness.training.hierarchy.examples import Example
 
 SCENE_SECONDS = 180.0
@@ -31,7 +31,7 @@ def misheard(example: Example, taxonomy: Taxonomy, rng: np.random.Generator) -> 
             if rng.random() < confusion:
                 label = _pick(names[_pick(labels, rng)], rng)
             else:
-                label = names[event.label][rng.multinomial(1, habits[event.label]).argmax()]
+                label = names[event.label][int(rng.multinomial(1, habits[event.label]).argmax())]
             if rng.random() < vagueness:
                 label = [*ancestors(label), label][0]
             heard.append(Event(label=label, start=start, end=end))
@@ -42,10 +42,8 @@ def misheard(example: Example, taxonomy: Taxonomy, rng: np.random.Generator) -> 
     return replace(example, events=[*heard, *_noise(example.duration, rng)])
 
 
-def marked_scene(
-    step: str, mark: Sequence[str], everyday: Sequence[str], rng: np.random.Generator
-) -> Example:
-    """A step known only by one of its marks, with a few `everyday` sounds of the place.
+def marked_scene(mark: Sequence[str], everyday: Sequence[str], rng: np.random.Generator) -> list[Event]:
+    """A step or activity known only by one of its marks, with a few `everyday` sounds of the place.
 
     A mark's first label fills much of the time; the others may come only now and then.
     """
@@ -54,11 +52,11 @@ def marked_scene(
         events += _on_and_off(label, 0, SCENE_SECONDS, _any_share(rng), rng, longest_seconds=2)
     for start in rng.uniform(0, SCENE_SECONDS - 1, rng.integers(8) if everyday else 0):
         events.append(Event(label=_pick(everyday, rng), start=start, end=start + 0.5))
-    return Example(step, events, [Subactivity(label=step, start=0, end=SCENE_SECONDS)])
+    return events
 
 
 def scene_elsewhere(taxonomy: Taxonomy, rng: np.random.Generator) -> Example:
-    """A few of the detector's sounds at random: beside these, a sound counts as far as it is commoner here."""
+    """A few of the detector's sounds at random, so that a sound counts as far as it is commoner here."""
     marks = {label for step in taxonomy.subactivities for label in step.heard_as}
     labels = [sound.label for sound in known_classes() if sound.label not in marks]
     events = _noise(SCENE_SECONDS, rng)
@@ -85,7 +83,7 @@ def _marks(step: str, taxonomy: Taxonomy) -> list[str]:
 
 
 def _pick(labels: Sequence[str], rng: np.random.Generator) -> str:
-    return labels[rng.integers(len(labels))]
+    return labels[int(rng.integers(len(labels)))]
 
 
 def _broken(start: float, end: float, rng: np.random.Generator) -> Iterator[tuple[float, float]]:
