@@ -30,7 +30,7 @@ def timeline_tiers(timeline: Timeline) -> Tiers:
 
 def without_overlaps(tiers: Tiers) -> dict[str, list[tuple[int, int, str]]]:
     """Each tier in milliseconds; what overlaps spills into "name 2", "name 3" and so on."""
-    spread = {}
+    spread: dict[str, list[tuple[int, int, str]]] = {}
     for name, intervals in tiers.items():
         lanes: list[list[tuple[int, int, str]]] = [[]]
         for start, end, text in sorted((*milliseconds(start, end), text) for start, end, text in intervals):

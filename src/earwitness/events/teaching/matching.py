@@ -40,7 +40,9 @@ def match(templates: Sequence[Template], points: np.ndarray) -> np.ndarray:
         [windows[t.window_frames] @ d for t, d in zip(templates, directions, strict=True)], axis=1
     )
     # A long window reaches a sound before it starts; the shortest one says when it is really there.
-    present = (windows[SHORTEST_WINDOW_FRAMES] @ directions.T > thresholds / 2) & points.any(axis=1)[:, None]
+    present = (windows[SHORTEST_WINDOW_FRAMES] @ directions.T > thresholds / 2) & points.any(
+        axis=1, keepdims=True
+    )
     scores = present / (1 + np.exp(SLOPE * (thresholds - cosines)))
     nearby = _nearby_maximum(scores)
     rivals = directions @ directions.T > RIVAL_SIMILARITY

@@ -25,7 +25,7 @@ class View:
 
 def active_frames(samples: np.ndarray) -> np.ndarray:
     steps = sounding(levels_db(whole_frames(samples), FRAME_SAMPLES // 4))
-    return steps.reshape(-1, 4).any(axis=1)
+    return steps.reshape(-1, 4).max(axis=1)
 
 
 def as_recorded(takes: Sequence[np.ndarray], encoder: Encoder) -> Iterator[View]:
@@ -52,13 +52,13 @@ def varied(
 
 def _altered(take: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     """A stretch of the take at another speed, tone and level, with a silent margin, in whole frames."""
-    sound = trimmed(take).astype(np.float32)
+    sound: np.ndarray = trimmed(take).astype(np.float32)
     length = min(len(sound), LONGEST_VARIED_SECONDS * SAMPLE_RATE)
     around = rng.choice(np.flatnonzero(active_frames(sound))) * FRAME_SAMPLES
     sound = sound[np.clip(around - length // 2, 0, len(sound) - length) :][:length]
     sound = np.interp(np.arange(0, length, np.exp(rng.normal(0, 0.03))), np.arange(length), sound)
     margin = MARGIN_FRAMES * FRAME_SAMPLES
-    sound = whole_frames(np.pad(sound, (margin + rng.integers(FRAME_SAMPLES), margin)))
+    sound = whole_frames(np.pad(sound, (margin + int(rng.integers(FRAME_SAMPLES)), margin)))
     size = 1 << (len(sound) + SAMPLE_RATE // 2).bit_length()
     sound = np.fft.irfft(np.fft.rfft(sound, size) * _channel(size, rng))[: len(sound)]
     return at_level(sound, rng.uniform(-32, -20))
@@ -82,7 +82,7 @@ def _heard_together(
     mixed = np.concatenate(list(sounds.values()))
     mixed += noise(len(mixed), rng.uniform(-75, -40), rng, slope=rng.uniform(0, 2))
     if backdrops and rng.random() < 0.5:
-        backdrop = backdrops[rng.integers(len(backdrops))].astype(np.float32)
+        backdrop = backdrops[int(rng.integers(len(backdrops)))].astype(np.float32)
         mixed += at_level(looped(backdrop, len(mixed)), rng.uniform(-50, -36))
     features, first = encoder.encode_window(mixed), 0
     for index, sound in sounds.items():
