@@ -12,10 +12,12 @@ from importlib.metadata import distribution
 from pathlib import Path
 
 import numpy as np
-import onnxruntime
 from numpy.lib.stride_tricks import sliding_window_view
 
 from earwitness.audio.decode import open_recording
+
+# isort: split
+import onnxruntime  # after earwitness, which turns its telemetry off
 
 HOP_SECONDS = 0.48
 _PATCH_SAMPLES, _HOP_SAMPLES = 95 * 160 + 400, 48 * 160

@@ -1,5 +1,6 @@
 """earwitness listens to a recording and says what happened, and in what order."""
 
+import os
 from typing import TYPE_CHECKING, Any
 
 from earwitness.errors import EarwitnessError
@@ -7,6 +8,9 @@ from earwitness.errors import EarwitnessError
 if TYPE_CHECKING:
     from earwitness.api import describe
     from earwitness.timeline import Timeline
+
+# Offline means offline: ONNX Runtime reports its use unless this is set before it is imported.
+os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
 
 __version__ = "0.1.0"
 __all__ = ["EarwitnessError", "Timeline", "__version__", "describe"]

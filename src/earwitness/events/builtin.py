@@ -12,7 +12,7 @@ import numpy as np
 from earwitness.audio.mel import SAMPLE_RATE
 from earwitness.errors import EarwitnessError
 from earwitness.events.audibility import audible_frames
-from earwitness.events.classes import SoundClass, ancestors
+from earwitness.events.classes import SoundClass, lineages
 from earwitness.events.description import NETWORK_FILE, Description, read_description
 from earwitness.events.encoder import FRAME_SAMPLES, Encoder, open_network, whole_frames
 from earwitness.events.frames import Frames
@@ -74,12 +74,16 @@ class Calibration:
         classes = description.sound_classes()
         self._slopes = np.array([entry.slope for entry in description.classes], np.float32)
         self._offsets = np.array([entry.offset for entry in description.classes], np.float32)
-        lines = [{sound.label, *ancestors(sound.label, classes)} for sound in classes]
+        lines = [{label, *broader} for label, broader in lineages(classes).items()]
         families = [[kind for kind, line in enumerate(lines) if sound.label in line] for sound in classes]
+        self._voices = [column for column, sound in enumerate(classes) if sound.parent == "speech"]
         self._members = np.concatenate(families)
         self._family_starts = np.cumsum([0, *map(len, families[:-1])])
 
     def __call__(self, logits: np.ndarray) -> np.ndarray:
         """(frames, classes) in and out."""
         scores = 1 / (1 + np.exp(-np.maximum(logits * self._slopes + self._offsets, -30)))
+        # Real speech is seldom labelled by speaker, so the heads do not learn that one voice is one kind.
+        voices = scores[:, self._voices]
+        scores[:, self._voices] *= (voices / voices.max(1, keepdims=True, initial=1e-9)) ** 3
         return np.maximum.reduceat(scores[:, self._members], self._family_starts, axis=1)

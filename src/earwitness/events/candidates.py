@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from earwitness.events.classes import SoundClass, ancestors
+from earwitness.events.classes import SoundClass, lineages
 from earwitness.events.frames import Frames
 from earwitness.events.segment import runs
 from earwitness.timeline import Event
@@ -20,7 +20,7 @@ class Candidates:
 
     def __init__(self, classes: Sequence[SoundClass]) -> None:
         self._classes = classes
-        self._broader = [set(ancestors(sound.label, classes)) for sound in classes]
+        self._broader = list(map(set, lineages(classes).values()))
         self._blocks: list[tuple[np.ndarray, np.ndarray, np.ndarray]] = []
 
     def hear(self, block: Frames) -> None:

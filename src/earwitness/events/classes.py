@@ -39,10 +39,21 @@ def known_classes() -> tuple[SoundClass, ...]:
         )
 
 
+def lineages(classes: Sequence[SoundClass]) -> dict[str, list[str]]:
+    """For each label, its broader classes, nearest first."""
+    parents = {sound.label: sound.parent for sound in classes}
+    chains: dict[str, list[str]] = {label: [] for label in parents}
+    for label, chain in chains.items():
+        while (parent := parents.get(label)) and parent not in chain:
+            chain.append(label := parent)
+    return chains
+
+
+@cache
+def _known_lineages() -> dict[str, list[str]]:
+    return lineages(known_classes())
+
+
 def ancestors(label: str, classes: Sequence[SoundClass] | None = None) -> list[str]:
     """The broader classes of `label`, nearest first; none for a label that is not in the list."""
-    parents = {sound.label: sound.parent for sound in classes or known_classes()}
-    chain = []
-    while parent := parents.get(label):
-        chain.append(label := parent)
-    return chain
+    return list((lineages(classes) if classes else _known_lineages()).get(label, ()))

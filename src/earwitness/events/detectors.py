@@ -1,6 +1,5 @@
 """Finds a detector by name."""
 
-from importlib import import_module
 from pathlib import Path
 
 from earwitness.errors import needs_extra
@@ -16,5 +15,7 @@ def load_detector(name: str = "built-in", threads: int | None = None) -> Detecto
     if Path(name, DESCRIPTION_FILE).is_file():
         return BuiltInDetector(Path(name), threads)
     with needs_extra("train", f"the detector {name}"):
-        published = import_module("earwitness.training.captioning.runtime").load_detector(name)
-        return published or import_module("earwitness.events.hub").load_hub_detector(name)
+        from earwitness.events.hub import load_hub_detector
+        from earwitness.training.captioning import runtime
+
+        return runtime.load_detector(name) or load_hub_detector(name)

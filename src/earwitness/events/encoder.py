@@ -6,6 +6,7 @@ import numpy as np
 import onnxruntime
 
 from earwitness.audio.mel import HOP_SAMPLES, SAMPLE_RATE, spectrum
+from earwitness.errors import EarwitnessError
 from earwitness.events.windows import Window, windows
 from earwitness.files import WEIGHTS
 
@@ -18,7 +19,10 @@ def open_network(path: Path) -> onnxruntime.InferenceSession:
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = 1
     options.log_severity_level = 4
-    return onnxruntime.InferenceSession(path, options, providers=["CPUExecutionProvider"])
+    try:
+        return onnxruntime.InferenceSession(path, options, providers=["CPUExecutionProvider"])
+    except Exception as error:  # ONNX Runtime's errors share no narrower class
+        raise EarwitnessError(f"{path}: cannot load the network") from error
 
 
 def whole_frames(samples: np.ndarray) -> np.ndarray:

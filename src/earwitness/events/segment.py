@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from earwitness.events.classes import SoundClass, ancestors
+from earwitness.events.classes import SoundClass, lineages
 from earwitness.events.frames import Frames, Heard
 from earwitness.timeline import Event
 
@@ -17,6 +17,7 @@ LOOKBACK_SECONDS = 20.0
 # Sounds with long gaps are steady ones, and a moment of rain is a mistake.
 _STEADY_GAP_SECONDS, _SHORTEST_STEADY_SECONDS = 1.5, 0.6
 _SHORTEST_SECONDS = 0.1
+_LIKELIEST_KIND_SHARE = 0.25
 
 
 def segment(
@@ -58,16 +59,17 @@ class _Track:
         self.shortest = (
             _SHORTEST_STEADY_SECONDS if sound.gap_seconds >= _STEADY_GAP_SECONDS else _SHORTEST_SECONDS
         )
+        self.faintest = self.low * _LIKELIEST_KIND_SHARE
         self.kinds: list[_Track] = []
         self.broader: list[_Track] = []
         self.rising: _Run | None = None
         self.open: _Run | None = None
         self.recent: list[_Run] = []
 
-    def push(self, scores: np.ndarray, edges: np.ndarray) -> list[Event]:
-        """Take the scores of the frames between `edges`, and give the events that have closed."""
-        closed = []
-        for first, last in runs(scores > self.low):
+    def push(self, all_scores: np.ndarray, edges: np.ndarray) -> list[Event]:
+        """Take the (frames, classes) scores between `edges`, and give the events that have closed."""
+        closed, scores = [], all_scores[:, self.column]
+        for first, last in runs(self._sounding(all_scores) & ~self._told_by_kinds(edges)):
             run = _Run(float(edges[first]), float(edges[last]), float(scores[first:last].max()))
             closed += self._close_before(run.start)
             if self.open:
@@ -99,6 +101,22 @@ class _Track:
             confidence=round(run.peak, 3),
         )
 
+    def _sounding(self, scores: np.ndarray) -> np.ndarray:
+        """Above `low`; or the likeliest kind of a class that is sure, so a guitar does not fade into music."""
+        own = scores[:, self.column]
+        sounding = own > self.low
+        if self.broader:
+            parent = self.broader[0]
+            likeliest = own >= scores[:, [kind.column for kind in parent.kinds]].max(1)
+            sounding |= likeliest & (own > self.faintest) & (scores[:, parent.column] >= parent.high)
+        return sounding
+
+    def _told_by_kinds(self, edges: np.ndarray) -> np.ndarray:
+        told = np.zeros(len(edges) - 1, bool)
+        for run in (run for kind in self.kinds for run in kind.recent):
+            told |= (edges[1:] > run.start - PATIENCE_SECONDS) & (edges[:-1] < run.end + PATIENCE_SECONDS)
+        return told
+
     def _close_before(self, now: float) -> list[Event]:
         if self.open is None or now - self.open.end <= self.sound.gap_seconds + 1e-6:
             return []
@@ -109,8 +127,9 @@ class _Track:
 class _Segmenter:
     def __init__(self, classes: Sequence[SoundClass], sensitivity: float) -> None:
         tracks = {s.label: _Track(s, column, sensitivity) for column, s in enumerate(classes) if s.told}
+        broader_than = lineages(classes)
         for label, track in tracks.items():
-            track.broader = [tracks[name] for name in ancestors(label, classes) if name in tracks]
+            track.broader = [tracks[name] for name in broader_than[label] if name in tracks]
             for broader in track.broader:
                 broader.kinds.append(track)
         self.tracks = sorted(tracks.values(), key=lambda track: -len(track.broader))
@@ -138,13 +157,6 @@ class _Segmenter:
     def _push(tracks: list[_Track], scores: np.ndarray, edges: np.ndarray) -> list[Event]:
         if not len(scores):
             return []
-        closed, peaks = [], scores.max(0).tolist()
-        for track in tracks:
-            if track.open or peaks[track.column] > track.low:
-                own = scores[:, track.column].copy()
-                for run in (run for kind in track.kinds for run in kind.recent):
-                    own[
-                        (edges[1:] > run.start - PATIENCE_SECONDS) & (edges[:-1] < run.end + PATIENCE_SECONDS)
-                    ] = 0
-                closed += track.push(own, edges)
-        return closed
+        peaks = scores.max(0).tolist()
+        awake = [track for track in tracks if track.open or peaks[track.column] > track.faintest]
+        return [event for track in awake for event in track.push(scores, edges)]

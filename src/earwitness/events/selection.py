@@ -5,7 +5,7 @@ from difflib import get_close_matches
 from functools import cache
 
 from earwitness.datasets.tables import label_key
-from earwitness.events.classes import SoundClass, ancestors, known_classes
+from earwitness.events.classes import SoundClass, known_classes, lineages
 from earwitness.events.frames import Heard
 from earwitness.timeline import Event
 
@@ -14,13 +14,13 @@ class Selection:
     """--only and --ignore. A class stands for all its kinds: ignoring birds ignores crows."""
 
     def __init__(self, only: Sequence[str], ignore: Sequence[str], classes: Sequence[SoundClass]) -> None:
-        self._asked, self._classes = [*only, *ignore], classes
+        self._asked, self._lineages = [*only, *ignore], lineages(classes)
         self._only, self._ignore = set(map(label_key, only)), set(map(label_key, ignore))
         self._keeps = cache(self._decide)
 
     def unknown(self, other_labels: Iterable[str] = ()) -> list[str]:
         """A sentence about each name that is neither a class nor one of `other_labels`."""
-        labels = {label_key(label): label for label in (*(s.label for s in self._classes), *other_labels)}
+        labels = {label_key(label): label for label in (*self._lineages, *other_labels)}
         faults = []
         for name in self._asked:
             if label_key(name) not in labels:
@@ -37,7 +37,7 @@ class Selection:
 
     def _decide(self, label: str) -> bool:
         """The nearest name wins, so that `--ignore animal --only dog` keeps dogs."""
-        for key in map(label_key, (label, *ancestors(label, self._classes))):
+        for key in map(label_key, (label, *self._lineages.get(label, ()))):
             if key in self._ignore or key in self._only:
                 return key not in self._ignore
         return not self._only

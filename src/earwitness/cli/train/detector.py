@@ -15,21 +15,17 @@ app = typer.Typer()
 def detector(
     output: Annotated[Path, typer.Option("--output", "-o", help="The folder for `describe --detector`.")],
     data: Annotated[Path | None, typer.Option(help="Holds clips/, wild/ and rooms/.")] = None,
-    cache: Annotated[Path, typer.Option(help="For features and finished heads.")] = Path("runs/detector"),
-    shards: Annotated[int, typer.Option(min=4, help="Rendered mixtures, in lots of 500.")] = 16,
-    steps: Annotated[int, typer.Option(min=10, help="For each of the four heads.")] = 2000,
+    cache: Annotated[Path, typer.Option(help="For features and finished members.")] = Path("runs/detector"),
+    shards: Annotated[int, typer.Option(min=4, help="Rendered mixtures, in lots of 500.")] = 24,
+    steps: Annotated[int, typer.Option(min=10, help="For each of the four frame heads.")] = 2000,
     seed: int = 0,
     device: str = "auto",
 ) -> None:
     """Train the built-in kind of detector on the built-in encoder."""
     with needs_extra("train", "training a detector"):
-        from earwitness.training.detector.heads import Recipe
-        from earwitness.training.detector.recipe import train_detector
+        from earwitness.training.detector.recipe import Recipe, train_detector
 
-    recipe = Recipe(steps=steps)
-    trained = train_detector(
-        data_folder(data), output, cache, shards=shards, recipe=recipe, seed=seed, device=device
-    )
+    trained = train_detector(data_folder(data), output, cache, Recipe(shards, steps, seed), device)
     told = sum(entry.told for entry in trained.classes)
     print(f"{output}: {len(trained.classes)} classes, {told} of them told by name")
 

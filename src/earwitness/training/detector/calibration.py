@@ -10,15 +10,15 @@ from earwitness.events.classes import SoundClass, known_classes
 from earwitness.events.description import Entry
 from earwitness.training.detector.labels import as_columns, with_descendants
 
-PRECISION = 0.7
+# Thresholds aim at the best F-beta: with 0.5, precision counts twice as much as recall.
+BETA = 0.5
 # A wrong "gunshot" costs more trust than a missed one.
 ALARMING = {"gunshot", "bang", "screaming", "glass breaking", "smoke alarm", "fire"}
-ALARMING_PRECISION = 0.85
-LEAST_RECALL = 0.1
-LEAST_POSITIVES = 5
-_THRESHOLDS = np.arange(0.4, 0.9, 0.025)
-_UNPROVEN_THRESHOLD = 0.6
-_LOW_SHARE = 0.5
+ALARMING_THRESHOLD = 0.6
+# What a class with a parent must reach to be told by its own name.
+LEAST_PRECISION, LEAST_RECALL, LEAST_POSITIVES = 0.5, 0.1, 5
+LOWEST_THRESHOLD, HIGHEST_THRESHOLD = 0.25, 0.4
+LOW_SHARE = 0.4
 # How firmly a class's own curve is held to the one shared by all.
 _SHRINKAGE = np.array([30.0, 3.0])
 
@@ -62,26 +62,33 @@ def _platt(logits: np.ndarray, present: np.ndarray, absent: np.ndarray, prior: n
 def _entry(
     sound: SoundClass, curve: np.ndarray, scores: np.ndarray, present: np.ndarray, absent: np.ndarray
 ) -> Entry:
-    passed = scores >= _THRESHOLDS[:, None]
-    right, wrong = passed @ present, passed @ absent
-    precisions, recalls = right / np.maximum(right + wrong, 1e-9), right / max(present.sum(), 1e-9)
-    wanted = ALARMING_PRECISION if sound.label in ALARMING else PRECISION
     measured = np.count_nonzero(present) >= LEAST_POSITIVES
-    good = np.flatnonzero((precisions >= wanted) & (recalls >= LEAST_RECALL) & measured)
-    # With no parent to speak for it, a weak class is told only when the head is sure.
-    fallback = wanted if sound.label in ALARMING else _UNPROVEN_THRESHOLD
-    choice = good[0] if len(good) else np.abs(_THRESHOLDS - fallback).argmin()
-    high = round(float(_THRESHOLDS[choice]), 3)
+    high = _threshold(scores, present, absent) if measured else HIGHEST_THRESHOLD
+    high = round(ALARMING_THRESHOLD if sound.label in ALARMING else high, 3)
+    right, wrong = present[scores >= high].sum(), absent[scores >= high].sum()
+    precision, recall = right / max(right + wrong, 1e-9), right / max(present.sum(), 1e-9)
     return Entry(
         label=sound.label,
         audioset_id=sound.audioset_id,
         parent=sound.parent,
         gap_seconds=sound.gap_seconds,
-        low=round(high * _LOW_SHARE, 3),
+        low=round(high * LOW_SHARE, 3),
         high=high,
-        told=bool(len(good)) or sound.parent is None,
+        told=sound.parent is None
+        or bool(measured and precision >= LEAST_PRECISION and recall >= LEAST_RECALL),
         slope=round(float(curve[0]), 3),
         offset=round(float(curve[1]), 3),
-        precision=round(float(precisions[choice]), 2) if measured and right[choice] + wrong[choice] else None,
-        recall=round(float(recalls[choice]), 2) if measured else None,
+        precision=round(float(precision), 2) if measured and right + wrong else None,
+        recall=round(float(recall), 2) if measured else None,
     )
+
+
+def _threshold(scores: np.ndarray, present: np.ndarray, absent: np.ndarray) -> float:
+    """For calibrated scores F-beta peaks at its own best value over 1 + beta squared.
+
+    That moves less with the sample than the place of the peak does.
+    """
+    order = np.argsort(-scores)
+    right, told = np.cumsum(present[order]), np.cumsum((present + absent)[order])
+    best = np.max(right / (BETA**2 * present.sum() + told))
+    return float(np.clip(best, LOWEST_THRESHOLD, HIGHEST_THRESHOLD))

@@ -15,7 +15,15 @@ from earwitness.datasets.clips import Clip, WildClip, indispensable_sources, rea
 from earwitness.events.classes import ancestors, known_classes
 from earwitness.events.encoder import FRAME_SAMPLES, Encoder
 from earwitness.files import atomic_path
-from earwitness.training.detector.mixtures import UNSURE, Draw, Mixture, Palette, activity, mix
+from earwitness.training.detector.mixtures import (
+    UNSURE,
+    Draw,
+    Mixture,
+    Palette,
+    activity,
+    mix_dense,
+    mix_sparse,
+)
 
 FOLDS = 4
 NEVER_HELD_OUT = -1
@@ -54,8 +62,8 @@ class Corpus:
         return [Example(*item, fold) for item, fold in zip(_read(path), self.folds.tolist(), strict=True)]
 
     def mixtures(self, shard: int) -> list[Example]:
-        """The same shard always holds the same mixtures."""
-        fold = shard % FOLDS
+        """The same shard always holds the same mixtures. Of every 24, the last 8 are sparse."""
+        fold, mix = shard % FOLDS, mix_dense if shard % 24 < 16 else mix_sparse
         if not (path := self._cache / f"mixtures-{shard}.npz").exists():
             palette, rng = self._palette(fold), np.random.default_rng(shard)
             self._encode((mix(palette, rng) for _ in range(MIXTURES_PER_SHARD)), MIXTURES_PER_SHARD, path)

@@ -19,7 +19,7 @@ WHISPER = "openai/whisper-base"
 def export_int8(model: nn.Module, example: Tensor, path: Path, *, exact_products: int = 0) -> None:
     """The first axis of the input is free. The first `exact_products` matrix products stay float."""
     with tempfile.TemporaryDirectory() as scratch, warnings.catch_warnings():
-        warnings.simplefilter("ignore", DeprecationWarning)
+        warnings.simplefilter("ignore")  # the tracer's remarks are nothing that a user can act on
         traced, folded = f"{scratch}/traced.onnx", f"{scratch}/folded.onnx"
         torch.onnx.export(
             model.cpu().eval(),

@@ -2,11 +2,13 @@
 
 import re
 from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
 
 import numpy as np
 
 from earwitness.datasets.clips import Clip, WildClip
 from earwitness.events.classes import ancestors, known_classes
+from earwitness.training.detector.mixtures import ABSENT, SOUNDING
 from earwitness.training.narrator.examples import labels_in
 
 LABELS = [sound.label for sound in known_classes()]
@@ -75,8 +77,20 @@ def named(recording: Clip | WildClip) -> set[str]:
     return labels.difference(*map(ancestors, labels))
 
 
-def knowledge(recordings: Sequence[Clip | WildClip]) -> tuple[np.ndarray, np.ndarray]:
-    """Two (recordings, classes) arrays: whether it is present, and how surely it is absent."""
+@dataclass(frozen=True)
+class Knowledge:
+    """(recordings, classes) each: whether a class is present, and how surely it is absent."""
+
+    present: np.ndarray
+    absent: np.ndarray
+
+    def of_window(self, parts: Sequence[tuple[int, np.ndarray]]) -> tuple[np.ndarray, np.ndarray]:
+        """The same of a mixture. A part that is buried throughout is neither present nor absent."""
+        heard = [row for row, state in parts if state.max() == SOUNDING or state.min() > ABSENT]
+        return self.present[heard].any(0), self.absent[[row for row, _ in parts]].min(0, initial=1)
+
+
+def knowledge(recordings: Sequence[Clip | WildClip]) -> Knowledge:
     present = np.zeros((len(recordings), len(LABELS)), bool)
     absent = np.ones(present.shape, np.float32)
     for row, recording in enumerate(recordings):
@@ -89,4 +103,4 @@ def knowledge(recordings: Sequence[Clip | WildClip]) -> tuple[np.ndarray, np.nda
                 likely |= {"speech", "music", "wind", "vehicle"}
         present[row] = as_columns(heard)
         absent[row, as_columns(heard | with_ancestors(likely) | with_descendants(labels | likely))] = 0
-    return present, absent
+    return Knowledge(present, absent)

@@ -10,6 +10,7 @@ from scipy.signal import fftconvolve
 from earwitness.audio.mel import SAMPLE_RATE
 from earwitness.datasets.scenes import at_level, levels_db, looped, noise, sounding, trimmed
 from earwitness.events.encoder import FRAME_SAMPLES
+from earwitness.events.segment import runs
 from earwitness.events.windows import WINDOW_FRAMES
 
 ABSENT, UNSURE, SOUNDING = 0, 1, 2
@@ -20,7 +21,7 @@ Draw = Callable[[np.random.Generator], int]
 
 @dataclass(frozen=True)
 class Palette:
-    """Each `Draw` picks an index into `audio`. `steady` recordings may be looped; `voiced` ones hold speech."""
+    """A `Draw` picks an index into `audio`. `steady` recordings may be looped; `voiced` ones hold speech."""
 
     audio: Sequence[np.ndarray]
     steady: np.ndarray
@@ -48,7 +49,8 @@ def activity(samples: np.ndarray) -> np.ndarray:
     return np.where(sounding(levels), SOUNDING, np.where(quiet, ABSENT, UNSURE)).astype(np.int8)
 
 
-def mix(palette: Palette, rng: np.random.Generator) -> Mixture:
+def mix_dense(palette: Palette, rng: np.random.Generator) -> Mixture:
+    """Up to four sounds that overlap, often behind a voice or over a real recording."""
     frames = WINDOW_FRAMES if rng.random() < 0.7 else int(rng.integers(30, WINDOW_FRAMES))
     length = frames * FRAME_SAMPLES
     sounds = [palette.sound(rng) for _ in range(rng.choice(5, p=[0.02, 0.36, 0.34, 0.2, 0.08]))]
@@ -70,8 +72,37 @@ def mix(palette: Palette, rng: np.random.Generator) -> Mixture:
     for index, level in real:
         tracks.append(at_level(looped(palette.audio[index].astype(np.float32), length), level))
         parts.append((index, np.full(frames, UNSURE, np.int8)))
+    return _finished(tracks, parts, length, rng)
+
+
+def mix_sparse(palette: Palette, rng: np.random.Generator) -> Mixture:
+    """Brief sounds one after another, as in a quiet place: one bark, where a clip holds ten."""
+    tracks, parts, length = [], [], WINDOW_FRAMES * FRAME_SAMPLES
+    first = int(rng.integers(0, 30))
+    while first < WINDOW_FRAMES - 3:
+        index = palette.voice(rng) if rng.random() < 0.06 else palette.sound(rng)
+        clip = _altered(palette, index, rng)
+        own = activity(clip)
+        begin = rng.choice([begin for begin, _ in runs(own == SOUNDING)])
+        count = int(np.exp(rng.uniform(np.log(14 if palette.steady[index] else 5), np.log(50))))
+        count = min(count, len(own) - begin, WINDOW_FRAMES - first)
+        excerpt = clip[begin * FRAME_SAMPLES :][: count * FRAME_SAMPLES]
+        excerpt = excerpt * np.minimum(1, np.arange(len(excerpt), 0, -1) / FRAME_SAMPLES)
+        before = first * FRAME_SAMPLES
+        tracks.append(
+            np.pad(at_level(excerpt, rng.uniform(-12, 0)), (before, length - before - len(excerpt)))
+        )
+        parts.append((index, np.pad(own[begin : begin + count], (first, WINDOW_FRAMES - first - count))))
+        first += count + int(rng.integers(0, 45))
+    return _finished(tracks, parts, length, rng)
+
+
+def _finished(
+    tracks: list[np.ndarray], parts: list[tuple[int, np.ndarray]], length: int, rng: np.random.Generator
+) -> Mixture:
+    """The sum, mostly with a noise floor, and sometimes as a telephone would pass it."""
     samples = sum(tracks, np.zeros(length, np.float32))
-    if not sounds or rng.random() < 0.75:
+    if not tracks or rng.random() < 0.75:
         samples += noise(WINDOW_FRAMES * FRAME_SAMPLES, rng.uniform(-65, -22), rng, rng.uniform(0, 2))[
             :length
         ]
@@ -89,9 +120,7 @@ def _track(
 ) -> tuple[np.ndarray, np.ndarray]:
     """One altered clip, laid once, several times or throughout."""
     length = frames * FRAME_SAMPLES
-    clip = _altered(
-        trimmed(palette.audio[index].astype(np.float32)), 0.06 if palette.voiced[index] else 0.16, rng
-    )
+    clip = _altered(palette, index, rng)
     track = np.zeros(length, np.float32)
     fills = rng.random() < min(fill_chance, 0.65)
     if fills and palette.steady[index] and len(clip) > SAMPLE_RATE:
@@ -115,8 +144,10 @@ def _track(
     return track, state
 
 
-def _altered(clip: np.ndarray, speed_spread: float, rng: np.random.Generator) -> np.ndarray:
-    """Another speed and another microphone."""
+def _altered(palette: Palette, index: int, rng: np.random.Generator) -> np.ndarray:
+    """Another speed and another microphone. A voice changes little, or a man would become a woman."""
+    clip = trimmed(palette.audio[index].astype(np.float32))
+    speed_spread = 0.06 if palette.voiced[index] else 0.16
     size = next_fast_len(len(clip), real=True)
     new_size = next_fast_len(int(size * np.exp(rng.uniform(-speed_spread, speed_spread))), real=True)
     clip = irfft(rfft(clip, size), new_size)[: max(1, len(clip) * new_size // size)]

@@ -1,0 +1,112 @@
+import json
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+
+import earwitness
+from earwitness.audio.decode import load
+from earwitness.datasets.clips import read_clips
+from earwitness.datasets.scenes import Placement, looped, render, trimmed
+from earwitness.relations.text import is_sequential
+
+
+@pytest.fixture(scope="module")
+def yard(example):
+    return earwitness.describe(example)
+
+
+@pytest.fixture(scope="module")
+def held_out(data):
+    clips = [clip for clip in read_clips(data) if clip.split == "test"]
+    return lambda label: [trimmed(load(clip.path)) for clip in clips if clip.labels == (label,)]
+
+
+def labels(timeline):
+    return [event.label for event in timeline.events]
+
+
+def test_the_example_is_told_in_order(yard):
+    assert [(e.label, round(e.start)) for e in yard.events[:1]] == [("crow", 1)]
+    assert {"guitar", "music"} & {e.label for e in yard.events if abs(e.start - 6) < 0.6}
+    assert is_sequential(" ".join(caption.text for caption in yard.captions))
+    for caption in yard.captions:
+        assert caption.events
+        assert all(yard.events[index].start < caption.end for index in caption.events)
+        assert all({r.first, r.second} <= set(caption.events) for r in caption.relations)
+
+
+def test_the_command_and_the_call_agree(cli, example, yard):
+    assert json.loads(cli("describe", example, "--format", "json").stdout) == yard.model_dump()
+
+
+def test_an_array_is_heard_like_its_file(example, yard):
+    assert earwitness.describe(load(example), sample_rate=16000).events == yard.events
+    with pytest.raises(earwitness.EarwitnessError, match="sample_rate"):
+        earwitness.describe(np.zeros(100))
+
+
+def test_only_and_ignore_cover_the_kinds_of_a_class(example, yard):
+    assert set(labels(earwitness.describe(example, only="Bird"))) == {"crow"}
+    assert labels(earwitness.describe(example, ignore=["animal"])) == [n for n in labels(yard) if n != "crow"]
+    with pytest.raises(earwitness.EarwitnessError, match='did you mean "crow"'):
+        earwitness.describe(example, only="crov")
+
+
+def test_a_stretch_keeps_the_players_times(example):
+    events = earwitness.describe(example, start=5, end=12).events
+    assert events[0].start == pytest.approx(6, abs=0.6)
+    assert all(event.start >= 5 and event.end <= 12 for event in events)
+
+
+def test_candidates_show_what_fell_short(example):
+    timeline = earwitness.describe(example, end=5, sensitivity=0, candidates=True, ignore="music")
+    assert {"crow", "bird", "animal"} & {event.label for event in timeline.events + timeline.candidates}
+    assert earwitness.describe(example, end=5, sensitivity=0).candidates == []
+
+
+def test_a_table_stands_in_for_audio(tmp_path):
+    table = tmp_path / "events.tsv"
+    table.write_text("filename\tonset\toffset\tevent_label\na.wav\t1\t2\tDOG\na.wav\t4\t9\tman_speaking\n")
+    timeline = earwitness.describe(events=table)
+    assert [(e.label, e.audioset_id) for e in timeline.events] == [
+        ("dog", "/m/0bt9lr"),
+        ("man speaking", "/m/05zppz"),
+    ]
+    assert [(caption.tag, caption.events) for caption in timeline.captions] == [(2, [0, 1])]
+
+
+def test_describing_needs_nothing_of_the_extras(example):
+    heavy = "{'torch', 'transformers', 'scipy', 'sklearn', 'onnx', 'ray', 'openai'}"
+    program = (
+        f"import sys, earwitness.cli; earwitness.describe(sys.argv[1]); print({heavy} & set(sys.modules))"
+    )
+    assert subprocess.check_output([sys.executable, "-c", program, example], text=True) == "set()\n"
+
+
+def test_scenes_of_unseen_sources_are_found_and_ordered(held_out):
+    plan = [("dog", 2, 4), ("man speaking", 9, 4), ("toilet flush", 15, 2)]
+    takes, rng = [held_out(label) for label, _, _ in plan], np.random.default_rng(1)
+    right = 0
+    for scene in range(16):
+        placements = [
+            Placement(label, own[scene % len(own)][: seconds * 16000], start)
+            for (label, start, seconds), own in zip(plan, takes, strict=True)
+        ]
+        timeline = earwitness.describe(render(placements, 20, rng)[0], sample_rate=16000)
+        onsets = {event.label: event.start for event in reversed(timeline.events)}
+        text = " ".join(caption.text for caption in timeline.captions)
+        found = all(abs(onsets.get(label, 99) - start) <= 0.6 for label, start, _ in plan)
+        right += (
+            found and 0 <= text.find("dog") < text.find("man") < text.find("toilet") and is_sequential(text)
+        )
+    assert right >= 8
+
+
+def test_a_steady_siren_has_no_seam(held_out):
+    counts = [
+        labels(earwitness.describe(looped(take, 25 * 16000), sample_rate=16000)).count("siren")
+        for take in held_out("siren")[:6]
+    ]
+    assert counts.count(1) >= 4

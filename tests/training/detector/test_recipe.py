@@ -1,0 +1,78 @@
+import csv
+
+import numpy as np
+import pytest
+
+import earwitness
+from earwitness.audio.decode import load
+from earwitness.datasets.clips import read_clips
+from earwitness.events.detectors import load_detector
+
+pytest.importorskip("torch")
+
+from earwitness.training.detector import corpus
+from earwitness.training.detector.calibration import Trials, calibrate
+from earwitness.training.detector.labels import LABELS
+from earwitness.training.detector.recipe import Recipe, train_detector
+
+TAUGHT = {"dog": "dog", "church_bells": "church bell", "male": "man speaking"}
+
+
+def subset(data, folder, name, chosen):
+    (folder / name).mkdir()
+    for entry in (data / name).iterdir():
+        if entry.name != "manifest.csv":
+            (folder / name / entry.name).symlink_to(entry)
+    with (data / name / "manifest.csv").open(encoding="utf-8") as table:
+        rows = chosen(list(csv.DictReader(table)))
+    with (folder / name / "manifest.csv").open("w", encoding="utf-8", newline="") as table:
+        writer = csv.DictWriter(table, list(rows[0]))
+        writer.writeheader()
+        writer.writerows(rows)
+
+
+def test_a_trained_detector_knows_unseen_takes(data, tmp_path, monkeypatch, example):
+    for name in "audioset", "rooms":
+        (tmp_path / name).symlink_to(data / name)
+    subset(
+        data,
+        tmp_path,
+        "clips",
+        lambda rows: [r for n in TAUGHT for r in [r for r in rows if r["label"] == n][:24]],
+    )
+    spoken = ("audioset", "train", "/m/09x0r")
+    subset(
+        data,
+        tmp_path,
+        "wild",
+        lambda rows: [
+            r for r in rows if (r["set"], r["split"]) == spoken[:2] and spoken[2] in r["audioset_ids"]
+        ][:16],
+    )
+    monkeypatch.setattr(corpus, "MIXTURES_PER_SHARD", 3)
+    train_detector(tmp_path, tmp_path / "model", tmp_path / "cache", Recipe(shards=4, steps=30), "cpu")
+
+    detector, seen = load_detector(str(tmp_path / "model")), {clip.source for clip in read_clips(tmp_path)}
+    unseen, columns = (
+        [clip for clip in read_clips(data) if clip.source not in seen],
+        list(map(LABELS.index, TAUGHT.values())),
+    )
+    right = [
+        next(detector.detect([load(clip.path)])).scores[:, columns].max(0).argmax() == place
+        for place, label in enumerate(TAUGHT.values())
+        for clip in [clip for clip in unseen if clip.labels == (label,)][:6]
+    ]
+    assert np.mean(right) >= 0.7
+    assert earwitness.describe(example, detector=tmp_path / "model").models["detector"] == detector.name
+
+
+def test_calibration_finds_the_true_curve_and_mutes_a_class_that_fails():
+    rng = np.random.default_rng(0)
+    peaks = rng.normal(-2, 3, (4000, len(LABELS)))
+    present = (rng.random(peaks.shape) < 1 / (1 + np.exp(2 - 0.7 * peaks))).astype(float)
+    present[:, LABELS.index("owl")] = rng.random(len(peaks)) < 0.02
+    entries = {entry.label: entry for entry in calibrate(Trials(peaks, present, 1 - present))}
+    assert (entries["dog"].slope, entries["dog"].offset) == pytest.approx((0.7, -2), abs=0.15)
+    assert entries["dog"].told
+    assert not entries["owl"].told
+    assert entries["gunshot"].high > entries["dog"].high
