@@ -14,7 +14,7 @@ from earwitness.language.neural import FILE_NAME, NeuralNarrator
 from earwitness.language.passages import Passage
 from earwitness.language.rules import RuleNarrator
 
-DEFAULT = "rules"
+DEFAULT = "neural"  # whichever measures best in benchmarks/captions.py
 
 
 @dataclass(frozen=True)

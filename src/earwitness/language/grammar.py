@@ -71,12 +71,15 @@ def _pieces(passage: Passage) -> Iterator[Trie]:
     outline = passage.outline
     for mention, joints in zip(outline.backdrop, (_WHILE, _AND), strict=False):
         yield _piece(mention.label, joints, _endings(mention, passage))
-    for number, step in enumerate(outline.steps):
-        opening = _FIRST if number == 0 else _THEN + _FOLLOWED if len(step) == 1 else _THEN
-        rest = {1: [], 2: [_AND + _WHILE + _WITH], 3: [_AND, _WHILE + _WITH], 4: [_AND, _WHILE, _AND]}[
-            len(step)
-        ]
+    for number, step in enumerate(outline.steps, 1):
+        # "Followed by" twice in a sentence, or before a whole clause, reads badly.
+        can_follow = number == len(outline.steps) and len(step) == 1
+        opening = _FIRST if number == 1 else _THEN + _FOLLOWED if can_follow else _THEN
         mentions = in_telling_order(step)
+        # "And" would make news of a sound that was there before.
+        was_there = mentions[-1].events[0].start < passage.start
+        last = _WHILE + _WITH if was_there or len(step) > 2 else _WHILE + _WITH + _AND
+        rest = ([], [last], [_AND, last], [_AND, _WHILE, _AND])[len(step) - 1]
         for mention, joints in zip(mentions, [opening, *rest], strict=True):
             is_behind = len(step) > 1 and mention is mentions[-1]
             yield _piece(mention.label, joints, _endings(mention, passage, is_behind))
