@@ -61,8 +61,9 @@ def test_a_stretch_keeps_the_players_times(example):
 
 
 def test_candidates_show_what_fell_short(example):
-    timeline = earwitness.describe(example, end=5, sensitivity=0, candidates=True, ignore="music")
-    assert {"crow", "bird", "animal"} & {event.label for event in timeline.events + timeline.candidates}
+    timeline = earwitness.describe(example, end=5, sensitivity=0, candidates=True)
+    assert timeline.events == []
+    assert "crow" in [event.label for event in timeline.candidates]
     assert earwitness.describe(example, end=5, sensitivity=0).candidates == []
 
 
@@ -110,3 +111,14 @@ def test_a_steady_siren_has_no_seam(held_out):
         for take in held_out("siren")[:6]
     ]
     assert counts.count(1) >= 4
+
+
+def test_an_empty_timeline_says_why(example):
+    assert "not silent" in earwitness.describe(example, end=3, sensitivity=0).summary
+    assert "that you asked for" in earwitness.describe(example, only="siren").summary
+
+
+def test_a_table_with_clock_times_is_refused_at_once(tmp_path):
+    (tmp_path / "events.tsv").write_text("onset\toffset\tevent_label\n1700000000\t1700000005\tdog\n")
+    with pytest.raises(earwitness.EarwitnessError, match=r"events\.tsv: it lasts over 1000 hours"):
+        earwitness.describe(events=tmp_path / "events.tsv")

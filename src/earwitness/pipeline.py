@@ -7,7 +7,7 @@ from typing import Any
 
 from earwitness.activities.hierarchy import load_hierarchy
 from earwitness.audio.decode import Samples, Source, load, open_recording
-from earwitness.errors import UsageError
+from earwitness.errors import EarwitnessError, UsageError
 from earwitness.events.candidates import Candidates
 from earwitness.events.classes import SoundClass, known_classes
 from earwitness.events.detectors import load_detector
@@ -21,6 +21,8 @@ from earwitness.language.summary import summarise
 from earwitness.settings import Settings
 from earwitness.timeline import Event, Timeline
 from earwitness.told import Told, as_captions
+
+LONGEST_TABLE_HOURS = 1000
 
 
 class Listener:
@@ -71,9 +73,12 @@ class Listener:
         events: list[Event] = []
         told: list[Told] = []
         report = on_told or (lambda _: None)
+        silent = True
 
         def frames() -> Iterator[Frames]:
+            nonlocal silent
             for block in detector.detect(recording.blocks(), start=settings.start, live=live):
+                silent = silent and not block.audible.any()
                 recent.hear(block)
                 if settings.candidates:
                     candidates.hear(block)
@@ -94,12 +99,9 @@ class Listener:
         stretch: dict[str, Any] = {"channel": settings.channel, "start": settings.start, "end": settings.end}
         with open_recording(source, rate=detector.sample_rate, live=live, **stretch) as recording:
             for passage in passages(heard(), live=live, tag=settings.tag):
-                audio = again and partial(
-                    load, again, **stretch | {"start": passage.start, "end": passage.end}
-                )
-                told.append(
-                    self._tell(passage, Evidence(recent.between(passage.start, passage.end), audio or None))
-                )
+                own = stretch | {"start": passage.start, "end": passage.end}
+                audio = None if again is None else partial(load, again, **own)
+                told.append(self._tell(passage, Evidence(recent.between(passage.start, passage.end), audio)))
                 report(told[-1])
         events.sort(key=_by_time)
         bare = Timeline(
@@ -110,7 +112,7 @@ class Listener:
             candidates=selection.events(candidates.beside(events)),
             warnings=recording.warnings,
         )
-        return self._complete(bare, events, selection, told, again)
+        return self._complete(bare, events, selection, told, again, silent)
 
     def retell(
         self,
@@ -124,13 +126,17 @@ class Listener:
         events = as_known(events)
         duration = max(duration or 0.0, *(event.end for event in events), 0.0)
         duration = min(duration, settings.end or duration)
+        if duration > LONGEST_TABLE_HOURS * 3600:
+            raise EarwitnessError(
+                f"{source_name}: it lasts over {LONGEST_TABLE_HOURS} hours; are its times in seconds from its start?"
+            )
         selection = Selection(settings.only, settings.ignore, known_classes())
         warnings = [*warnings, *selection.unknown(event.label for event in events)]
         events = sorted(within(events, settings.start, duration), key=_by_time)
         stream = replay(selection.events(events), duration)
         told = [self._tell(passage, Evidence()) for passage in passages(stream, tag=settings.tag)]
         bare = Timeline(source=source_name, duration=duration, models=self._tellers, warnings=warnings)
-        return self._complete(bare, events, selection, told, None)
+        return self._complete(bare, events, selection, told, None, silent=not events)
 
     def _tell(self, passage: Passage, evidence: Evidence) -> Told:
         text = self._captioner.caption(passage, evidence, self.settings.tag)
@@ -143,13 +149,16 @@ class Listener:
         selection: Selection,
         told: list[Told],
         audio: Source | None,
+        silent: bool,
     ) -> Timeline:
         # What was going on does not depend on which sounds the user asked to see.
         structure = self._hierarchy.build(events, bare.duration, audio, start=self.settings.start)
         shown = selection.events(events)
         summary = summarise(
-            shown, bare.duration, activities=structure.activities, chapters=structure.chapters
+            shown, bare.duration, activities=structure.activities, chapters=structure.chapters, silent=silent
         )
+        if events and not shown:
+            summary = "Nothing was heard of the sounds that you asked for."
         return bare.model_copy(
             update={
                 "events": shown,

@@ -13,6 +13,7 @@ _MOST_RARE = 2  # brief, sure sounds that are named however little time they tak
 _MOST_ACTIVITIES = 4
 _SHORT_SECONDS = 60.0
 _SHARES = ((0.9, "throughout"), (0.55, "most of the time"), (0.2, "part of the time"))
+_NOTHING_KNOWN = "Nothing was heard that could be named, though the recording is not silent."
 _DOINGS = {"Prep": "preparing food", "Cook": "cooking", "Cleanup": "cleaning up"}
 
 
@@ -35,10 +36,11 @@ def summarise(
     *,
     activities: Sequence[Activity] = (),
     chapters: Sequence[Chapter] = (),
+    silent: bool = True,
 ) -> str:
     """What was done, what was heard and how much of the time, and how the recording opens and ends."""
     if not events:
-        return "Nothing was heard."
+        return "Nothing was heard." if silent else _NOTHING_KNOWN
     sounds = _tally(events)
     named = _worth_naming(sounds)
     duration = max(duration, max(sound.end for sound in sounds) - min(sound.start for sound in sounds))

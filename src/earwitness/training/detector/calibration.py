@@ -17,7 +17,9 @@ ALARMING = {"gunshot", "bang", "screaming", "glass breaking", "smoke alarm", "fi
 ALARMING_THRESHOLD = 0.6
 # What a class with a parent must reach to be told by its own name.
 LEAST_PRECISION, LEAST_RECALL, LEAST_POSITIVES = 0.5, 0.1, 5
-LOWEST_THRESHOLD, HIGHEST_THRESHOLD = 0.25, 0.4
+LOWEST_THRESHOLD, HIGHEST_THRESHOLD = 0.25, 0.35
+# A class that hardly works, or that nothing held out could test, is told only when the heads are sure.
+LEAST_F_SCORE, UNPROVEN_THRESHOLD = 0.15, 0.5
 LOW_SHARE = 0.4
 # How firmly a class's own curve is held to the one shared by all.
 _SHRINKAGE = np.array([30.0, 3.0])
@@ -63,7 +65,7 @@ def _entry(
     sound: SoundClass, curve: np.ndarray, scores: np.ndarray, present: np.ndarray, absent: np.ndarray
 ) -> Entry:
     measured = np.count_nonzero(present) >= LEAST_POSITIVES
-    high = _threshold(scores, present, absent) if measured else HIGHEST_THRESHOLD
+    high = _threshold(scores, present, absent) if measured else UNPROVEN_THRESHOLD
     high = round(ALARMING_THRESHOLD if sound.label in ALARMING else high, 3)
     right, wrong = present[scores >= high].sum(), absent[scores >= high].sum()
     precision, recall = right / max(right + wrong, 1e-9), right / max(present.sum(), 1e-9)
@@ -91,4 +93,6 @@ def _threshold(scores: np.ndarray, present: np.ndarray, absent: np.ndarray) -> f
     order = np.argsort(-scores)
     right, told = np.cumsum(present[order]), np.cumsum((present + absent)[order])
     best = np.max(right / (BETA**2 * present.sum() + told))
+    if best * (1 + BETA**2) < LEAST_F_SCORE:
+        return UNPROVEN_THRESHOLD
     return float(np.clip(best, LOWEST_THRESHOLD, HIGHEST_THRESHOLD))
