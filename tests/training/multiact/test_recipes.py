@@ -14,7 +14,7 @@ from earwitness.errors import EarwitnessError  # noqa: E402
 from earwitness.metrics.sequences import edit_distance  # noqa: E402
 from earwitness.models.slowfast import SlowFast  # noqa: E402
 from earwitness.training import loop  # noqa: E402
-from earwitness.training.multiact import corpus, presets, task  # noqa: E402
+from earwitness.training.multiact import corpus, presets, runtime, task  # noqa: E402
 from earwitness.training.multiact.cues import cue  # noqa: E402
 from earwitness.training.multiact.features import EncoderFront, Track  # noqa: E402
 
@@ -94,23 +94,24 @@ def test_any_one_model_of_steps_makes_a_hierarchy(workshop, trained, tmp_path, o
     assert hierarchy.build([], 300).subactivities == []
 
 
-def test_tables_print_every_model_and_resume(workshop, tmp_path, monkeypatch):
+def test_tables_print_every_model_and_resume(tones, tmp_path, monkeypatch):
     for target in ("caption", "summary"):
         monkeypatch.setitem(presets.SMALL[target], "most_tokens", 6)
-    words = "tables --features events --folds 1 --epochs 1"
-    first = train(words, workshop, tmp_path).stdout
+    words = "tables --folds 1 --epochs 1"
+    first = train(words, tones, tmp_path, "--audio", tones).stdout
     for row in (
         "| sub-activity | CrossAtten",
         "| ActionFormer",
         "| Conformer-CTC",
         "| hierarchical, predicted cue",
     ):
-        assert sum(row in line and "| annotated events |" in line for line in first.splitlines()) >= 2
-    assert "| evaluation | activity | class shares | no input | 50.0 |" in first
+        for heard in ("| recorded audio, encoder |", "| annotated events |"):
+            assert any(row in line and heard in line for line in first.splitlines())
+    assert "| validation | activity | class shares | no input | 50.0 |" in first
     assert "the paper: real audio" not in first  # Its figures are for MultiAct's labels.
     assert (tmp_path / "tables.md").read_text().strip() == first.strip()
     monkeypatch.setattr(loop, "fit", None)
-    assert train(words, workshop, tmp_path).stdout == first
+    assert train(words, tones, tmp_path, "--audio", tones).stdout == first
 
 
 def test_the_epoch_kept_is_the_best_over_all_folds_and_evaluation_is_never_read(tmp_path):
@@ -153,11 +154,10 @@ def test_recorded_audio_is_heard_once_and_the_model_listens_in_describe(tones, t
     with monkeypatch.context() as patch:
         patch.setattr(EncoderFront, "extract", None)
         train("crossatten --folds 1", tones, tmp_path, "--audio", tones / "media")
-    truth = read_split(tones / "validation")[0].subactivities[0]
-    hierarchy = load_hierarchy(tmp_path)
-    audio = tones / "media" / "validation" / "validation0.WAV"
-    found = hierarchy.build(events_of(read_split(tones / "validation"))[:3], truth.end, audio)
-    assert [step.label for step in found.subactivities] == [truth.label]
+    monkeypatch.setattr(runtime, "CLASSIFIER_WINDOW_SECONDS", 2)
+    truth, hierarchy = read_split(tones / "validation"), load_hierarchy(tmp_path)
+    found = hierarchy.build(events_of(truth), truth[-1].end, tones / "media/validation/validation0.WAV")
+    assert [step.label for step in found.subactivities] == [s.label for a in truth for s in a.subactivities]
     with pytest.raises(EarwitnessError, match="needs a file"):
         hierarchy.build([], 10, None)
 
@@ -172,6 +172,25 @@ def test_a_slowfast_checkpoint_travels_with_the_folder(make_workshop, tmp_path):
         events_of(truth), truth[-1].end, data / "media/train/train0.WAV"
     )
     assert [(step.start, step.end) for step in found.subactivities] == [(0, round(truth[-1].end, 3))]
+
+
+def test_a_pretrained_bart_travels_with_the_folder(make_workshop, tmp_path, monkeypatch):
+    from transformers import PreTrainedTokenizerFast
+
+    from earwitness.models.dual_bart import untrained
+
+    bart, tokenizer = untrained({"width": 8, "layers": 1, "heads": 2}, ["Zebra"])
+    bart.final_logits_bias[0, 4] = 50  # It can say nothing else.
+    bart.save_pretrained(tmp_path / "bart")
+    PreTrainedTokenizerFast(tokenizer_object=tokenizer).save_pretrained(tmp_path / "bart")
+    data = make_workshop(tmp_path / "data", 2, audio=True, train=1)
+    monkeypatch.setitem(presets.SMALL["summary"], "most_tokens", 5)
+    words = "atten summary --features scores --cue none --epochs 1"
+    train(words, data, tmp_path / "out", "--audio", data, "--bart", tmp_path / "bart")
+    shutil.rmtree(tmp_path / "bart")
+    truth, audio = read_split(data / "train"), data / "media/train/train0.WAV"
+    found = load_hierarchy(tmp_path / "out").build(events_of(truth), truth[-1].end, audio)
+    assert found.activities[0].summary.startswith("Zebra Zebra")
 
 
 def test_refusals_name_the_cause(workshop, tones, trained, tmp_path):

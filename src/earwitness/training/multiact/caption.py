@@ -124,9 +124,9 @@ class Captioner(Task):
         texts = []
         for first in range(0, len(spans), WRITING_BATCH):
             part = slice(first, first + WRITING_BATCH)
-            inputs = to_device(self._inputs(model, spans[part], cues[part]), device_of(model))
+            features, real, words = to_device(self._inputs(model, spans[part], cues[part]), device_of(model))
             texts += model.tokenizer.decode_batch(
-                model.generate(*inputs, most_tokens=self.most_tokens).tolist()
+                model.generate(features, real, words, self.most_tokens).tolist()
             )
         return [" ".join(text.split()) for text in texts]
 

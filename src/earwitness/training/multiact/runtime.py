@@ -75,18 +75,16 @@ class TrainedHierarchy:
         self, events: Sequence[Event], duration: float, audio: Source | None = None, *, start: float = 0.0
     ) -> Structure:
         structure = Structure(chapters=find_chapters(events, duration, start))
-        if audio is None and not isinstance(self.front, EventsFront):
-            raise UsageError(
-                f"{self.name} listens to the audio itself, so it needs a file, not a pipe or a table"
-            )
-        named = self._renamed(events)
-        if isinstance(self.front, EventsFront):
-            track = named and self.front.track(self.front.paint(named, start, duration), None, start)
+        front, named = self.front, self._renamed(events)
+        if isinstance(front, EventsFront):
+            values = front.paint(named, start, duration) if named else None
+        elif audio is None:
+            raise UsageError(f"{self.name} listens to the audio, so it needs a file, not a pipe or a table")
         else:
-            assert audio is not None
-            track = events and self.front.track(self.front.extract(audio, start, duration), audio, start)
-        if not isinstance(track, Track):
+            values = front.extract(audio, start, duration) if events else None
+        if values is None:  # These models have no class for silence.
             return structure
+        track = front.track(values, audio, start)
         own = self.find_events(track, duration, named, events)
         steps = self.find_steps(track, duration, own)
         return replace(structure, subactivities=steps, activities=self._activities(track, steps, own))

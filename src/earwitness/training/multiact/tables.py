@@ -10,6 +10,7 @@ import torch
 
 from earwitness.activities.taxonomy import Level, read_taxonomy
 from earwitness.datasets.multiact import events_of
+from earwitness.errors import EarwitnessError
 from earwitness.metrics import external
 from earwitness.metrics.captions import caption_scores
 from earwitness.timeline import Subactivity
@@ -32,7 +33,8 @@ from them reproduces one of its figures."""
 Told = tuple[str, list[Any], list[Any]]
 """What a cue is made from: an activity's label, its steps and its events."""
 ToldByActivity = dict[tuple[str, str], Told]
-Writer = Callable[[Sequence[Recording], Sequence[Told]], list[str]]
+Writer = Callable[[str, Sequence[Told]], list[str]]
+"""From a split's name and what is told of its activities, to their texts."""
 
 
 @dataclass(frozen=True)
@@ -56,6 +58,8 @@ class Tables:
             Workshop(replace(options, features=kind, output=options.output / kind)) for kind in kinds
         ]
         self.train, self.held_out = self.shops[0].split("train"), self.shops[0].held_out
+        if not self.held_out:
+            raise EarwitnessError(f"{options.data}: tables need a validation or an evaluation split")
 
     def __iter__(self) -> Iterator[str]:
         yield NOTE.format_map(vars(self.options))
@@ -132,7 +136,7 @@ class Tables:
             if not described(self.train, target):
                 continue
             for shop, own in zip(self.shops, predicted, strict=True):
-                heard, write = shop.options.heard, partial(_written, shop.train(target))
+                heard, write = shop.options.heard, partial(_written, shop, shop.train(target))
                 yield self._scored(target, "rule, predicted cue", heard, self._rule, own)
                 cues = {"predicted": own, "true": true} if shop.options.cue else {"no": true}
                 for name, told in cues.items():
@@ -145,13 +149,13 @@ class Tables:
         scores = {}
         for split, held in self.held_out.items():
             if wanted := references(held, target):
-                texts = write(held, [told[r.name, activity.id] for r, activity in described(held, target)])
+                texts = write(split, [told[r.name, activity.id] for r, activity in described(held, target)])
                 scores[split] = caption_scores(texts, wanted)
                 if self.meteor:
                     scores[split]["meteor"] = external.meteor(texts, wanted)
         return Row(target, model, heard, scores)
 
-    def _rule(self, held: Sequence[Recording], told: Sequence[Told]) -> list[str]:
+    def _rule(self, split: str, told: Sequence[Told]) -> list[str]:
         taxonomy = self.shops[0].front.taxonomy
         return [cue(taxonomy, "subactivities", label, [s.label for s in steps]) for label, steps, _ in told]
 
@@ -204,9 +208,9 @@ def _predict(shop: Workshop) -> ToldByActivity:
 
 
 @torch.no_grad()
-def _written(trained: Trained, held: Sequence[Recording], told: Sequence[Told]) -> list[str]:
-    return trained.task.write_all(trained.model, held, [trained.task.cue(*one) for one in told])
+def _written(shop: Workshop, trained: Trained, split: str, told: Sequence[Told]) -> list[str]:
+    return trained.task.write_all(trained.model, shop.split(split), [trained.task.cue(*one) for one in told])
 
 
-def _repeated(text: str, held: Sequence[Recording], told: Sequence[Told]) -> list[str]:
+def _repeated(text: str, split: str, told: Sequence[Told]) -> list[str]:
     return [text] * len(told)
