@@ -128,7 +128,7 @@ class Listener:
         duration = min(duration, settings.end or duration)
         if duration > LONGEST_TABLE_HOURS * 3600:
             raise EarwitnessError(
-                f"{source_name}: it lasts over {LONGEST_TABLE_HOURS} hours; are its times in seconds from its start?"
+                f"{source_name}: it lasts over {LONGEST_TABLE_HOURS} hours; are its times in seconds?"
             )
         selection = Selection(settings.only, settings.ignore, known_classes())
         warnings = [*warnings, *selection.unknown(event.label for event in events)]

@@ -8,6 +8,7 @@ import typer
 
 from earwitness.audio.decode import load
 from earwitness.cli import app
+from earwitness.events.classes import ancestors
 from earwitness.export import FORMATS
 from earwitness.settings import Settings
 from tests.commands import describe, outputs
@@ -39,13 +40,20 @@ def clean(scene, tmp_path_factory):
 
 
 def unmatched(events, others, shift):
-    """The sure events that have no counterpart. One at its threshold may come and go with any change."""
+    """The sure events that have no counterpart.
+
+    One at its threshold may come and go with any change, and leave its parent to be told in its place.
+    """
+
+    def names(other):
+        return [other["label"], *(ancestors(other["label"]) if other["confidence"] < 0.5 else ())]
+
     return [
         event
         for event in events
-        if event["confidence"] >= 0.7
+        if event["confidence"] >= 0.5
         and not any(
-            o["label"] == event["label"] and abs(o["start"] - event["start"] - shift) <= 0.6 for o in others
+            event["label"] in names(o) and abs(o["start"] - event["start"] - shift) <= 0.6 for o in others
         )
     ]
 

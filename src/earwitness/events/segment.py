@@ -17,7 +17,7 @@ LOOKBACK_SECONDS = 20.0
 # Sounds with long gaps are steady ones, and a moment of rain is a mistake.
 _STEADY_GAP_SECONDS, _SHORTEST_STEADY_SECONDS = 1.5, 0.6
 _SHORTEST_SECONDS = 0.1
-_LIKELIEST_KIND_SHARE = 0.25
+_LIKELIEST_KIND_SHARE = 0.05
 
 
 def segment(
@@ -102,7 +102,7 @@ class _Track:
         )
 
     def _sounding(self, scores: np.ndarray) -> np.ndarray:
-        """Above `low`; or the likeliest kind of a class that is sure, so a guitar does not fade into music."""
+        """Above `low`, or the likeliest kind of a sure class: a guitar should not fade into music."""
         own = scores[:, self.column]
         sounding = own > self.low
         if self.broader:
@@ -158,5 +158,5 @@ class _Segmenter:
         if not len(scores):
             return []
         peaks = scores.max(0).tolist()
-        awake = [track for track in tracks if track.open or peaks[track.column] > track.faintest]
+        awake = [track for track in tracks if track.open or peaks[track.column] > track.low / 4]
         return [event for track in awake for event in track.push(scores, edges)]

@@ -81,7 +81,7 @@ def captioner_arguments(corpus, output):
         "--test",
         table,
         "--batch-size",
-        4,
+        2,
         *small(corpus, output),
     ]
 

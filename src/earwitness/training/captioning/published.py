@@ -47,6 +47,10 @@ def locate(name: str) -> Path | None:
     raise EarwitnessError(f"{name}: holds no {' or '.join(_WEIGHT_FILES[:2])}; name the file of weights")
 
 
+def _is_ours(weights_file: Path) -> bool:
+    return weights_file.name == checkpoints.WEIGHTS_FILE and bool(checkpoints.kind_of(weights_file.parent))
+
+
 def _download(hub_id: str, *file_names: str) -> Path:
     if not re.fullmatch(r"\w[\w.-]*/\w[\w.-]*", hub_id):
         raise EarwitnessError(f"{hub_id}: no such file or folder")
@@ -88,7 +92,7 @@ def _check_count(path: Path, found: int, needed: int, what: str) -> None:
 def load_captioner(name: str) -> Captioner:
     """One of ours, or the authors' temp-tag captioner with its Cnn14 and its detector."""
     path = locate(name)
-    if path and checkpoints.kind_of(path.parent):
+    if path and _is_ours(path):
         return systems.load_captioner(path.parent)
     weights = checkpoints.read_published(path) if path else {}
     decoder = under("cap_model.decoder.", weights)
@@ -165,7 +169,7 @@ def load_detector(name: str, *, named: bool = True) -> Sed | Tagger | None:
     """One of ours, the authors' detector (alone or inside their captioner), or Cnn14. None for any other."""
     if (path := locate(name)) is None:
         return None
-    if checkpoints.kind_of(path.parent):
+    if _is_ours(path):
         return systems.load_sed(path.parent)
     weights = checkpoints.read_published(path)
     if _is_cnn8(weights):

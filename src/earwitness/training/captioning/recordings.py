@@ -1,5 +1,6 @@
 """Finds the audio of a table's rows in a folder, under the names that downloaders give it."""
 
+import os
 import re
 from collections import defaultdict
 from collections.abc import Callable, Sequence
@@ -31,8 +32,9 @@ class Recordings:
             raise EarwitnessError(f"{folder}: no such folder")
         self.folder, self.cache = folder, cache
         self.paths: dict[str, list[Path]] = defaultdict(list)
-        for path in sorted(folder.rglob("[!.]*.*")):
-            if path.suffix.lower() not in _NOT_AUDIO and path.is_file():
+        walk = os.walk(folder, followlinks=True)  # Data sets are often links to another disk.
+        for path in sorted(Path(parent, name) for parent, _, names in walk for name in names):
+            if path.suffix.lower() not in _NOT_AUDIO and not path.name.startswith(".") and path.is_file():
                 matches = (re.fullmatch(prefix + _YOUTUBE_ID, path.stem) for prefix in ("", "Y"))
                 for name in {path.stem.strip(), *(match[1] for match in matches if match)}:
                     self.paths[name].append(path)

@@ -15,6 +15,7 @@ from earwitness.datasets.audioset import Segment, read_class_names, read_strong,
 from earwitness.errors import EarwitnessError
 from earwitness.metrics.classes import tagging_scores
 from earwitness.models.sed import EventNetwork, linear_softmax
+from earwitness.relations import paper
 from earwitness.timeline import Event
 from earwitness.training import checkpoints, loop
 from earwitness.training.captioning import features, systems
@@ -177,8 +178,29 @@ def _stage(
         schedule=ReduceLROnPlateau(optimiser, "max", factor=0.1, patience=3, threshold=0),
         validate=validate,
     )
+    if recipe.built_in_encoder:
+        _calibrate(sed, validation)
     sed.save(folder)
     return sed
+
+
+@torch.no_grad()
+def _calibrate(sed: Sed, clips: Sequence[Labelled]) -> None:
+    """Rescale the output so that, on held-out clips, the paper's thresholds find as much as is there.
+
+    After minutes of training, not days, few sounds would reach the high threshold, and every tag be 0.
+    """
+    if not (timed := [clip for clip in clips if clip.events]):
+        return
+    present, active = map(torch.cat, zip(*(_collate(sed, [clip])[1:3] for clip in timed), strict=True))
+    logits = torch.stack([sed.scores(clip.sound) for clip in timed]).logit(1e-6).numpy()
+    high = np.quantile(logits.max(axis=1), 1 - float(present.mean()))
+    low = min(np.quantile(logits, 1 - float(active.mean())), high - 1)
+    paper_low, paper_high = torch.tensor([paper.LOW, paper.HIGH]).logit().tolist()
+    slope = (paper_high - paper_low) / float(high - low)
+    output = sed.network.fc_audioset
+    output.weight *= slope
+    output.bias.sub_(float(low)).mul_(slope).add_(paper_low)
 
 
 def _transfer(source: Sed, target: Sed) -> None:
