@@ -57,7 +57,14 @@ def test_sensitivity_moves_the_thresholds():
 @pytest.mark.parametrize("size", [1, 21, 100])
 def test_the_parent_is_told_only_where_no_kind_of_it_is(size):
     scores = scored(20, dog=[(2, 4, 0.9)], animal=[(1.6, 4.4, 0.9), (10, 12, 0.9)], owl=[(15, 16, 0.9)])
-    assert events(scores, size) == [(2, 4, "dog"), (10, 12, "animal"), (15, 16, "animal")]
+    assert events(scores, size) == [(2, 4.4, "dog"), (10, 12, "animal"), (15, 16, "animal")]
+
+
+@pytest.mark.parametrize("size", [1, 21, 200])
+def test_a_kind_keeps_its_tail_but_not_all_that_follows(size):
+    assert events(scored(20, dog=[(2, 4, 0.9)], animal=[(2, 7, 0.9)]), size) == [(2, 7, "dog")]
+    told = events(scored(20, dog=[(2, 4, 0.9)], animal=[(2, 18, 0.9)]), size)
+    assert told == [(2, 8, "dog"), (pytest.approx(9, abs=0.11), 18, "animal")]
 
 
 spans = st.lists(

@@ -17,7 +17,8 @@ LOOKBACK_SECONDS = 20.0
 # Sounds with long gaps are steady ones, and a moment of rain is a mistake.
 _STEADY_GAP_SECONDS, _SHORTEST_STEADY_SECONDS = 1.5, 0.6
 _SHORTEST_SECONDS = 0.1
-_LIKELIEST_KIND_SHARE = 0.05
+_LIKELIEST_KIND_SHARE = 0.25
+_LONGEST_TAIL_SECONDS = 4.0
 
 
 def segment(
@@ -65,11 +66,12 @@ class _Track:
         self.rising: _Run | None = None
         self.open: _Run | None = None
         self.recent: list[_Run] = []
+        self.heard_until = -math.inf
 
     def push(self, all_scores: np.ndarray, edges: np.ndarray) -> list[Event]:
         """Take the (frames, classes) scores between `edges`, and give the events that have closed."""
         closed, scores = [], all_scores[:, self.column]
-        for first, last in runs(self._sounding(all_scores) & ~self._told_by_kinds(edges)):
+        for first, last in runs(self._sounding(all_scores, edges) & ~self._told_by_kinds(edges)):
             run = _Run(float(edges[first]), float(edges[last]), float(scores[first:last].max()))
             closed += self._close_before(run.start)
             if self.open:
@@ -101,14 +103,26 @@ class _Track:
             confidence=round(run.peak, 3),
         )
 
-    def _sounding(self, scores: np.ndarray) -> np.ndarray:
-        """Above `low`, or the likeliest kind of a sure class: a guitar should not fade into music."""
+    def _sounding(self, scores: np.ndarray, edges: np.ndarray) -> np.ndarray:
+        """Above `low`, or the likeliest kind of a class that is sure.
+
+        It keeps a tail while that class stays sure and no rival sounds: a guitar does not fade into music.
+        """
         own = scores[:, self.column]
         sounding = own > self.low
-        if self.broader:
-            parent = self.broader[0]
-            likeliest = own >= scores[:, [kind.column for kind in parent.kinds]].max(1)
-            sounding |= likeliest & (own > self.faintest) & (scores[:, parent.column] >= parent.high)
+        if not self.broader:
+            return sounding
+        parent = self.broader[0]
+        sure, kinds = scores[:, parent.column] >= parent.high, scores[:, [k.column for k in parent.kinds]]
+        sounding |= sure & (own >= kinds.max(1)) & (own > self.faintest)
+        lasting = sure & (kinds <= [kind.low for kind in parent.kinds]).all(1)
+        heard_until = np.maximum.accumulate(np.where(sounding, edges[1:], self.heard_until))
+        self.heard_until = heard_until[-1]
+        going_on = self.open is not None and edges[0] - self.open.end < 1e-3
+        for first, last in runs(
+            lasting & ~sounding & (edges[1:] < heard_until + _LONGEST_TAIL_SECONDS + 1e-3)
+        ):
+            sounding[first:last] = sounding[first - 1] if first else going_on
         return sounding
 
     def _told_by_kinds(self, edges: np.ndarray) -> np.ndarray:
@@ -158,5 +172,5 @@ class _Segmenter:
         if not len(scores):
             return []
         peaks = scores.max(0).tolist()
-        awake = [track for track in tracks if track.open or peaks[track.column] > track.low / 4]
+        awake = [track for track in tracks if track.open or peaks[track.column] > track.faintest]
         return [event for track in awake for event in track.push(scores, edges)]
