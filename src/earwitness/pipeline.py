@@ -99,7 +99,7 @@ class Listener:
         stretch: dict[str, Any] = {"channel": settings.channel, "start": settings.start, "end": settings.end}
         with open_recording(source, rate=detector.sample_rate, live=live, **stretch) as recording:
             for passage in passages(heard(), live=live, tag=settings.tag):
-                own = stretch | {"start": passage.start, "end": passage.end}
+                own: dict[str, Any] = stretch | {"start": passage.start, "end": passage.end}
                 audio = None if again is None else partial(load, again, **own)
                 told.append(self._tell(passage, Evidence(recent.between(passage.start, passage.end), audio)))
                 report(told[-1])

@@ -3,7 +3,7 @@
 import os
 from collections.abc import Generator, Iterator
 from pathlib import Path
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
 import av
 import numpy as np
@@ -62,10 +62,11 @@ class MediaReader:
         frame = fifo.read()
         assert frame is not None
         kind, channels, length = format_dtypes[frame.format.name], frame.layout.nb_channels, frame.samples
+        planes: Any = frame.planes  # PyAV's types do not say that a plane is a buffer
         if frame.format.is_planar:
-            rows = [np.frombuffer(plane, kind, length) for plane in frame.planes]
+            rows = [np.frombuffer(plane, kind, length) for plane in planes]
         else:
-            rows = list(np.frombuffer(frame.planes[0], kind, length * channels).reshape(-1, channels).T)
+            rows = list(np.frombuffer(planes[0], kind, length * channels).reshape(-1, channels).T)
         return Piece(self._clock - length / frame.sample_rate, frame.sample_rate, to_float(rows), follows)
 
     def _timed_frames(self, start: float) -> Iterator[tuple[av.AudioFrame, float]]:

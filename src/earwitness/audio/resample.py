@@ -1,5 +1,7 @@
 """Mono samples to another rate, with their DC offset removed."""
 
+from typing import cast
+
 import av
 import numpy as np
 
@@ -38,10 +40,10 @@ class Resampler:
         parts = [np.empty(0, np.float32)]
         while True:
             try:
-                parts.append(_view(self._graph.pull()))
+                parts.append(_view(cast(av.AudioFrame, self._graph.pull())))
             except (av.BlockingIOError, av.EOFError):
                 return np.concatenate(parts)
 
 
 def _view(frame: av.AudioFrame) -> np.ndarray:
-    return np.frombuffer(frame.planes[0], np.float32, frame.samples)
+    return np.frombuffer(frame.planes[0], np.float32, frame.samples)  # type: ignore[call-overload]

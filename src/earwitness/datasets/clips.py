@@ -10,8 +10,8 @@ from pathlib import Path
 from earwitness.datasets.audioset import read_ontology
 from earwitness.datasets.captions import read_captions
 from earwitness.datasets.events import read_events
-from earwitness.datasets.tables import read_table
-from earwitness.events.classes import CLASS_TABLE, ancestors
+from earwitness.datasets.tables import label_key, read_table
+from earwitness.events.classes import CLASS_TABLE, ancestors, known_classes
 from earwitness.timeline import Event
 
 
@@ -98,6 +98,17 @@ def read_clips(data: Path) -> list[Clip]:
         )
     needed = indispensable_sources(clips)
     return [replace(clip, split="train") if clip.source in needed else clip for clip in clips]
+
+
+def read_extra_clips(folder: Path) -> list[Clip]:
+    """Single sounds to train on, which `folder`/manifest.csv labels with the project's own classes."""
+    known, clips = {label_key(sound.label): sound.label for sound in known_classes()}, []
+    for row in read_table(folder / "manifest.csv", dict.fromkeys(("path", "label", "source", "seconds"), ())):
+        if not (label := known.get(label_key(row.text("label")))):
+            raise row.fault(f"no class is called {row.text('label')}; see `earwitness classes`")
+        path, source = folder / row.text("path"), f"extra:{row.text('source')}"
+        clips.append(Clip(path, (label,), (), "", source, "extra", "train", row.number("seconds")))
+    return clips
 
 
 def indispensable_sources(clips: list[Clip]) -> set[str]:

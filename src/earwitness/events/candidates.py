@@ -45,7 +45,7 @@ class Candidates:
         best: list[Event] = []
         covered: set[str] = set()
         # Of a class and a kind of it with the same score, the kind comes first.
-        for column in np.lexsort(([-len(line) for line in self._broader], -peaks)):
+        for column in np.lexsort((np.array([-len(line) for line in self._broader]), -peaks)):
             sound = self._classes[column]
             if len(best) == GUESSES or peaks[column] < _FAINTEST_SCORE:
                 break

@@ -15,6 +15,7 @@ app = typer.Typer()
 def detector(
     output: Annotated[Path, typer.Option("--output", "-o", help="The folder for `describe --detector`.")],
     data: Annotated[Path | None, typer.Option(help="Holds clips/, wild/ and rooms/.")] = None,
+    extra: Annotated[Path | None, typer.Option(help="More single sounds, with a manifest.csv.")] = None,
     cache: Annotated[Path, typer.Option(help="For features and finished members.")] = Path("runs/detector"),
     shards: Annotated[int, typer.Option(min=4, help="Rendered mixtures, in lots of 500.")] = 24,
     steps: Annotated[int, typer.Option(min=10, help="For each of the four frame heads.")] = 2000,
@@ -25,7 +26,7 @@ def detector(
     with needs_extra("train", "training a detector"):
         from earwitness.training.detector.recipe import Recipe, train_detector
 
-    trained = train_detector(data_folder(data), output, cache, Recipe(shards, steps, seed), device)
+    trained = train_detector(data_folder(data), output, cache, Recipe(shards, steps, seed), device, extra)
     told = sum(entry.told for entry in trained.classes)
     print(f"{output}: {len(trained.classes)} classes, {told} of them told by name")
 

@@ -60,8 +60,9 @@ def compare(data: Path, scene_count: int | None, recipe: Recipe, cache_folder: P
         for split in ("train", "test")
     }
     weak = list(_weak_examples(wild, cache_folder))
-    for clip in features.with_progress([*rendered, *validation, *test, *weak], "rendering and listening"):
-        clip.sound.frames(front)
+    sounds = [clip.sound for clip in (*rendered, *validation, *test)] + [clip.sound for clip in weak]
+    for sound in features.with_progress(sounds, "rendering and listening"):
+        sound.frames(front)
 
     strong = [Labelled(c.sound, tuple(sorted({e.label for e in c.events or ()})), c.events) for c in rendered]
     sed_settings = replace(sed_recipe.SMALL, seed=recipe.seed, device=recipe.device)

@@ -90,7 +90,7 @@ def _shown(name: str) -> str:
 def load_detector(name: str) -> PaperDetector | None:
     """None for a model of another family."""
     model = published.load_detector(name)
-    return model and PaperDetector(_shown(name), model)
+    return PaperDetector(_shown(name), model) if model else None
 
 
 def load_captioner(name: str) -> PaperCaptioner:

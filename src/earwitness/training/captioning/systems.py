@@ -113,7 +113,8 @@ class Captioner:
         ]
 
     def parts(self) -> nn.ModuleDict:
-        parts = {"captioner": self.network, "cnn14": self.front.cnn14, "sed": self.sed and self.sed.network}
+        sed = self.sed.network if self.sed else None
+        parts = {"captioner": self.network, "cnn14": self.front.cnn14, "sed": sed}
         return nn.ModuleDict({name: part for name, part in parts.items() if part is not None})
 
     def save(self, folder: Path, recipe: str = "") -> None:

@@ -11,7 +11,14 @@ from rich.console import Console
 from rich.progress import track
 
 from earwitness.audio.decode import load
-from earwitness.datasets.clips import Clip, WildClip, indispensable_sources, read_clips, read_wild
+from earwitness.datasets.clips import (
+    Clip,
+    WildClip,
+    indispensable_sources,
+    read_clips,
+    read_extra_clips,
+    read_wild,
+)
 from earwitness.events.classes import ancestors, known_classes
 from earwitness.events.encoder import FRAME_SAMPLES, Encoder
 from earwitness.files import atomic_path
@@ -41,16 +48,20 @@ class Example:
 
 
 class Corpus:
-    """The train and tune rows of the data folder. No test row is ever read."""
+    """The train and tune rows of the data folder. No test row is ever read.
 
-    def __init__(self, data: Path, cache: Path) -> None:
-        clips = read_clips(data)
-        needed = indispensable_sources(clips)
-        self.recordings: list[Recording] = [r for r in (*clips, *read_wild(data)) if r.split != "test"]
+    The clips of `extra` are never held out, so that they teach but prove nothing.
+    """
+
+    def __init__(self, data: Path, cache: Path, extra: Path | None = None) -> None:
+        clips, added = read_clips(data), read_extra_clips(extra) if extra else []
+        needed = indispensable_sources(clips) | {clip.source for clip in added}
+        everything: list[Recording] = [*clips, *read_wild(data), *added]
+        self.recordings = [recording for recording in everything if recording.split != "test"]
         self.folds = np.array([_fold(recording, needed) for recording in self.recordings])
         self.real = np.array([isinstance(recording, WildClip) for recording in self.recordings])
         self._data, self._encoder = data, Encoder()
-        names = "\n".join(recording.path.relative_to(data).as_posix() for recording in self.recordings)
+        names = "\n".join("/".join(recording.path.parts[-2:]) for recording in self.recordings)
         self.name = f"{Encoder.name}-{zlib.crc32(names.encode()):08x}"
         self._cache = cache / self.name
         self._audio: list[np.ndarray] = []

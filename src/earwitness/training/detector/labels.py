@@ -87,7 +87,9 @@ class Knowledge:
     def of_window(self, parts: Sequence[tuple[int, np.ndarray]]) -> tuple[np.ndarray, np.ndarray]:
         """The same of a mixture. A part that is buried throughout is neither present nor absent."""
         heard = [row for row, state in parts if state.max() == SOUNDING or state.min() > ABSENT]
-        return self.present[heard].any(0), self.absent[[row for row, _ in parts]].min(0, initial=1)
+        return self.present[heard].max(0, initial=False), self.absent[[row for row, _ in parts]].min(
+            0, initial=1
+        )
 
 
 def knowledge(recordings: Sequence[Clip | WildClip]) -> Knowledge:

@@ -137,7 +137,7 @@ def _track(
             state[first : first + count] = own[:count]
             first += len(own) + int(rng.integers(1, 30)) if fills else frames
     if rng.random() < 0.25:
-        room = palette.rooms[rng.integers(len(palette.rooms))][:SAMPLE_RATE]
+        room = palette.rooms[int(rng.integers(len(palette.rooms)))][:SAMPLE_RATE]
         track = track + fftconvolve(track, room / np.linalg.norm(room))[:length] * rng.uniform(0.2, 1.0)
         echoing = np.convolve(state == SOUNDING, np.ones(6))[:frames] > 0
         state[echoing & (state == ABSENT)] = UNSURE

@@ -124,7 +124,9 @@ class Training:
         return np.array([present & ~self.known.present[familiar].any(0), absent])
 
 
-def train_detector(data: Path, output: Path, work: Path, recipe: Recipe, device: str = "auto") -> Description:
-    training = Training(Corpus(data, work), work, recipe, device)
+def train_detector(
+    data: Path, output: Path, work: Path, recipe: Recipe, device: str = "auto", extra: Path | None = None
+) -> Description:
+    training = Training(Corpus(data, work, extra), work, recipe, device)
     members = [training.member(fold) for fold in range(FOLDS)]
     return training.write(members, training.trials(training.out_of_fold(members)), output)
