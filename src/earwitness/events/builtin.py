@@ -1,4 +1,4 @@
-"""The built-in detector, and any that `earwitness train detector` makes: the encoder and a head."""
+"""The built-in detector, and any that `earwitness train detector` makes."""
 
 import os
 from collections import deque
@@ -9,12 +9,12 @@ from pathlib import Path
 
 import numpy as np
 
-from earwitness.audio.mel import SAMPLE_RATE
+from earwitness.audio.mel import SAMPLE_RATE, fine_spectrum
 from earwitness.errors import EarwitnessError
 from earwitness.events.audibility import audible_frames
 from earwitness.events.classes import SoundClass, lineages
-from earwitness.events.description import NETWORK_FILE, Description, read_description
-from earwitness.events.encoder import FRAME_SAMPLES, Encoder, open_network, whole_frames
+from earwitness.events.description import NETWORK_FILE, PICTURE_FILE, Description, read_description
+from earwitness.events.encoder import FRAME_SAMPLES, Encoder, levelled, open_network, whole_frames
 from earwitness.events.frames import Frames
 from earwitness.events.windows import Window, windows
 from earwitness.files import WEIGHTS
@@ -34,6 +34,8 @@ class BuiltInDetector:
         self.classes: Sequence[SoundClass] = description.sound_classes()
         self._calibration = Calibration(description)
         self._encoder, self._head = Encoder(), open_network(folder / NETWORK_FILE)
+        self._picture_share = description.picture_share
+        self._picture = open_network(folder / PICTURE_FILE) if self._picture_share else None
         self._threads = threads or min(os.cpu_count() or 1, MOST_THREADS)
 
     def detect(
@@ -56,6 +58,9 @@ class BuiltInDetector:
         if audible.any():
             features = self._encoder.encode_window(window.samples)
             logits = self._head.run(None, {"input": features})[0]
+            if self._picture:
+                seen = self._picture.run(None, {"input": fine_spectrum(levelled(window.samples))})[0]
+                logits += self._picture_share * (seen - logits)
             scores, features = (
                 self._calibration(logits[window.kept]) * audible[:, None],
                 features[window.kept],

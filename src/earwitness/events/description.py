@@ -10,6 +10,7 @@ from earwitness.events.classes import SoundClass
 FORMAT_VERSION = 1
 DESCRIPTION_FILE = "detector.json"
 NETWORK_FILE = "detector.onnx"
+PICTURE_FILE = "picture.onnx"
 
 
 class Entry(BaseModel):
@@ -32,9 +33,12 @@ class Entry(BaseModel):
 
 
 class Description(BaseModel):
+    """`picture_share` is the picture network's share of each logit; the heads have the rest."""
+
     format_version: int = FORMAT_VERSION
     name: str
     encoder: str
+    picture_share: float = 0.0
     classes: list[Entry]
 
     def sound_classes(self) -> list[SoundClass]:

@@ -29,6 +29,11 @@ def whole_frames(samples: np.ndarray) -> np.ndarray:
     return np.pad(samples.astype(np.float32, copy=False), (0, -len(samples) % FRAME_SAMPLES))
 
 
+def levelled(samples: np.ndarray) -> np.ndarray:
+    """Whole frames at one level, whatever the recording's."""
+    return whole_frames(samples) * np.float32(PEAK / max(float(np.abs(samples).max()), 1e-6))
+
+
 class Encoder:
     """Mono 16 kHz audio to one vector every 80 ms. `name` changes whenever the weights do."""
 
@@ -40,9 +45,8 @@ class Encoder:
         self._network = open_network(WEIGHTS / "encoder.onnx")
 
     def encode_window(self, samples: np.ndarray) -> np.ndarray:
-        """(frames, width) for at most 20 s, heard at one level whatever the recording's."""
-        scaled = whole_frames(samples) * np.float32(PEAK / max(float(np.abs(samples).max()), 1e-6))
-        return self._network.run(None, {"input": spectrum(scaled)})[0]
+        """(frames, width) for at most 20 s."""
+        return self._network.run(None, {"input": spectrum(levelled(samples))})[0]
 
     def encode(self, samples: np.ndarray) -> np.ndarray:
         """(frames, width) for any length, through the same windows as the detector."""

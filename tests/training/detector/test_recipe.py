@@ -50,7 +50,7 @@ def test_a_trained_detector_knows_unseen_takes(data, tmp_path, monkeypatch, exam
         ][:16],
     )
     monkeypatch.setattr(corpus, "MIXTURES_PER_SHARD", 3)
-    train_detector(tmp_path, tmp_path / "model", tmp_path / "cache", Recipe(shards=4, steps=30), "cpu")
+    train_detector(tmp_path, tmp_path / "model", tmp_path / "cache", Recipe(4, 30, picture_steps=10), "cpu")
 
     detector, seen = load_detector(str(tmp_path / "model")), {clip.source for clip in read_clips(tmp_path)}
     unseen, columns = (

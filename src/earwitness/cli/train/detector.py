@@ -19,6 +19,7 @@ def detector(
     cache: Annotated[Path, typer.Option(help="For features and finished members.")] = Path("runs/detector"),
     shards: Annotated[int, typer.Option(min=4, help="Rendered mixtures, in lots of 500.")] = 24,
     steps: Annotated[int, typer.Option(min=10, help="For each of the four frame heads.")] = 2000,
+    picture_steps: Annotated[int, typer.Option(min=10, help="For each fold's picture network.")] = 2000,
     seed: int = 0,
     device: str = "auto",
 ) -> None:
@@ -26,7 +27,9 @@ def detector(
     with needs_extra("train", "training a detector"):
         from earwitness.training.detector.recipe import Recipe, train_detector
 
-    trained = train_detector(data_folder(data), output, cache, Recipe(shards, steps, seed), device, extra)
+    trained = train_detector(
+        data_folder(data), output, cache, Recipe(shards, steps, seed, picture_steps), device, extra
+    )
     told = sum(entry.told for entry in trained.classes)
     print(f"{output}: {len(trained.classes)} classes, {told} of them told by name")
 

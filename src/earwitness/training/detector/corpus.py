@@ -1,4 +1,4 @@
-"""What the head trains on: every recording alone, and mixtures of them, encoded once and cached."""
+"""What the detector trains on: every recording alone, and mixtures of them, encoded once and cached."""
 
 import zlib
 from collections import Counter
@@ -22,9 +22,12 @@ from earwitness.datasets.clips import (
 from earwitness.events.classes import ancestors, known_classes
 from earwitness.events.encoder import FRAME_SAMPLES, Encoder
 from earwitness.files import atomic_path
+from earwitness.models.picture_network import FRAME_COLUMNS
+from earwitness.training.detector.bands import band_powers, to_bels
 from earwitness.training.detector.mixtures import (
     UNSURE,
     Draw,
+    Draws,
     Mixture,
     Palette,
     activity,
@@ -40,9 +43,13 @@ Recording = Clip | WildClip
 
 @dataclass(frozen=True)
 class Example:
-    """(frames, width) features, and the recordings in them. All parts of a mixture share its fold."""
+    """(frames, width) features, (columns, bands) log10 powers, and the recordings in them.
+
+    All parts of a mixture share its fold.
+    """
 
     features: np.ndarray
+    bels: np.ndarray
     parts: list[tuple[int, np.ndarray]]
     fold: int
 
@@ -60,6 +67,11 @@ class Corpus:
         self.recordings = [recording for recording in everything if recording.split != "test"]
         self.folds = np.array([_fold(recording, needed) for recording in self.recordings])
         self.real = np.array([isinstance(recording, WildClip) for recording in self.recordings])
+        steady = {"engine", *(sound.label for sound in known_classes() if sound.gap_seconds >= 1.5)}
+        self.steady = np.array([not steady.isdisjoint(r.labels) for r in self.recordings])
+        self.voiced = np.array(
+            [any("speech" in (n, *ancestors(n)) for n in r.labels) for r in self.recordings]
+        )
         self._data, self._encoder = data, Encoder()
         names = "\n".join("/".join(recording.path.parts[-2:]) for recording in self.recordings)
         self.name = f"{Encoder.name}-{zlib.crc32(names.encode()):08x}"
@@ -95,6 +107,19 @@ class Corpus:
         ]
         return weights / weights.sum()
 
+    def draw(self, chosen: np.ndarray) -> Draw:
+        totals = np.cumsum(self.balance(chosen))
+        return lambda rng: int(np.searchsorted(totals, rng.random() * totals[-1], side="right"))
+
+    def draws(self, usable: np.ndarray) -> Draws:
+        backdrop = usable & np.array([r.set == "audioset" and r.split == "train" for r in self.recordings])
+        return Draws(
+            sound=self.draw(usable & ~self.real),
+            voice=self.draw(usable & ~self.real & self.voiced),
+            real_voice=self.draw(backdrop & self.voiced),
+            real_mixture=self.draw(backdrop),
+        )
+
     def audio(self) -> list[np.ndarray]:
         if not self._audio:
             self._audio = [load(r.path).astype(np.float16) for r in _shown(self.recordings, "Decoding")]
@@ -106,34 +131,20 @@ class Corpus:
         return Mixture(samples, [(index, np.full(frames, UNSURE) if self.real[index] else activity(samples))])
 
     def _palette(self, fold: int) -> Palette:
-        steady = {sound.label for sound in known_classes() if sound.gap_seconds >= 1.5}
-        voiced = np.array([any("speech" in (n, *ancestors(n)) for n in r.labels) for r in self.recordings])
-        usable = np.isin(self.folds, (fold, NEVER_HELD_OUT))
-        backdrop = usable & np.array([r.set == "audioset" and r.split == "train" for r in self.recordings])
-
-        def draw(chosen: np.ndarray) -> Draw:
-            totals = np.cumsum(self.balance(chosen))
-            return lambda rng: int(np.searchsorted(totals, rng.random() * totals[-1], side="right"))
-
-        return Palette(
-            self.audio(),
-            np.array([bool(steady.intersection(r.labels)) or "engine" in r.labels for r in self.recordings]),
-            voiced,
-            [load(path) for path in sorted((self._data / "rooms").glob("*.flac"))],
-            sound=draw(usable & ~self.real),
-            voice=draw(usable & ~self.real & voiced),
-            real_voice=draw(backdrop & voiced),
-            real_mixture=draw(backdrop),
-        )
+        rooms = [load(path) for path in sorted((self._data / "rooms").glob("*.flac"))]
+        draws = self.draws(np.isin(self.folds, (fold, NEVER_HELD_OUT)))
+        return Palette(self.audio(), self.steady, self.voiced, rooms, draws)
 
     def _encode(self, mixtures: Iterable[Mixture], count: int, path: Path) -> None:
-        features, owners, states = [], [], []
+        features, bels, owners, states = [], [], [], []
         for number, mixture in enumerate(_shown(mixtures, f"Encoding {path.stem}", count)):
             features.append(self._encoder.encode(mixture.samples).astype(np.float16))
+            bels.append(to_bels(band_powers(mixture.samples)).astype(np.float16))
             owners += [(number, index) for index, _ in mixture.parts]
             states += [state.astype(np.int8) for _, state in mixture.parts]
-        with atomic_path(path.with_suffix(".npy")) as partial, partial.open("wb") as file:
-            np.save(file, np.concatenate(features))
+        for ending, arrays in ((".npy", features), (".bels.npy", bels)):
+            with atomic_path(path.with_suffix(ending)) as partial, partial.open("wb") as file:
+                np.save(file, np.concatenate(arrays))
         with atomic_path(path) as partial, partial.open("wb") as file:
             np.savez(file, frames=[len(f) for f in features], owners=owners, states=np.concatenate(states))
 
@@ -143,15 +154,16 @@ def _fold(recording: Recording, needed: set[str]) -> int:
     return NEVER_HELD_OUT if name in needed else zlib.crc32(name.encode()) // 8 % FOLDS
 
 
-def _read(path: Path) -> Iterable[tuple[np.ndarray, list[tuple[int, np.ndarray]]]]:
+def _read(path: Path) -> Iterable[tuple[np.ndarray, np.ndarray, list[tuple[int, np.ndarray]]]]:
     with np.load(path) as index:
         frames, owners, states = index["frames"], index["owners"], index["states"]
     parts: list[list[tuple[int, np.ndarray]]] = [[] for _ in frames]
     pieces = np.split(states, np.cumsum(frames[owners[:, 0]])[:-1])
     for (number, recording), state in zip(owners.tolist(), pieces, strict=True):
         parts[number].append((recording, state))
-    features = np.asarray(np.load(path.with_suffix(".npy"), mmap_mode="r"))
-    return zip(np.split(features, np.cumsum(frames)[:-1]), parts, strict=True)
+    features, bels = (np.asarray(np.load(path.with_suffix(e), mmap_mode="r")) for e in (".npy", ".bels.npy"))
+    ends = np.cumsum(frames)[:-1]
+    return zip(np.split(features, ends), np.split(bels, ends * FRAME_COLUMNS), parts, strict=True)
 
 
 def _shown(items: Iterable | Sequence, description: str, total: int | None = None) -> Iterable:

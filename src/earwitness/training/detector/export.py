@@ -2,22 +2,75 @@
 
 import tempfile
 import warnings
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 
+import numpy as np
 import onnx
 import onnxruntime
 import torch
-from onnxruntime.quantization import QuantType, quantize_dynamic
+from onnxruntime.quantization import (
+    CalibrationDataReader,
+    QuantFormat,
+    QuantType,
+    quantize_dynamic,
+    quantize_static,
+)
 from torch import Tensor, nn
 
 from earwitness.files import atomic_path
+from earwitness.models.picture_network import FromSpectrum, PictureNetwork
 from earwitness.models.whisper_layers import WhisperLayers
+from earwitness.training.detector.bands import mel_filters
 
 WHISPER = "openai/whisper-base"
+# Full 8-bit weights overflow on x86 processors without VNNI.
+_WEIGHTS = {"weight_type": QuantType.QInt8, "per_channel": True, "reduce_range": True}
 
 
 def export_int8(model: nn.Module, example: Tensor, path: Path, *, exact_products: int = 0) -> None:
     """The first axis of the input is free. The first `exact_products` matrix products stay float."""
+    with _traced(model, example) as traced, atomic_path(path) as partial:
+        products = [node.name for node in onnx.load(traced).graph.node if node.op_type == "MatMul"]
+        quantize_dynamic(
+            traced,
+            partial,
+            op_types_to_quantize=["MatMul"],
+            nodes_to_exclude=products[:exact_products],
+            extra_options={"DefaultTensorType": onnx.TensorProto.FLOAT},
+            **_WEIGHTS,
+        )
+
+
+def export_picture_network(network: PictureNetwork, spectra: Sequence[np.ndarray], path: Path) -> None:
+    """Convolutions gain from int8 only with fixed ranges, which are taken from `spectra`."""
+    model = FromSpectrum(network, torch.tensor(mel_filters()))
+    with _traced(model, torch.tensor(spectra[0])) as traced, atomic_path(path) as partial:
+        nodes = onnx.load(traced).graph.node
+        quantize_static(
+            traced,
+            partial,
+            _Inputs(spectra),
+            quant_format=QuantFormat.QOperator,
+            op_types_to_quantize=["Conv", "Add", "Relu", "MaxPool"],
+            nodes_to_quantize=[node.name for node in nodes if "/stages/" in node.name],
+            activation_type=QuantType.QUInt8,
+            **_WEIGHTS,
+        )
+
+
+class _Inputs(CalibrationDataReader):
+    def __init__(self, arrays: Sequence[np.ndarray]) -> None:
+        self._inputs = ({"input": array} for array in arrays)
+
+    def get_next(self) -> dict[str, np.ndarray] | None:
+        return next(self._inputs, None)
+
+
+@contextmanager
+def _traced(model: nn.Module, example: Tensor) -> Iterator[str]:
+    """A temporary ONNX file of the model in floats."""
     with tempfile.TemporaryDirectory() as scratch, warnings.catch_warnings():
         warnings.simplefilter("ignore")  # the tracer's remarks are nothing that a user can act on
         traced, folded = f"{scratch}/traced.onnx", f"{scratch}/folded.onnx"
@@ -35,19 +88,7 @@ def export_int8(model: nn.Module, example: Tensor, path: Path, *, exact_products
         options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_ENABLE_BASIC
         options.optimized_model_filepath = folded
         onnxruntime.InferenceSession(traced, options)
-        products = [node.name for node in onnx.load(folded).graph.node if node.op_type == "MatMul"]
-        with atomic_path(path) as partial:
-            quantize_dynamic(
-                folded,
-                partial,
-                op_types_to_quantize=["MatMul"],
-                nodes_to_exclude=products[:exact_products],
-                weight_type=QuantType.QInt8,
-                per_channel=True,
-                # Full 8-bit weights overflow on x86 processors without VNNI.
-                reduce_range=True,
-                extra_options={"DefaultTensorType": onnx.TensorProto.FLOAT},
-            )
+        yield folded
 
 
 def whisper_layers(name: str = WHISPER) -> WhisperLayers:

@@ -1,4 +1,4 @@
-"""What the training of both kinds of head shares: balanced draws, the loss and the schedule."""
+"""What the training of all parts of the detector shares: balanced draws, the loss and the schedule."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -37,6 +37,25 @@ def cross_entropy(logits: Tensor, present: Tensor, absent: Tensor) -> Tensor:
     return POSITIVE_WEIGHT * present * (against - logits) + absent * against
 
 
+def timed_losses(
+    logits: Tensor,
+    valid: Tensor,
+    timed_present: Tensor,
+    timed_absent: Tensor,
+    present: Tensor,
+    absent: Tensor,
+) -> Tensor:
+    """For each window, the cross-entropy of the times whose truth is known, and of the whole by its peaks.
+
+    Logits and timed labels are (batch, time, classes). `valid` (batch, time) is 0 on padding.
+    """
+    scores, valid = logits.sigmoid(), valid[..., None]
+    weights = torch.exp(3 * scores.detach()) * valid
+    pooled = ((scores * weights).sum(1) / weights.sum(1)).clamp(1e-6, 1 - 1e-6)
+    whole = -POSITIVE_WEIGHT * present * pooled.log() - absent * (-pooled).log1p()
+    return (whole + cross_entropy(logits, timed_present, timed_absent).sum(1) / valid.sum(1)).sum(1)
+
+
 def fit(
     head: nn.Module,
     batch: Callable[[np.random.Generator], Any],
@@ -50,8 +69,8 @@ def fit(
         epochs=epochs, steps_per_epoch=schedule.steps // epochs, seed=schedule.seed, device=schedule.device
     )
     groups: list[dict[str, Any]] = [
-        {"params": [p for p in head.parameters() if p.ndim == 2], "weight_decay": 0.1},
-        {"params": [p for p in head.parameters() if p.ndim != 2], "weight_decay": 0.0},
+        {"params": [p for p in head.parameters() if p.ndim >= 2], "weight_decay": 0.1},
+        {"params": [p for p in head.parameters() if p.ndim < 2], "weight_decay": 0.0},
     ]
     optimiser = torch.optim.AdamW(groups, fused=True)
     cycle = torch.optim.lr_scheduler.OneCycleLR(

@@ -11,7 +11,7 @@ from torch.nn import functional
 
 from earwitness.models.frame_head import SPAN_FRAMES, FrameHead
 from earwitness.training.detector.corpus import Example
-from earwitness.training.detector.fitting import POSITIVE_WEIGHT, Schedule, cross_entropy, draw, fit
+from earwitness.training.detector.fitting import Schedule, draw, fit, timed_losses
 from earwitness.training.detector.labels import Knowledge
 from earwitness.training.detector.mixtures import ABSENT, SOUNDING
 
@@ -53,15 +53,8 @@ def train_frame_head(
 
 
 def _losses(head: FrameHead, batch: Batch) -> Tensor:
-    """Cross-entropy of the spans whose truth is known, and of each window by its likeliest spans."""
     kept = functional.dropout(torch.ones_like(batch.spans[:, :1]), INPUT_DROPOUT)
-    logits, valid = head(batch.spans * kept, batch.valid), batch.valid[..., None]
-    scores = logits.sigmoid()
-    weights = torch.exp(3 * scores.detach()) * valid
-    pooled = ((scores * weights).sum(1) / weights.sum(1)).clamp(1e-6, 1 - 1e-6)
-    window = -POSITIVE_WEIGHT * batch.window_present * pooled.log() - batch.window_absent * (-pooled).log1p()
-    frame = cross_entropy(logits, batch.frame_present, batch.frame_absent).sum(1) / valid.sum(1)
-    return (window + frame).sum(1)
+    return timed_losses(head(batch.spans * kept, batch.valid), *batch[1:])
 
 
 def _batch(examples: Sequence[Example], known: Knowledge, rng: np.random.Generator) -> Batch:

@@ -20,17 +20,24 @@ Draw = Callable[[np.random.Generator], int]
 
 
 @dataclass(frozen=True)
+class Draws:
+    """Each picks the index of a recording."""
+
+    sound: Draw
+    voice: Draw
+    real_voice: Draw
+    real_mixture: Draw
+
+
+@dataclass(frozen=True)
 class Palette:
-    """A `Draw` picks an index into `audio`. `steady` recordings may be looped; `voiced` ones hold speech."""
+    """`steady` recordings may be looped; `voiced` ones hold speech."""
 
     audio: Sequence[np.ndarray]
     steady: np.ndarray
     voiced: np.ndarray
     rooms: Sequence[np.ndarray]
-    sound: Draw
-    voice: Draw
-    real_voice: Draw
-    real_mixture: Draw
+    draws: Draws
 
 
 @dataclass(frozen=True)
@@ -42,8 +49,11 @@ class Mixture:
 
 
 def activity(samples: np.ndarray) -> np.ndarray:
-    """From the loudness of a clip of one sound. Its quiet stretches may still hold the sound."""
-    levels = levels_db(samples, FRAME_SAMPLES)
+    return states_of(levels_db(samples, FRAME_SAMPLES))
+
+
+def states_of(levels: np.ndarray) -> np.ndarray:
+    """From the loudness in dB of a clip of one sound. Its quiet stretches may still hold the sound."""
     peak, floor = levels.max(), np.percentile(levels, 10)
     quiet = (levels < peak - 40) | ((levels < floor + 4) & (levels < peak - 24))
     return np.where(sounding(levels), SOUNDING, np.where(quiet, ABSENT, UNSURE)).astype(np.int8)
@@ -53,16 +63,16 @@ def mix_dense(palette: Palette, rng: np.random.Generator) -> Mixture:
     """Up to four sounds that overlap, often behind a voice or over a real recording."""
     frames = WINDOW_FRAMES if rng.random() < 0.7 else int(rng.integers(30, WINDOW_FRAMES))
     length = frames * FRAME_SAMPLES
-    sounds = [palette.sound(rng) for _ in range(rng.choice(5, p=[0.02, 0.36, 0.34, 0.2, 0.08]))]
+    sounds = [palette.draws.sound(rng) for _ in range(rng.choice(5, p=[0.02, 0.36, 0.34, 0.2, 0.08]))]
     levels = rng.uniform(-12, 0, len(sounds)).tolist()
     real = []
     voice, background = rng.random(2) if sounds else (1, 1)
     if voice < 0.22:
-        sounds, levels = [*sounds, palette.voice(rng)], [*levels, rng.uniform(-10, 6)]
+        sounds, levels = [*sounds, palette.draws.voice(rng)], [*levels, rng.uniform(-10, 6)]
     elif voice < 0.45:
-        real.append((palette.real_voice(rng), rng.uniform(-12, 4)))
+        real.append((palette.draws.real_voice(rng), rng.uniform(-12, 4)))
     if background < 0.25:
-        real.append((palette.real_mixture(rng), rng.uniform(-22, -4)))
+        real.append((palette.draws.real_mixture(rng), rng.uniform(-22, -4)))
 
     tracks, parts = [], []
     for index, level in zip(sounds, levels, strict=True):
@@ -80,7 +90,7 @@ def mix_sparse(palette: Palette, rng: np.random.Generator) -> Mixture:
     tracks, parts, length = [], [], WINDOW_FRAMES * FRAME_SAMPLES
     first = int(rng.integers(0, 30))
     while first < WINDOW_FRAMES - 3:
-        index = palette.voice(rng) if rng.random() < 0.06 else palette.sound(rng)
+        index = palette.draws.voice(rng) if rng.random() < 0.06 else palette.draws.sound(rng)
         clip = _altered(palette, index, rng)
         own = activity(clip)
         begin = rng.choice([begin for begin, _ in runs(own == SOUNDING)])

@@ -1,7 +1,10 @@
-"""`earwitness train detector`: one member per fold, calibrated on what each did not see, then averaged."""
+"""`earwitness train detector`: one model per fold, calibrated on what each did not see.
+
+The folds' heads ship, averaged. Four picture networks would be too slow, so one goes on to learn from all.
+"""
 
 import zlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
@@ -9,18 +12,23 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from earwitness.events.description import DESCRIPTION_FILE, NETWORK_FILE, Description
-from earwitness.events.encoder import Encoder
+from earwitness.audio.decode import load
+from earwitness.audio.mel import fine_spectrum
+from earwitness.events.description import DESCRIPTION_FILE, NETWORK_FILE, PICTURE_FILE, Description
+from earwitness.events.encoder import Encoder, levelled
 from earwitness.events.windows import WINDOW_FRAMES
 from earwitness.files import write_text
 from earwitness.models.detector import Committee, Member, Summariser
+from earwitness.models.picture_network import PictureNetwork
 from earwitness.training import checkpoints, loop
+from earwitness.training.detector.band_mixtures import BandMixer
 from earwitness.training.detector.calibration import Trials, calibrate
 from earwitness.training.detector.corpus import FOLDS, Corpus, Example
-from earwitness.training.detector.export import export_int8
+from earwitness.training.detector.export import export_int8, export_picture_network
 from earwitness.training.detector.fitting import Schedule
 from earwitness.training.detector.frames import train_frame_head
 from earwitness.training.detector.labels import LABELS, knowledge
+from earwitness.training.detector.pictures import pretrained, train_picture_network
 from earwitness.training.detector.textures import Textures, train_texture_head
 
 # Single sounds, real mixtures and rendered mixtures: in each batch, and their weight in calibration.
@@ -28,15 +36,22 @@ FRAME_BATCH = 18, 10, 28
 TEXTURE_BATCH = 68, 24, 36
 TRIAL_WEIGHTS = 0.5, 3.0, 0.3
 SINGLE, REAL, RENDERED = range(3)
+PICTURE_SHARE = 0.45
+PICTURE_RATE = 2.5e-3
+_RANGE_RECORDINGS = 200
 
 
 @dataclass(frozen=True)
 class Recipe:
-    """`steps` are a frame head's; a texture head takes half as many."""
+    """`steps` are a frame head's; a texture head takes half as many.
+
+    `picture_steps` are those of a fold's picture network; the one that ships takes 2.5 times as many more.
+    """
 
     shards: int
     steps: int
     seed: int = 0
+    picture_steps: int = 2000
 
 
 class Training:
@@ -72,26 +87,61 @@ class Training:
         checkpoints.fill(member, checkpoints.read_tensors(path)[0], path)
         return member
 
-    def out_of_fold(self, members: Sequence[Member]) -> Iterator[tuple[int, np.ndarray]]:
-        """The index and the (frames, classes) logits of each example that some member did not see."""
-        committees = [Committee(self.summariser, [member]).eval().requires_grad_(False) for member in members]
-        for index, example in enumerate(self.examples):
-            if 0 <= example.fold < len(members):
-                yield index, committees[example.fold](torch.tensor(example.features).float()).numpy()
+    def picture_network(self, fold: int | None) -> PictureNetwork:
+        """The one that never sees `fold`, or with None the one that ships."""
+        folder = self._work / ("all-folds" if fold is None else f"without-fold-{fold}")
+        seed, steps = (
+            self.recipe.seed * (FOLDS + 1) + (FOLDS if fold is None else fold),
+            self.recipe.picture_steps,
+        )
+        loop.start(seed, self.device)
+        network = PictureNetwork(len(LABELS))
+        if not (path := folder / "picture.safetensors").exists():
+            trained = self.picture_network(0) if fold is None else pretrained(len(LABELS))
+            alone = self.examples[: len(self.corpus.recordings)]
+            mixer = BandMixer(self.corpus, alone, self.known, self.corpus.folds != fold)
+            schedule = Schedule(steps * 5 // 2 if fold is None else steps, PICTURE_RATE, seed, self.device)
+            train_picture_network(trained, mixer, schedule, folder / "picture")
+            checkpoints.write_tensors(
+                path, {name: t.contiguous() for name, t in trained.state_dict().items()}
+            )
+        checkpoints.fill(network, checkpoints.read_tensors(path)[0], path)
+        return network.eval()
 
-    def trials(self, out_of_fold: Iterator[tuple[int, np.ndarray]]) -> Trials:
+    def out_of_fold(self, fold: int) -> Iterator[tuple[int, np.ndarray]]:
+        """Each example of `fold`, by index, with (frames, classes) logits from models that never saw it."""
+        committee, network = (
+            Committee(self.summariser, [self.member(fold)]).eval(),
+            self.picture_network(fold),
+        )
+        for index, example in enumerate(self.examples):
+            if example.fold == fold:
+                with torch.no_grad():
+                    heard = committee(torch.tensor(example.features).float())
+                    seen = network.by_frame(torch.tensor(example.bels).float())
+                yield index, heard.lerp(seen, PICTURE_SHARE).numpy()
+
+    def trials(self, out_of_fold: Iterable[tuple[int, np.ndarray]]) -> Trials:
         rows = [
             (logits.max(0), *self._truth(self.examples[index]) * TRIAL_WEIGHTS[self.kinds[index]])
             for index, logits in out_of_fold
         ]
         return Trials(*map(np.array, zip(*rows, strict=True)))
 
-    def write(self, members: Sequence[Member], trials: Trials, output: Path) -> Description:
+    def write(
+        self, members: Sequence[Member], network: PictureNetwork, trials: Trials, output: Path
+    ) -> Description:
         window = torch.zeros(WINDOW_FRAMES, Encoder.width)
         export_int8(Committee(self.summariser, members), window, output / NETWORK_FILE)
+        some = self.corpus.recordings[:: len(self.corpus.recordings) // _RANGE_RECORDINGS + 1]
+        spectra = [fine_spectrum(levelled(load(recording.path))) for recording in some]
+        export_picture_network(network, spectra, output / PICTURE_FILE)
         classes = calibrate(trials)
-        fingerprint = zlib.crc32((output / NETWORK_FILE).read_bytes() + repr(classes).encode())
-        description = Description(name=f"earwitness-{fingerprint:08x}", encoder=Encoder.name, classes=classes)
+        weights = b"".join((output / name).read_bytes() for name in (NETWORK_FILE, PICTURE_FILE))
+        name = f"earwitness-{zlib.crc32(weights + repr(classes).encode()):08x}"
+        description = Description(
+            name=name, encoder=Encoder.name, picture_share=PICTURE_SHARE, classes=classes
+        )
         write_text(output / DESCRIPTION_FILE, description.model_dump_json(indent=1) + "\n")
         return description
 
@@ -128,5 +178,6 @@ def train_detector(
     data: Path, output: Path, work: Path, recipe: Recipe, device: str = "auto", extra: Path | None = None
 ) -> Description:
     training = Training(Corpus(data, work, extra), work, recipe, device)
+    trials = training.trials(row for fold in range(FOLDS) for row in training.out_of_fold(fold))
     members = [training.member(fold) for fold in range(FOLDS)]
-    return training.write(members, training.trials(training.out_of_fold(members)), output)
+    return training.write(members, training.picture_network(None), trials, output)

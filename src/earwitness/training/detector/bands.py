@@ -1,0 +1,32 @@
+"""Mel band powers, which the picture network reads."""
+
+from functools import cache
+
+import numpy as np
+
+from earwitness.audio.mel import FINE_FFT_SAMPLES, SAMPLE_RATE, fine_spectrum
+from earwitness.events.encoder import whole_frames
+from earwitness.models.picture_network import BANDS
+
+
+@cache
+def mel_filters() -> np.ndarray:
+    """(513, bands)"""
+    from transformers.audio_utils import mel_filter_bank
+
+    bins = FINE_FFT_SAMPLES // 2 + 1
+    return mel_filter_bank(bins, BANDS, 40, 7800, SAMPLE_RATE, mel_scale="htk").astype(np.float32)
+
+
+def band_hertz() -> np.ndarray:
+    filters = mel_filters()
+    return np.fft.rfftfreq(FINE_FFT_SAMPLES, 1 / SAMPLE_RATE) @ filters / filters.sum(0)
+
+
+def band_powers(samples: np.ndarray) -> np.ndarray:
+    """(4 x frames, bands)"""
+    return np.square(fine_spectrum(whole_frames(samples))) @ mel_filters()
+
+
+def to_bels(powers: np.ndarray) -> np.ndarray:
+    return np.log10(np.maximum(powers, 1e-20))
