@@ -6,20 +6,17 @@ import numpy as np
 from scipy.optimize import minimize
 from scipy.special import expit, log_expit
 
-from earwitness.events.classes import SoundClass, known_classes
+from earwitness.events.classes import SoundClass, ancestors, known_classes
 from earwitness.events.description import Entry
 from earwitness.training.detector.labels import as_columns, with_descendants
 
-# Thresholds aim at the best F-beta: with 0.5, precision counts twice as much as recall.
-BETA = 0.5
+# A class that hardly works, or that nothing held out could test, gets the highest threshold.
+WANTED_PRECISION, LOWEST_THRESHOLD, HIGHEST_THRESHOLD = 0.55, 0.2, 0.5
 # A wrong "gunshot" costs more trust than a missed one.
 ALARMING = {"gunshot", "bang", "screaming", "glass breaking", "smoke alarm", "fire"}
 ALARMING_THRESHOLD = 0.6
 # What a class with a parent must reach to be told by its own name.
 LEAST_PRECISION, LEAST_RECALL, LEAST_POSITIVES = 0.5, 0.1, 5
-LOWEST_THRESHOLD, HIGHEST_THRESHOLD = 0.25, 0.35
-# A class that hardly works, or that nothing held out could test, is told only when the heads are sure.
-LEAST_F_SCORE, UNPROVEN_THRESHOLD = 0.15, 0.5
 LOW_SHARE = 0.4
 # How firmly a class's own curve is held to the one shared by all.
 _SHRINKAGE = np.array([30.0, 3.0])
@@ -41,12 +38,25 @@ def calibrate(trials: Trials) -> list[Entry]:
         [_platt(*own, shared) for own in zip(trials.peaks.T, trials.present.T, trials.absent.T, strict=True)]
     )
     scores = expit(trials.peaks * curves[:, 0] + curves[:, 1])
-    return [
-        _entry(sound, curve, scores[:, as_columns(with_descendants([sound.label]))].max(1), present, absent)
-        for sound, curve, present, absent in zip(
-            known_classes(), curves, trials.present.T, trials.absent.T, strict=True
-        )
-    ]
+    classes, entries = known_classes(), {}
+    named = np.zeros(scores.shape, bool)
+    # Kinds go before their parents, which are told only where no kind is.
+    for column in sorted(range(len(classes)), key=lambda column: -len(ancestors(classes[column].label))):
+        family = as_columns(with_descendants([classes[column].label]))
+        own, present, absent = scores[:, family].max(1), trials.present[:, column], trials.absent[:, column]
+        high = _threshold(own * ~named[:, family].any(1), present, absent)
+        entries[column] = entry = _entry(classes[column], curves[column], high, own, present, absent)
+        named[:, column] = entry.told & (own >= entry.high)
+    return [entries[column] for column in range(len(classes))]
+
+
+def _threshold(scores: np.ndarray, present: np.ndarray, absent: np.ndarray) -> float:
+    """The lowest from which the class is mostly right."""
+    for threshold in np.arange(LOWEST_THRESHOLD, HIGHEST_THRESHOLD, 0.025):
+        right, wrong = present[scores >= threshold].sum(), absent[scores >= threshold].sum()
+        if right > WANTED_PRECISION * (right + wrong):
+            return round(float(threshold), 3)
+    return HIGHEST_THRESHOLD
 
 
 def _platt(logits: np.ndarray, present: np.ndarray, absent: np.ndarray, prior: np.ndarray) -> np.ndarray:
@@ -62,11 +72,15 @@ def _platt(logits: np.ndarray, present: np.ndarray, absent: np.ndarray, prior: n
 
 
 def _entry(
-    sound: SoundClass, curve: np.ndarray, scores: np.ndarray, present: np.ndarray, absent: np.ndarray
+    sound: SoundClass,
+    curve: np.ndarray,
+    high: float,
+    scores: np.ndarray,
+    present: np.ndarray,
+    absent: np.ndarray,
 ) -> Entry:
     measured = np.count_nonzero(present) >= LEAST_POSITIVES
-    high = _threshold(scores, present, absent) if measured else UNPROVEN_THRESHOLD
-    high = round(ALARMING_THRESHOLD if sound.label in ALARMING else high, 3)
+    high = ALARMING_THRESHOLD if sound.label in ALARMING else high if measured else HIGHEST_THRESHOLD
     right, wrong = present[scores >= high].sum(), absent[scores >= high].sum()
     precision, recall = right / max(right + wrong, 1e-9), right / max(present.sum(), 1e-9)
     return Entry(
@@ -83,16 +97,3 @@ def _entry(
         precision=round(float(precision), 2) if measured and right + wrong else None,
         recall=round(float(recall), 2) if measured else None,
     )
-
-
-def _threshold(scores: np.ndarray, present: np.ndarray, absent: np.ndarray) -> float:
-    """For calibrated scores F-beta peaks at its own best value over 1 + beta squared.
-
-    That moves less with the sample than the place of the peak does.
-    """
-    order = np.argsort(-scores)
-    right, told = np.cumsum(present[order]), np.cumsum((present + absent)[order])
-    best = np.max(right / (BETA**2 * present.sum() + told))
-    if best * (1 + BETA**2) < LEAST_F_SCORE:
-        return UNPROVEN_THRESHOLD
-    return float(np.clip(best, LOWEST_THRESHOLD, HIGHEST_THRESHOLD))
