@@ -65,18 +65,18 @@ class PictureNetwork(nn.Module):
     def forward(self, pictures: Tensor) -> Tensor:
         """(batch, columns, bands) to (batch, columns / 16, classes)."""
         steps = functional.dropout1d(self.norm(self.stages(pictures).flatten(1, 2)), 0.15, self.training)
-        own = functional.gelu(self.embed(steps.mT)).mT.float()
+        own = functional.gelu(self.embed(steps.transpose(1, 2))).transpose(1, 2).float()
         reach = 2 * _AROUND_STEPS + 1, 1, _AROUND_STEPS
         pooled = (
             functional.avg_pool1d(own, *reach, count_include_pad=False),
             functional.max_pool1d(own, *reach),
         )
-        judged = own + functional.gelu(self.around(torch.cat(pooled, 1).mT)).mT
-        return self.classify(functional.dropout1d(judged, 0.2, self.training).mT).float()
+        judged = own + functional.gelu(self.around(torch.cat(pooled, 1).transpose(1, 2))).transpose(1, 2)
+        return self.classify(functional.dropout1d(judged, 0.2, self.training).transpose(1, 2)).float()
 
     def by_frame(self, bels: Tensor) -> Tensor:
         """The (columns, bands) log10 powers of one window to (frames, classes)."""
-        steps = self(picture(bels)[None]).mT
+        steps = self(picture(bels)[None]).transpose(1, 2)
         frames = functional.interpolate(steps, scale_factor=STEP_COLUMNS / FRAME_COLUMNS, mode="linear")
         return frames[0].T[: bels.shape[0] // FRAME_COLUMNS]
 

@@ -31,31 +31,36 @@ _WEIGHTS = {"weight_type": QuantType.QInt8, "per_channel": True, "reduce_range":
 
 def export_int8(model: nn.Module, example: Tensor, path: Path, *, exact_products: int = 0) -> None:
     """The first axis of the input is free. The first `exact_products` matrix products stay float."""
-    with _traced(model, example) as traced, atomic_path(path) as partial:
-        products = [node.name for node in onnx.load(traced).graph.node if node.op_type == "MatMul"]
-        quantize_dynamic(
-            traced,
-            partial,
-            op_types_to_quantize=["MatMul"],
-            nodes_to_exclude=products[:exact_products],
-            extra_options={"DefaultTensorType": onnx.TensorProto.FLOAT},
-            **_WEIGHTS,
-        )
+    with _traced(model, example) as traced:
+        _quantise_products(traced, path, exact_products)
 
 
 def export_picture_network(network: PictureNetwork, spectra: Sequence[np.ndarray], path: Path) -> None:
     """Convolutions gain from int8 only with fixed ranges, which are taken from `spectra`."""
     model = FromSpectrum(network, torch.tensor(mel_filters()))
-    with _traced(model, torch.tensor(spectra[0])) as traced, atomic_path(path) as partial:
-        nodes = onnx.load(traced).graph.node
+    with _traced(model, torch.tensor(spectra[0])) as traced:
         quantize_static(
             traced,
-            partial,
+            traced,
             _Inputs(spectra),
             quant_format=QuantFormat.QOperator,
             op_types_to_quantize=["Conv", "Add", "Relu", "MaxPool"],
-            nodes_to_quantize=[node.name for node in nodes if "/stages/" in node.name],
+            nodes_to_quantize=[node.name for node in onnx.load(traced).graph.node if "/stages/" in node.name],
             activation_type=QuantType.QUInt8,
+            **_WEIGHTS,
+        )
+        _quantise_products(traced, path, exact_products=1)  # the mel filters
+
+
+def _quantise_products(source: str, path: Path, exact_products: int) -> None:
+    products = [node.name for node in onnx.load(source).graph.node if node.op_type == "MatMul"]
+    with atomic_path(path) as partial:
+        quantize_dynamic(
+            source,
+            partial,
+            op_types_to_quantize=["MatMul"],
+            nodes_to_exclude=products[:exact_products],
+            extra_options={"DefaultTensorType": onnx.TensorProto.FLOAT},
             **_WEIGHTS,
         )
 
