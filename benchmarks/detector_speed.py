@@ -46,7 +46,8 @@ def write_audio(path: Path, pieces: list[np.ndarray], count: int) -> None:
     codec, options = (
         ("flac", {"compression_level": "2"}) if path.suffix == ".flac" else ("mp3", {"b": "128k"})
     )
-    with av.open(path, "w", options={"write_xing": "0", "id3v2_version": "0"}) as container:
+    bare = {"write_xing": "0", "id3v2_version": "0"} if codec == "mp3" else {}
+    with av.open(path, "w", options=bare) as container:
         stream = container.add_stream(codec, RATE, options, layout="stereo")
         for piece in islice(cycle(pieces), count):
             frame = av.AudioFrame.from_ndarray(piece, format="s16", layout="stereo")
@@ -70,6 +71,7 @@ def speed_rows(clips: list[WildClip], lengths_hours: list[float]) -> Iterator[tu
             count = round(hours * 3600 / PIECE_SECONDS)
             write_audio(flac, pieces, count)
             mp3.write_bytes(ten_minutes * (count // PIECES))  # MP3 frames can be laid end to end
+            repeats = 3 if hours <= 1 else 1
             for path in flac, mp3:
                 name = f"{hours:g} h of 44.1 kHz stereo {path.suffix[1:].upper()}"
-                yield name, measure(PRODUCT, path, 1), measure(PEER, path, 1)
+                yield name, measure(PRODUCT, path, repeats), measure(PEER, path, repeats)

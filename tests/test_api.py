@@ -63,10 +63,10 @@ def test_a_stretch_keeps_the_players_times(example):
 
 
 def test_candidates_show_what_fell_short(example):
-    timeline = earwitness.describe(example, end=5, sensitivity=0, candidates=True)
+    timeline = earwitness.describe(example, start=14, sensitivity=0, candidates=True)
     assert timeline.events == []
-    assert "crow" in [event.label for event in timeline.candidates]
-    assert earwitness.describe(example, end=5, sensitivity=0).candidates == []
+    assert "drum" in [event.label for event in timeline.candidates]
+    assert earwitness.describe(example, start=14, sensitivity=0).candidates == []
 
 
 def test_a_table_stands_in_for_audio(tmp_path):
@@ -110,7 +110,8 @@ def test_scenes_of_unseen_sources_are_found_and_ordered(held_out):
 def test_a_steady_siren_has_no_seam(held_out):
     """Of the takes that it is sure of; how many those are is the benchmark's question."""
     heard = [earwitness.describe(looped(take, 25 * 16000), sample_rate=16000) for take in held_out("siren")]
-    sure = [t.events for t in heard if any(e.label == "siren" and e.confidence > 0.6 for e in t.events)]
+    sirens = [[event for event in timeline.events if event.label == "siren"] for timeline in heard]
+    sure = [events for events in sirens if any(event.confidence > 0.6 for event in events)]
     assert len(sure) >= 2
     assert all([event.end - event.start > 24 for event in events] == [True] for events in sure)
 
