@@ -1,7 +1,6 @@
 """Wall-clock time and peak memory of whole processes, start-up included."""
 
 import os
-import statistics
 import subprocess
 import sys
 import tempfile
@@ -28,17 +27,20 @@ _METER = (
 )
 
 
-def measure(command: list[str], path: Path, repeats: int) -> str:
+def run(command: list[str], path: Path) -> tuple[float, float]:
+    """Seconds, and peak megabytes."""
     environment = {name: value for name, value in os.environ.items() if not name.endswith("_NUM_THREADS")}
-    seconds = []
-    for _ in range(repeats):
-        began = time.perf_counter()
-        peak = subprocess.check_output(
-            [sys.executable, "-S", "-c", _METER, *command, path],
-            env=environment | {"OPENBLAS_NUM_THREADS": "1"},
-        )
-        seconds.append(time.perf_counter() - began)
-    return f"{statistics.median(seconds):.{1 + (repeats > 3)}f} s, {int(peak) / 1024:.0f} MB"
+    began = time.perf_counter()
+    peak = subprocess.check_output(
+        [sys.executable, "-S", "-c", _METER, *command, path], env=environment | {"OPENBLAS_NUM_THREADS": "1"}
+    )
+    return time.perf_counter() - began, int(peak) / 1024
+
+
+def measure(path: Path, repeats: int) -> list[str]:
+    """The medians of the product and of the peer. They take turns, since a machine's speed drifts."""
+    medians = np.median([[run(PRODUCT, path), run(PEER, path)] for _ in range(repeats)], axis=0)
+    return [f"{seconds:.{1 + (seconds < 2)}f} s, {megabytes:.0f} MB" for seconds, megabytes in medians]
 
 
 def write_audio(path: Path, pieces: list[np.ndarray], count: int) -> None:
@@ -64,14 +66,13 @@ def speed_rows(clips: list[WildClip], lengths_hours: list[float]) -> Iterator[tu
     with tempfile.TemporaryDirectory() as scratch:
         flac, mp3 = Path(scratch, "a.flac"), Path(scratch, "a.mp3")
         write_audio(flac, pieces, 1)
-        yield "A 10 s clip from a cold start", measure(PRODUCT, flac, 5), measure(PEER, flac, 5)
+        yield "A 10 s clip from a cold start", *measure(flac, 5)
         write_audio(mp3, pieces, PIECES)
         ten_minutes = mp3.read_bytes()
         for hours in lengths_hours:
             count = round(hours * 3600 / PIECE_SECONDS)
             write_audio(flac, pieces, count)
             mp3.write_bytes(ten_minutes * (count // PIECES))  # MP3 frames can be laid end to end
-            repeats = 3 if hours <= 1 else 1
             for path in flac, mp3:
                 name = f"{hours:g} h of 44.1 kHz stereo {path.suffix[1:].upper()}"
-                yield name, measure(PRODUCT, path, repeats), measure(PEER, path, repeats)
+                yield name, *measure(path, 5 if hours <= 1 else 1)

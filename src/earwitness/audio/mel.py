@@ -8,14 +8,16 @@ from numpy.lib.stride_tricks import sliding_window_view
 SAMPLE_RATE = 16000
 FFT_SAMPLES, HOP_SAMPLES = 400, 160
 FINE_FFT_SAMPLES, FINE_HOP_SAMPLES = 1024, 320
+# So many are transformed at a time: larger temporary arrays cost more in page faults than the FFT does.
+_CACHED_SAMPLES = 1 << 15
 
 
 def spectrum(samples: np.ndarray) -> np.ndarray:
     """Whisper's: (samples,) to (samples // 160, 201) magnitudes."""
     padded = np.pad(samples, FFT_SAMPLES // 2, mode="reflect")
-    return _magnitudes(padded, FFT_SAMPLES, HOP_SAMPLES, len(samples) // HOP_SAMPLES) * np.float32(
-        FFT_SAMPLES
-    )
+    magnitudes = _magnitudes(padded, FFT_SAMPLES, HOP_SAMPLES, len(samples) // HOP_SAMPLES)
+    magnitudes *= FFT_SAMPLES
+    return magnitudes
 
 
 def fine_spectrum(samples: np.ndarray) -> np.ndarray:
@@ -26,8 +28,12 @@ def fine_spectrum(samples: np.ndarray) -> np.ndarray:
 
 def _magnitudes(padded: np.ndarray, size: int, hop: int, count: int) -> np.ndarray:
     columns = sliding_window_view(padded, size)[::hop][:count]
-    # With a float scale factor NumPy keeps to single precision, which is twice as fast.
-    return np.abs(np.fft.rfft(columns * _hann(size), norm="forward"))
+    magnitudes = np.empty((len(columns), size // 2 + 1), np.float32)
+    for first in range(0, len(columns), step := _CACHED_SAMPLES // size):
+        # With a float scale factor NumPy keeps to single precision, which is twice as fast.
+        transformed = np.fft.rfft(columns[first : first + step] * _hann(size), norm="forward")
+        np.abs(transformed, out=magnitudes[first : first + step])
+    return magnitudes
 
 
 @cache

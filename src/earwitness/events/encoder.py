@@ -26,7 +26,8 @@ def open_network(path: Path) -> onnxruntime.InferenceSession:
 
 
 def whole_frames(samples: np.ndarray) -> np.ndarray:
-    return np.pad(samples.astype(np.float32, copy=False), (0, -len(samples) % FRAME_SAMPLES))
+    samples, missing = samples.astype(np.float32, copy=False), -len(samples) % FRAME_SAMPLES
+    return np.pad(samples, (0, missing)) if missing else samples
 
 
 def levelled(samples: np.ndarray) -> np.ndarray:

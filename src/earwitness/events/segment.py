@@ -35,7 +35,8 @@ def segment(
 
 def runs(mask: np.ndarray) -> list[tuple[int, int]]:
     """The first index and one past the last of each stretch of true values."""
-    edges = np.flatnonzero(np.diff(mask, prepend=False, append=False)).tolist()
+    bounded = np.concatenate([[False], mask, [False]])  # far faster than np.diff's own padding
+    edges = np.flatnonzero(bounded[1:] != bounded[:-1]).tolist()
     return list(zip(edges[::2], edges[1::2], strict=True))
 
 

@@ -39,13 +39,15 @@ def export_picture_network(network: PictureNetwork, spectra: Sequence[np.ndarray
     """Convolutions gain from int8 only with fixed ranges, which are taken from `spectra`."""
     model = FromSpectrum(network, torch.tensor(mel_filters()))
     with _traced(model, torch.tensor(spectra[0])) as traced:
+        # The first convolution reads one channel, and is faster in floats.
+        layers = [node.name for node in onnx.load(traced).graph.node if "/stages/layer" in node.name]
         quantize_static(
             traced,
             traced,
             _Inputs(spectra),
             quant_format=QuantFormat.QOperator,
-            op_types_to_quantize=["Conv", "Add", "Relu", "MaxPool"],
-            nodes_to_quantize=[node.name for node in onnx.load(traced).graph.node if "/stages/" in node.name],
+            op_types_to_quantize=["Conv", "Add", "Relu"],
+            nodes_to_quantize=layers,
             activation_type=QuantType.QUInt8,
             **_WEIGHTS,
         )
