@@ -1,9 +1,14 @@
-"""The built-in detector's two spectrograms of 16 kHz audio. Each network holds its own mel filters."""
+"""The built-in detector's two spectrograms of 16 kHz audio. Each network holds its own mel filters.
+
+Narrow-band audio is widened here, so that training and listening treat it alike.
+"""
 
 from functools import cache
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
+
+from earwitness.audio.bandwidth import widened
 
 SAMPLE_RATE = 16000
 FFT_SAMPLES, HOP_SAMPLES = 400, 160
@@ -33,7 +38,7 @@ def _magnitudes(padded: np.ndarray, size: int, hop: int, count: int) -> np.ndarr
         # With a float scale factor NumPy keeps to single precision, which is twice as fast.
         transformed = np.fft.rfft(columns[first : first + step] * _hann(size), norm="forward")
         np.abs(transformed, out=magnitudes[first : first + step])
-    return magnitudes
+    return widened(magnitudes)
 
 
 @cache

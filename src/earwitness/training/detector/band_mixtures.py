@@ -6,9 +6,10 @@ from typing import NamedTuple
 import numpy as np
 from scipy.signal import lfilter
 
+from earwitness.audio.bandwidth import CUTOFFS_HZ
 from earwitness.audio.mel import FINE_HOP_SAMPLES, SAMPLE_RATE
 from earwitness.models.picture_network import BANDS, STEP_COLUMNS
-from earwitness.training.detector.bands import band_hertz, band_powers, to_bels
+from earwitness.training.detector.bands import band_hertz, band_powers, through_narrow_channel, to_bels
 from earwitness.training.detector.corpus import Corpus, Example
 from earwitness.training.detector.labels import Knowledge
 from earwitness.training.detector.mixtures import SOUNDING, UNSURE, states_of
@@ -61,7 +62,7 @@ class BandMixer:
             present = np.maximum(present, self._known.present[row] * np.float32(presence))
             absent *= self._known.absent[row]
         if rng.random() < 0.12:  # as a telephone would pass it
-            total[:, self._hertz > rng.choice([3700, 3700, 5200])] *= 1e-8
+            total = total @ through_narrow_channel(CUTOFFS_HZ[int(rng.random() < 0.25)][0])
         return Mixed(to_bels(total), step_present, step_absent, present, absent)
 
     def _choose(self, rng: np.random.Generator) -> list[tuple[int, float]]:

@@ -4,6 +4,7 @@ from functools import cache
 
 import numpy as np
 
+from earwitness.audio.bandwidth import mirrored
 from earwitness.audio.mel import FINE_FFT_SAMPLES, SAMPLE_RATE, fine_spectrum
 from earwitness.events.encoder import whole_frames
 from earwitness.models.picture_network import BANDS
@@ -26,6 +27,15 @@ def band_hertz() -> np.ndarray:
 def band_powers(samples: np.ndarray) -> np.ndarray:
     """(4 x frames, bands)"""
     return np.square(fine_spectrum(whole_frames(samples))) @ mel_filters()
+
+
+@cache
+def through_narrow_channel(cutoff_hz: float) -> np.ndarray:
+    """(bands, bands): a product with it cuts band powers off, and widens them again as listening does."""
+    filters = mel_filters()
+    kept = np.fft.rfftfreq(FINE_FFT_SAMPLES, 1 / SAMPLE_RATE) < cutoff_hz
+    spread = mirrored(np.sqrt((filters / filters.sum(0)).T * kept), cutoff_hz) ** 2 @ filters
+    return np.where(band_hertz() < cutoff_hz - 100, np.eye(BANDS, dtype=np.float32), spread)
 
 
 def to_bels(powers: np.ndarray) -> np.ndarray:

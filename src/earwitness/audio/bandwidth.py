@@ -1,0 +1,39 @@
+"""Fills in the top of the spectrum of telephone audio and other recordings at a low sample rate.
+
+The networks take an empty upper half for a muffled sound, and name it wrongly or not at all. Most sounds
+go on above a cutoff much as they were just below it, so a mirror image is the better guess.
+"""
+
+import numpy as np
+
+TOP_HZ = 8000
+# (whole up to, empty from), for rates of 8 kHz and of 11 or 12 kHz. A resampler's slope lies between.
+CUTOFFS_HZ = ((3650, 4750), (5000, 6750))
+# Wide-band sound hardly ever falls this far between the two.
+CLIFF_DB = 25.0
+MIRRORED_HZ = 1500
+FADE_DB = (-2.0, -12.0)
+_BAND_HZ = 250
+
+
+def widened(magnitudes: np.ndarray) -> np.ndarray:
+    """(columns, bins) up to 8 kHz, mirrored above the cutoff if they have one."""
+    inner = magnitudes[2:-2]  # the cut ends of a window click, at all frequencies
+    power = np.einsum("cb,cb->b", inner, inner)
+    bands = TOP_HZ // _BAND_HZ
+    # The median leaves out a whistle or a codec's tone.
+    levels = np.median(power[np.linspace(0, len(power) - 1, 8 * bands, dtype=int)].reshape(bands, 8), axis=1)
+    for whole, empty in CUTOFFS_HZ:
+        below, above = levels[whole // _BAND_HZ - 3 : whole // _BAND_HZ], levels[empty // _BAND_HZ :]
+        if below.min() > above.max() * 10 ** (CLIFF_DB / 10):
+            return mirrored(magnitudes, whole)
+    return magnitudes
+
+
+def mirrored(magnitudes: np.ndarray, cutoff_hz: float) -> np.ndarray:
+    """The band below the cutoff, reflected to and fro above it and fading. What is louder there stays."""
+    bins = magnitudes.shape[1]
+    edge, span = (round((bins - 1) * hertz / TOP_HZ) for hertz in (cutoff_hz, MIRRORED_HZ))
+    image = np.pad(magnitudes[:, edge - span : edge], ((0, 0), (0, bins - edge)), mode="reflect")[:, span:]
+    image *= 10 ** (np.linspace(*FADE_DB, bins - edge, dtype=np.float32) / 20)
+    return np.hstack([magnitudes[:, :edge], np.maximum(magnitudes[:, edge:], image)])
