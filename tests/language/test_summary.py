@@ -36,3 +36,13 @@ def test_the_length_does_not_grow_with_the_recording():
     summary = summarise(events, 36_000, activities=doings)
     assert len(summary) < 450
     assert "beginning with preparing food and ending with cleaning up" in summary
+
+
+def test_the_course_names_no_sound_beside_its_own_kind():
+    events = events_of(("rain", 0, 34), ("speech", 40, 200), ("man speaking", 210, 250), ("dog", 260, 270))
+    chapters = [
+        Chapter(start=0, end=33.7, text="", sounds=["rain"]),
+        Chapter(start=33.7, end=300, text="", sounds=["speech", "man speaking", "dog"]),
+    ]
+    summary = summarise(events, 300, chapters=chapters)
+    assert summary.endswith("It opens with rain, and ends with speech and a dog from 0:34.")

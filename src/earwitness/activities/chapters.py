@@ -8,7 +8,7 @@ from itertools import pairwise
 import numpy as np
 
 from earwitness.activities.presence import presence, running_total
-from earwitness.events.classes import ancestors
+from earwitness.events.classes import ancestors, one_of_each_line
 from earwitness.language.phrases import listed, noun
 from earwitness.timeline import Chapter, Event
 
@@ -109,7 +109,7 @@ def _chapter(events: Sequence[Event], start: float, end: float) -> Chapter:
     share = _shares(events, start, end)
     times = Counter(event.label for event in events)
     sounds = sorted(share, key=lambda label: (-share[label], label))
-    named = _one_of_each_line(sounds)
+    named = one_of_each_line(sounds[: 4 * NAMED])
     steady = [label for label in named if share[label] >= STEADY_SHARE][:NAMED]
     others = [label for label in named if share[label] < STEADY_SHARE]
     returning = [label for label in others if times[label] > 1][:NAMED]
@@ -131,16 +131,6 @@ def _shares(events: Sequence[Event], start: float, end: float) -> dict[str, floa
         shares[event.label] += max(0, until - max(event.start, reached[event.label])) / (end - start)
         reached[event.label] = until
     return shares
-
-
-def _one_of_each_line(sounds: Sequence[str]) -> list[str]:
-    """Leave out "water" after "tap running", and "tap running" after "water"."""
-    named: dict[str, list[str]] = {}
-    for label in sounds[: 4 * NAMED]:
-        broader = ancestors(label)
-        if not any(other in broader or label in line for other, line in named.items()):
-            named[label] = broader
-    return list(named)
 
 
 def _nouns(labels: Sequence[str]) -> str:

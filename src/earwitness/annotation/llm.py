@@ -12,7 +12,7 @@ from earwitness.annotation.server import SAMPLE_RATE, Server, TooLong, audio_par
 from earwitness.annotation.sheet import CAPTIONS, SUMMARIES, UNLABELLED, Sheet, Span
 from earwitness.audio.decode import load
 from earwitness.errors import EarwitnessError
-from earwitness.export.fields import clock
+from earwitness.figures import clock
 from earwitness.timeline import Event, Timeline
 
 PIECE_SECONDS, AUDIO_PIECE_SECONDS, SHORTEST_PIECE_SECONDS = 600.0, 120.0, 20.0

@@ -15,7 +15,8 @@ from earwitness.annotation.sheet import (
     parents,
     steps_of_events,
 )
-from earwitness.export.fields import clock, one_line
+from earwitness.export.fields import one_line
+from earwitness.figures import clock
 
 NOUNS = {"activities": "activity", "subactivities": "step", "events": "event"}
 # Boundaries drawn by eye on two tiers never quite meet.

@@ -107,7 +107,7 @@ def draft(
 def check(files: Files, taxonomy_file: TaxonomyFile = None) -> None:
     """List each break of the rules, with its time and a suggestion."""
     from earwitness.annotation.rules import find_faults
-    from earwitness.export.fields import counted
+    from earwitness.figures import counted
 
     sheets, taxonomy, _, unreadable = _read(files, taxonomy_file)
     lines = [fault.line(sheet) for sheet in sheets for fault in find_faults(sheet, taxonomy)]
@@ -129,7 +129,7 @@ def build(
     """Write a data set in MultiAct's format, split by recording."""
     from earwitness.annotation.build import build, statistics
     from earwitness.annotation.rules import find_faults
-    from earwitness.export.fields import counted
+    from earwitness.figures import counted
 
     if not 0 <= held_out < 0.5:
         raise UsageError(f"--held-out is at least 0 and less than 0.5, not {held_out}")

@@ -23,7 +23,8 @@ def teach(
     from earwitness.events.teaching.examples import read_examples
     from earwitness.events.teaching.learning import learn
     from earwitness.events.teaching.model_file import write_model
-    from earwitness.export.fields import counted, one_line
+    from earwitness.export.fields import one_line
+    from earwitness.figures import counted
 
     if output.is_dir():
         raise EarwitnessError(f"{output}: is a folder; name a file, such as {output / 'my.sounds'}")

@@ -57,3 +57,13 @@ def _known_lineages() -> dict[str, list[str]]:
 def ancestors(label: str, classes: Sequence[SoundClass] | None = None) -> list[str]:
     """The broader classes of `label`, nearest first; none for a label that is not in the list."""
     return list((lineages(classes) if classes else _known_lineages()).get(label, ()))
+
+
+def one_of_each_line(labels: Sequence[str]) -> list[str]:
+    """Leave out "water" after "tap running", and "tap running" after "water"."""
+    named: dict[str, list[str]] = {}
+    for label in labels:
+        broader = ancestors(label)
+        if not any(other in broader or label in line for other, line in named.items()):
+            named[label] = broader
+    return list(named)

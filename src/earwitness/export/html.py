@@ -10,9 +10,10 @@ from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from markupsafe import Markup
 
 from earwitness import __version__
-from earwitness.export.fields import clock, counted, one_line
+from earwitness.export.fields import one_line
 from earwitness.export.links import path_url
 from earwitness.export.preview import preview
+from earwitness.figures import clock, counted
 from earwitness.timeline import Timeline
 
 PARTS = Path(__file__).with_name("report")

@@ -4,7 +4,8 @@ from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
-from earwitness.export.fields import clock, counted, one_line
+from earwitness.export.fields import one_line
+from earwitness.figures import clock, counted
 from earwitness.timeline import Activity, Caption, Chapter, Event, Subactivity, Timeline
 
 # Past either number, the captions and events no longer fit on a screen or two.
@@ -83,7 +84,7 @@ def _sounds(timeline: Timeline) -> list[Row]:
     seconds = {label: sum(end - start for start, end in spans[label]) for label in spans}
     return [
         Row(
-            f"{clock(seconds[label])} in all",
+            f"{clock(max(seconds[label], 1))} in all",
             one_line(label),
             counted(len(spans[label]), "time"),
             spans[label],

@@ -4,6 +4,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import groupby, pairwise
 
+from earwitness.events.classes import one_of_each_line
+from earwitness.figures import clock, counted
 from earwitness.language.phrases import broader_than, listed, phrase, sentence
 from earwitness.relations.pairs import kind_of_spans
 from earwitness.timeline import Activity, Chapter, Event
@@ -97,9 +99,9 @@ def _how_much(sound: _Sound, duration: float) -> str:
         if sound.seconds >= share * duration > 0:
             return words
     if sound.count == 1:
-        return "briefly" if duration <= _SHORT_SECONDS else f"at {_clock(sound.start)}"
+        return "briefly" if duration <= _SHORT_SECONDS else f"at {clock(sound.start)}"
     if duration > _SHORT_SECONDS and sound.end - sound.start < duration / 4:
-        return f"between {_clock(sound.start)} and {_clock(sound.end)}"
+        return f"between {clock(sound.start)} and {clock(sound.end)}"
     return "twice" if sound.count == 2 else "now and then"
 
 
@@ -120,10 +122,11 @@ def _course(chapters: Sequence[Chapter]) -> str:
     if len(heard) < 2:
         return ""
     first, last = (
-        listed([phrase(label).noun for label in each.sounds[:2]]) for each in (heard[0], heard[-1])
+        listed([phrase(label).noun for label in one_of_each_line(each.sounds[:4])[:2]])
+        for each in (heard[0], heard[-1])
     )
     return (
-        "" if first == last else f"it opens with {first}, and ends with {last} from {_clock(heard[-1].start)}"
+        "" if first == last else f"it opens with {first}, and ends with {last} from {clock(heard[-1].start)}"
     )
 
 
@@ -131,16 +134,6 @@ def _length(seconds: float) -> str:
     if seconds < 1:
         return "under a second"
     if seconds < 120:
-        return _counted(round(seconds), "second")
+        return counted(round(seconds), "second")
     hours, minutes = divmod(round(seconds / 60), 60)
-    return " ".join(_counted(count, unit) for count, unit in ((hours, "hour"), (minutes, "minute")) if count)
-
-
-def _counted(count: int, unit: str) -> str:
-    return f"{count} {unit}{'' if count == 1 else 's'}"
-
-
-def _clock(seconds: float) -> str:
-    minutes, second = divmod(int(seconds), 60)
-    hours, minute = divmod(minutes, 60)
-    return f"{hours}:{minute:02}:{second:02}" if hours else f"{minute}:{second:02}"
+    return " ".join(counted(count, unit) for count, unit in ((hours, "hour"), (minutes, "minute")) if count)
