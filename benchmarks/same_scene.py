@@ -1,6 +1,6 @@
 """Whether a scene gives the same events however it is saved. Scenes are rendered from held-out clips.
 
-EARWITNESS_DATA=... python -m benchmarks.same_scene [--scenes 30]
+EARWITNESS_DATA=... python -m benchmarks.same_scene [--scenes 60]
 """
 
 import argparse
@@ -34,13 +34,14 @@ def placed(clip: Clip, start: float, seconds: float) -> Placement:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--scenes", type=int, default=30)
+    parser.add_argument("--scenes", type=int, default=60)
     count = parser.parse_args().scenes
     clips = [clip for clip in read_clips(data_folder()) if clip.split == "test" and len(clip.labels) == 1]
-    listener, rng = Listener(Settings()), np.random.default_rng(0)
+    listener = Listener(Settings())
     right, kept, not_new, at_end = defaultdict(list), defaultdict(list), defaultdict(list), []
     with tempfile.TemporaryDirectory() as folder:
-        for _ in range(count):
+        for scene in range(count):
+            rng = np.random.default_rng(scene)  # so that no scene depends on what was found in the last
             chosen = [clips[index] for index in rng.choice(len(clips), len(STARTS))]
             placements = [placed(clip, start, 3) for clip, start in zip(chosen, STARTS, strict=True)]
             audio, truth = render(placements, SECONDS, rng)

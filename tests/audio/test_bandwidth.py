@@ -38,6 +38,20 @@ def test_a_sound_that_is_dull_by_nature_stays_dull(transform):
 
 
 @SPECTRA
+def test_a_slightly_steeper_sound_is_filled_in_only_slightly_more(transform):
+    bins = np.fft.rfft(hiss(16000))
+    above = np.linspace(0, 8000, len(bins)) > 4200
+    tops_db = [
+        level_db(
+            transform(np.fft.irfft(bins * 10 ** (-depth_db * above / 20)).astype(np.float32)), 5000, 8000
+        )
+        for depth_db in range(15, 40)
+    ]
+    assert tops_db[-1] > min(tops_db) + 10
+    assert np.abs(np.diff(tops_db)).max() < 4
+
+
+@SPECTRA
 def test_what_is_filled_in_stops_when_the_sound_does(transform):
     magnitudes = transform(load(Samples(np.concatenate([hiss(8000), hiss(8000) / 100]), 8000)))
     loud, faint = np.array_split(magnitudes, 2)
