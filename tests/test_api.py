@@ -11,6 +11,8 @@ from earwitness.datasets.clips import read_clips
 from earwitness.datasets.scenes import Placement, looped, render, trimmed
 from earwitness.relations.text import is_sequential
 
+FADING_GUITAR = {"start": 11.5, "end": 13, "sensitivity": 0}
+
 
 @pytest.fixture(scope="module")
 def yard(example):
@@ -63,10 +65,10 @@ def test_a_stretch_keeps_the_players_times(example):
 
 
 def test_candidates_show_what_fell_short(example):
-    timeline = earwitness.describe(example, start=14, sensitivity=0, candidates=True)
+    timeline = earwitness.describe(example, **FADING_GUITAR, candidates=True)
     assert timeline.events == []
-    assert "drum" in [event.label for event in timeline.candidates]
-    assert earwitness.describe(example, start=14, sensitivity=0).candidates == []
+    assert "music" in [event.label for event in timeline.candidates]
+    assert earwitness.describe(example, **FADING_GUITAR).candidates == []
 
 
 def test_a_table_stands_in_for_audio(tmp_path):
@@ -117,7 +119,7 @@ def test_a_steady_siren_has_no_seam(held_out):
 
 
 def test_an_empty_timeline_says_why(example):
-    assert "not silent" in earwitness.describe(example, end=3, sensitivity=0).summary
+    assert "not silent" in earwitness.describe(example, **FADING_GUITAR).summary
     assert "that you asked for" in earwitness.describe(example, only="siren").summary
 
 

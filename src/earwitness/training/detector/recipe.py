@@ -45,7 +45,7 @@ _RANGE_RECORDINGS = 200
 class Recipe:
     """`steps` are a frame head's; a texture head takes half as many.
 
-    `picture_steps` are those of a fold's picture network; the one that ships takes 2.5 times as many more.
+    `picture_steps` are those of a fold's picture network; the one that ships takes five times as many more.
     """
 
     shards: int
@@ -100,7 +100,7 @@ class Training:
             trained = self.picture_network(0) if fold is None else pretrained(len(LABELS))
             alone = self.examples[: len(self.corpus.recordings)]
             mixer = BandMixer(self.corpus, alone, self.known, self.corpus.folds != fold)
-            schedule = Schedule(steps * 5 // 2 if fold is None else steps, PICTURE_RATE, seed, self.device)
+            schedule = Schedule(steps * 5 if fold is None else steps, PICTURE_RATE, seed, self.device)
             train_picture_network(trained, mixer, schedule, folder / "picture")
             checkpoints.write_tensors(
                 path, {name: t.contiguous() for name, t in trained.state_dict().items()}
