@@ -1,4 +1,5 @@
 import json
+import shutil
 import subprocess
 import sys
 
@@ -9,6 +10,7 @@ import earwitness
 from earwitness.audio.decode import load
 from earwitness.datasets.clips import read_clips
 from earwitness.datasets.scenes import Placement, looped, render, trimmed
+from earwitness.files import WEIGHTS
 from earwitness.relations.text import is_sequential
 
 FADING_GUITAR = {"start": 11.5, "end": 13, "sensitivity": 0}
@@ -56,6 +58,18 @@ def test_only_and_ignore_cover_the_kinds_of_a_class(example, yard):
     assert labels(earwitness.describe(example, ignore=["animal"])) == [n for n in labels(yard) if n != "crow"]
     with pytest.raises(earwitness.EarwitnessError, match='did you mean "crow"'):
         earwitness.describe(example, only="crov")
+
+
+def test_a_sound_that_is_told_as_a_broader_one_can_be_asked_for(example, tmp_path):
+    detector = shutil.copytree(WEIGHTS, tmp_path / "detector")
+    description = json.loads((detector / "detector.json").read_text())
+    for entry in description["classes"]:
+        entry["told"] &= entry["label"] != "drum"
+    (detector / "detector.json").write_text(json.dumps(description))
+    timeline = earwitness.describe(example, detector=str(detector), only="Drum")
+    assert set(labels(timeline)) == {"music"}
+    assert timeline.events[-1].start == pytest.approx(15, abs=0.6)
+    assert ['"drum"' in warning and '"music"' in warning for warning in timeline.warnings] == [True]
 
 
 def test_a_stretch_keeps_the_players_times(example):

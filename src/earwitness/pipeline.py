@@ -110,7 +110,7 @@ class Listener:
             sample_rate=recording.sample_rate,
             models=self.models,
             candidates=selection.events(candidates.beside(events)),
-            warnings=recording.warnings,
+            warnings=[*recording.warnings, *selection.untold()],
         )
         return self._complete(bare, events, selection, told, again, silent)
 

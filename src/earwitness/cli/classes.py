@@ -25,7 +25,7 @@ def classes(
     ] = None,
 ) -> None:
     """List the sounds that it can hear."""
-    from earwitness.events.classes import lineages
+    from earwitness.events.classes import lineages, stand_ins
     from earwitness.export.fields import one_line
     from earwitness.pipeline import Listener
 
@@ -37,8 +37,9 @@ def classes(
         ]
         print(json.dumps(rows, indent=1))
         return
-    broader = lineages(listed)
+    broader, told_as = lineages(listed), stand_ins(listed)
     for sound in listed:
         name = "  " * len(broader[sound.label]) + one_line(sound.label)
-        note = "" if sound.told else f"told as {sound.parent}" if sound.parent else "in scores only"
+        stand_in = told_as.get(sound.label)
+        note = "" if sound.told else f"told as {stand_in}" if stand_in else "in scores only"
         print(f"{name:<24} {sound.audioset_id or '':<12} {note}".rstrip())

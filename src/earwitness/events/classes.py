@@ -49,6 +49,16 @@ def lineages(classes: Sequence[SoundClass]) -> dict[str, list[str]]:
     return chains
 
 
+def stand_ins(classes: Sequence[SoundClass]) -> dict[str, str | None]:
+    """For each label that is not told, the nearest broader one that is."""
+    told = {sound.label for sound in classes if sound.told}
+    return {
+        label: next((name for name in broader if name in told), None)
+        for label, broader in lineages(classes).items()
+        if label not in told
+    }
+
+
 @cache
 def _known_lineages() -> dict[str, list[str]]:
     return lineages(known_classes())

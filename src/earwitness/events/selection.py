@@ -5,7 +5,7 @@ from difflib import get_close_matches
 from functools import cache
 
 from earwitness.datasets.tables import label_key
-from earwitness.events.classes import SoundClass, known_classes, lineages
+from earwitness.events.classes import SoundClass, known_classes, lineages, stand_ins
 from earwitness.events.frames import Heard
 from earwitness.timeline import Event
 
@@ -16,7 +16,18 @@ class Selection:
     def __init__(self, only: Sequence[str], ignore: Sequence[str], classes: Sequence[SoundClass]) -> None:
         self._asked, self._lineages = [*only, *ignore], lineages(classes)
         self._only, self._ignore = set(map(label_key, only)), set(map(label_key, ignore))
+        self._stand_ins = {
+            own: told for own, told in stand_ins(classes).items() if label_key(own) in self._only
+        }
         self._keeps = cache(self._decide)
+
+    def untold(self) -> list[str]:
+        """A sentence about each sound that was asked for, but is never told by its own name."""
+        return [
+            f'"{own}" cannot be told apart reliably; '
+            + (f'events named only "{told}" are shown in its place.' if told else "see --format scores.")
+            for own, told in self._stand_ins.items()
+        ]
 
     def unknown(self, other_labels: Iterable[str] = ()) -> list[str]:
         """A sentence about each name that is neither a class nor one of `other_labels`."""
@@ -37,6 +48,8 @@ class Selection:
 
     def _decide(self, label: str) -> bool:
         """The nearest name wins, so that `--ignore animal --only dog` keeps dogs."""
+        if label in self._stand_ins.values():
+            return True
         for key in map(label_key, (label, *self._lineages.get(label, ()))):
             if key in self._ignore or key in self._only:
                 return key not in self._ignore
