@@ -64,7 +64,7 @@ def test_the_encoder_is_whispers(example):
         pytest.skip("openai/whisper-base cannot be downloaded")
     from earwitness.training.detector.export import whisper_layers
 
-    samples = load(example, start=2, end=10)
+    samples = load(example, start=10, end=18)  # wide-band, as Whisper fills nothing in
     samples *= 0.7 / np.abs(samples).max()
     mel = transformers.WhisperFeatureExtractor()(
         samples, sampling_rate=16000, padding="longest", return_tensors="pt"
