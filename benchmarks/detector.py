@@ -16,7 +16,7 @@ from yamnet import HOP_SECONDS, Yamnet
 from earwitness.audio.decode import load
 from earwitness.audio.pieces import Samples
 from earwitness.detection.segment import runs
-from earwitness.io.audioset import read_everyday, read_ontology
+from earwitness.formats.audioset import read_everyday, read_ontology
 from earwitness.io.machine import data_folder
 from earwitness.metrics.classes import average_precision
 from earwitness.pipeline import Hooks, Pipeline

@@ -10,12 +10,12 @@ from itertools import permutations
 from pathlib import Path
 
 import earwitness
-from earwitness.archive.query import parse
-from earwitness.archive.search import matches_in
 from earwitness.captioning.relations import kind_of
-from earwitness.io.audioset import read_everyday, read_ontology
+from earwitness.formats.audioset import read_everyday, read_ontology
 from earwitness.io.machine import data_folder
 from earwitness.ontology.words import SoundWords
+from earwitness.search.find import matches_in
+from earwitness.search.query import parse
 from earwitness.timeline import Event
 from earwitness.training.clips import WildClip, read_wild
 

@@ -19,8 +19,8 @@ import earwitness
 from earwitness.audio.decode import load
 from earwitness.audio.mixing import trimmed
 from earwitness.audio.spectra import SAMPLE_RATE
-from earwitness.detection.few_shot.reviews import absent_from, is_kind_of
 from earwitness.io.machine import data_folder
+from earwitness.teaching.reviews import absent_from, is_kind_of
 from earwitness.timeline import UNIDENTIFIED, Event
 from earwitness.training.clips import Clip, read_clips
 from earwitness.training.synthesis import Placement, render

@@ -8,7 +8,7 @@ import re
 import sys
 from pathlib import Path
 
-from earwitness.io.label_tables import read_grounding
+from earwitness.formats.label_tables import read_grounding
 from earwitness.io.machine import data_folder
 from earwitness.metrics.captions import temporal_scores
 from earwitness.metrics.order import named_sounds, order_against_events

@@ -16,12 +16,12 @@ import numpy as np
 from earwitness.audio.decode import load
 from earwitness.audio.mixing import at_level, looped, trimmed
 from earwitness.audio.spectra import SAMPLE_RATE, spectrum
-from earwitness.detection.few_shot.checks import Replay
-from earwitness.detection.few_shot.examples import Examples, Take
-from earwitness.detection.few_shot.learning import Learner, hear
-from earwitness.detection.few_shot.matching import Template, unit
 from earwitness.io.machine import data_folder
 from earwitness.ontology.classes import ancestors
+from earwitness.teaching.checks import Replay
+from earwitness.teaching.examples import Examples, Take
+from earwitness.teaching.learning import Learner, hear
+from earwitness.teaching.matching import Template, unit
 from earwitness.training.clips import Clip, read_clips, read_wild
 from earwitness.training.synthesis import Placement, render
 

@@ -7,7 +7,7 @@ from earwitness.errors import EarwitnessError
 from earwitness.version import __version__
 
 if TYPE_CHECKING:
-    from earwitness.api import Count, Match, Timeline, describe, find, load, tally
+    from earwitness.api import Count, Match, Timeline, describe, find, load, tally, teach
 
 # Offline means offline: ONNX Runtime reports its use unless this is set before it is imported.
 os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
@@ -22,6 +22,7 @@ __all__ = [
     "find",
     "load",
     "tally",
+    "teach",
 ]
 
 

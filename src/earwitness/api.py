@@ -3,48 +3,47 @@
 import io
 import os
 import warnings
-from collections.abc import Callable, Iterable, Iterator
-from datetime import datetime, timedelta
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, BinaryIO, Literal, TypedDict, TypeVar, Unpack, overload
+from typing import TYPE_CHECKING, Any, BinaryIO, Literal, overload
 
-import numpy as np
-from pydantic import PrivateAttr, TypeAdapter, ValidationError
+from pydantic import PrivateAttr
 
 from earwitness import export, timeline
-from earwitness.archive import search
-from earwitness.archive.collection import Archive
-from earwitness.archive.counting import Count, Tally
-from earwitness.archive.cut import cut as cut_out
-from earwitness.archive.printing import timeline_html
-from earwitness.archive.search import Match
-from earwitness.audio.decode import open_recording
-from earwitness.audio.pieces import Samples
-from earwitness.batch import joining
-from earwitness.batch.inputs import Job, find_jobs
-from earwitness.batch.reading import Reader, audio_of, flag_for_audio, is_audio
-from earwitness.errors import EarwitnessError, UsageError
+from earwitness.driver.driver import Described, Driver, flag_for_audio
+from earwitness.errors import EarwitnessError, Notes, UsageError, checked
 from earwitness.io.clocks import clock_at
-from earwitness.io.writes import Guard, KeptError, partial_beside
-from earwitness.settings import Settings, channels, seconds
+from earwitness.io.writes import partial_beside
+from earwitness.search import find as search
+from earwitness.search.archive import Archive
+from earwitness.search.find import Match
+from earwitness.search.tally import Count, Tally
+from earwitness.settings import Settings, comma_separated, path_text
+from earwitness.store.guard import Guard, KeptError
+from earwitness.store.identity import Sighting, sight
+from earwitness.store.inputs import Job, is_timeline
 from earwitness.timeline import Event
 
 if TYPE_CHECKING:
+    import numpy as np
     import pandas
 
+    from earwitness.audio.pieces import Samples
+    from earwitness.teaching.teach import Taught
+
+    Source = str | os.PathLike[str] | BinaryIO | np.ndarray | timeline.Timeline
+    Recording = Path | BinaryIO | Samples | timeline.Timeline | None
+
 PathLike = str | os.PathLike[str]
-Time = float | str | timedelta
-Labels = str | Iterable[str] | None
 OnError = Callable[[EarwitnessError], object]
-Source = PathLike | BinaryIO | np.ndarray | timeline.Timeline
 Sources = PathLike | timeline.Timeline | Iterable[PathLike | timeline.Timeline]
-T = TypeVar("T")
 
 
 class Timeline(timeline.Timeline):
     """All that is known of one recording, with the fields of its JSON."""
 
-    _audio: Path | None = PrivateAttr(None)
+    _audio: Sequence[Sighting] = PrivateAttr(())
 
     def __eq__(self, other: object) -> bool:
         """By the fields alone, wherever the recording lies."""
@@ -58,22 +57,25 @@ class Timeline(timeline.Timeline):
         target = _path("path", path)
         endings = sorted(export.FORMATS.items(), key=lambda item: -len(item[1]))
         named = (name for name, ending in endings if target.name.lower().endswith(ending.lower()))
-        if not (format := _checked(str, format, "format").lower() if format else next(named, None)):
+        if not (format := checked(str, format, "format").lower() if format else next(named, None)):
             known = ", ".join(export.FORMATS.values())
             raise UsageError(f"{target}: its ending names no format; give format=, or one of {known}")
-        audio = self._audio if self._audio and self._audio.is_file() else None
-        parts = [audio.parent / part.source for part in self.parts] if audio else []
-        guard = Guard([audio, *parts] if audio else [], force)
-        try:
-            with partial_beside(target) as sound:
-                text = export.render(self, format, audio=audio, output=target, sound_copy=sound)
-                if sound.exists():
-                    guard.check(target, audio)
-                    with guard.replacing(Path(f"{target}.mp3"), audio) as partial:
-                        sound.replace(partial)
-            guard.write_text(target, text, audio)
-        except KeptError as error:
-            raise KeptError(str(error).replace("--force", "force=True")) from None
+        is_intact = all(
+            each.is_untouched
+            or (Path(each.path).is_file() and sight(each.path).recording_id == each.recording_id)
+            for each in self._audio
+        )
+        audio = Described(self, self._audio).first_file if is_intact else None
+        first_id = self.parts[0].recording_id if self.parts else self.recording_id
+        origin = self._audio[0] if self._audio else Sighting("", "", first_id) if first_id else None
+        guard = Guard([Path(each.path) for each in self._audio], force)
+        with _in_keywords(), partial_beside(target) as sound:
+            text = export.render(self, format, audio=audio, output=target, sound_copy=sound)
+            if sound.exists():
+                guard.check(target, origin)
+                with guard.replacing(Path(f"{target}.mp3"), origin) as partial:
+                    sound.replace(partial)
+            guard.write_text(target, text, origin)
         return target
 
     def to_dataframe(self) -> "pandas.DataFrame":
@@ -88,47 +90,30 @@ class Timeline(timeline.Timeline):
         return frame.astype(dict.fromkeys(("start", "end", "confidence", "level_dbfs"), float))
 
     def _repr_html_(self) -> str:
+        from earwitness.search.printing import timeline_html
+
         return timeline_html(self)
-
-
-class _Options(TypedDict, total=False):
-    """The flags of `earwitness describe`."""
-
-    detector: PathLike
-    captioner: PathLike | None
-    hierarchy: PathLike
-    sounds: PathLike | None
-    only: Labels
-    ignore: Labels
-    sensitivity: float
-    candidates: bool
-    tag: int | None
-    channel: int | str | Iterable[int] | None
-    start: Time | None
-    end: Time | None
-    recorded_at: str | datetime | None
-    frame_rate: float | str | None
 
 
 @overload
 def describe(  # type: ignore[overload-overlap]
-    source: Source | None = None,
+    source: "Source | None" = None,
     *,
     sample_rate: int | None = None,
     events: PathLike | Iterable[Event] | None = None,
     join: Literal[False] = False,
-    **options: Unpack[_Options],
+    **options: Any,
 ) -> Timeline: ...
 
 
 @overload
 def describe(
-    source: Iterable[Source],
+    source: "Iterable[Source]",
     *,
     sample_rate: int | None = None,
     join: bool = False,
     on_error: OnError | None = None,
-    **options: Unpack[_Options],
+    **options: Any,
 ) -> list[Timeline]: ...
 
 
@@ -139,7 +124,7 @@ def describe(
     events: PathLike | Iterable[Event] | None = None,
     join: bool = False,
     on_error: OnError | None = None,
-    **options: Unpack[_Options],
+    **options: Any,
 ) -> Timeline | list[Timeline]:
     """Say what happens in recordings, when, and in what order.
 
@@ -151,36 +136,33 @@ def describe(
     files are one timeline in it. Input that cannot be read raises EarwitnessError, with the file and
     the cause; among several, it is left out instead if there is an `on_error` to pass that to.
     """
-    reader = Reader(_settings(dict(options)))
+    driver = Driver(Settings.parse(**options))
     _check_callable(on_error)
-    is_folder = isinstance(source, str | os.PathLike) and os.path.isdir(_text(source))  # noqa: PTH112
+    is_folder = isinstance(source, str | os.PathLike) and os.path.isdir(path_text(source))  # noqa: PTH112
     if not is_folder and not _is_several(source):
-        return _describe_one(reader, _recording(source, sample_rate), events)
+        return _public(_describe_one(driver, _recording(source, sample_rate), events))
     if events is not None:
         raise UsageError("events= goes with one recording")
-    recordings = (_recording(each, sample_rate) for each in ([source] if is_folder else source))
-    jobs: Iterable[Any] = _jobs(recordings, _checked(bool, join, "join"), on_error or _raise)
-    if reader.settings.recorded_at and len(jobs := list(jobs)) > 1:
-        raise UsageError("recorded_at is the start of one recording, and these are several; see join=")
-    timelines = []
-    for recording in jobs:
-        if isinstance(recording, Job):  # a fault of the settings is not one of the file
-            reader.prepare(recording.source)
-        try:
-            timelines.append(_describe_one(reader, recording, None))
-        except UsageError:
-            raise
-        except EarwitnessError as error:
-            (on_error or _raise)(error)
-    return timelines
+    recordings: Iterable[Any] = (
+        _recording(each, sample_rate) for each in ([source] if is_folder else source)
+    )
+    if checked(bool, join, "join"):
+        paths = list(recordings)
+        if not all(isinstance(each, Path) for each in paths):
+            raise UsageError("join= takes files and folders")
+        recordings = [paths]
+    elif driver.settings.recorded_at:
+        driver.check_clock(len(recordings := list(recordings)))
+    return [
+        _public(each) for recording in recordings for each in _describe_several(driver, recording, on_error)
+    ]
 
 
 def load(path: PathLike) -> Timeline:
     """A timeline that was saved as JSON."""
-    saved = _path("path", path)
-    if saved.suffix.lower() != ".json":
+    if not is_timeline(saved := _path("path", path)):
         raise UsageError(f"{saved}: load opens a timeline saved as .json; describe listens to a recording")
-    return _describe_one(Reader(Settings()), saved, None)
+    return _public(_describe_one(Driver(Settings()), saved, None))
 
 
 def find(
@@ -193,7 +175,7 @@ def find(
     audio: PathLike | None = None,
     force: bool = False,
     on_error: OnError | None = None,
-    **options: Unpack[_Options],
+    **options: Any,
 ) -> list[Match]:
     """The moments that answer `query`, such as "dog then man", best first.
 
@@ -201,43 +183,143 @@ def find(
     A file that cannot be read is passed to `on_error`; without that it is a warning, or an error if
     nothing could be read.
     """
-    query, least = _checked(str, query, "query"), _checked(float, min_confidence, "min_confidence")
-    if limit is not None and (limit := _checked(int, limit, "limit")) < 1:
+    query, least = checked(str, query, "query"), checked(float, min_confidence, "min_confidence")
+    if limit is not None and (limit := checked(int, limit, "limit")) < 1:
         raise UsageError(f"limit is 1 or more, not {limit}")
     folder = None if cut is None else _path("cut", cut)
-    archive = _archive(sources, dict(options), on_error)
-    found = search.find(query, archive, least, limit)
-    if folder is not None:
-        cut_out(found, archive, folder, None if audio is None else _path("audio", audio), force)
-    _report(archive, bool(found.entries), on_error)
+    with _archive(sources, options, on_error) as archive:
+        found = search.find(query, archive, least, limit)
+        if folder is not None:
+            from earwitness.search.cut import cut as cut_out
+
+            cut_out(found, archive, folder, None if audio is None else _path("audio", audio), force)
+    _report(archive.notes, on_error, bool(found.views))
     return found.matches
 
 
 def tally(
-    sources: Sources, *, by: str = "hour", on_error: OnError | None = None, **options: Unpack[_Options]
+    sources: Sources, *, by: str = "hour", on_error: OnError | None = None, **options: Any
 ) -> list[Count]:
     """Each sound's events and seconds by "hour", "day" or "file". The rest is as for `find`."""
-    rest = dict(options)
-    only, ignore = _labels("only", rest.pop("only", None)), _labels("ignore", rest.pop("ignore", None))
-    archive = _archive(sources, rest, on_error)
-    counts = Tally(archive, _checked(str, by, "by").lower(), only, ignore)
-    archive.warnings += counts.notes
-    _report(archive, bool(counts.recordings), on_error)
+    only, ignore = (comma_separated(options.pop(name, None), name) for name in ("only", "ignore"))
+    with _archive(sources, options, on_error) as archive:
+        counts = Tally(archive, checked(str, by, "by").lower(), only, ignore)
+    _report(archive.notes, on_error, bool(archive.views))
     return list(counts.counts())
 
 
-def _settings(options: dict[str, Any]) -> Settings:
-    if unknown := sorted(options.keys() - _Options.__annotations__.keys()):
+def teach(
+    sources: PathLike | Iterable[PathLike],
+    output: PathLike,
+    *,
+    audio: PathLike | Iterable[PathLike] = (),
+    fresh: bool = False,
+    force: bool = False,
+) -> "Taught":
+    """Learn from reviewed timelines, corrected tables, or folders of examples, into the model `output`.
+
+    The model is for `describe(sounds=...)`. It keeps what it was taught before, unless `fresh` is set.
+    """
+    from earwitness.teaching.teach import teach as learn
+
+    paths, places = (
+        [_path(name, each) for each in _listed(given)]
+        for name, given in (("sources", sources), ("audio", audio))
+    )
+    if not paths:
+        raise UsageError("sources: give something to learn from")
+    with _in_keywords():
+        taught = learn(paths, _path("output", output), places, fresh, force)
+    _report(Notes(warnings=taught.warnings), None)
+    return taught
+
+
+def _describe_one(driver: Driver, recording: "Recording", events: Any) -> Described:
+    if events is None and not isinstance(recording, timeline.Timeline):
+        if recording is None:
+            raise UsageError("give a recording, or events=")
+        if isinstance(recording, Path):
+            return driver.describe(Job(recording, Path(recording.name)))
+        return Described(driver.describe_stream(recording))
+    if flag := flag_for_audio(driver.settings, wants_scores=False):
         raise UsageError(
-            f"no keyword named {unknown[0]!r}: choose from {', '.join(_Options.__annotations__)}"
+            f"{flag.lstrip('-').replace('-', '_')}= needs audio, and this call starts from events"
         )
-    given = {name: _text(value) for name, value in options.items()}
-    given |= {name: _labels(name, options.get(name)) for name in ("only", "ignore")}
-    given["channel"] = channels(options.get("channel"))
-    for name in ("start", "end", "recorded_at", "frame_rate"):
-        if (value := given.pop(name, None)) is not None:
-            given[name] = seconds(value) if name in ("start", "end") else str(value)
-    return _checked(Settings, given)
+    if isinstance(events, str | os.PathLike):
+        table, notes = Path(path_text(events)), Notes()
+        listed = driver.from_table(table, [recording] if isinstance(recording, Path) else [], notes)
+        if notes.failures or len(listed) > 1:
+            several = f"{events}: it lists {len(listed)} recordings; give one of them as the source"
+            raise EarwitnessError(next(iter(notes.failures), several))
+        return listed[0][1]
+    if not isinstance(recording, timeline.Timeline):
+        return driver.from_events(_events(events), recording)
+    known = recording if events is None else recording.model_copy(update={"events": _events(events)})
+    return Described(driver.pipeline.from_timeline(known), getattr(recording, "_audio", ()))
+
+
+def _describe_several(
+    driver: Driver, given: "Recording | list[Path]", on_error: OnError | None
+) -> Iterator[Described]:
+    """Of one of several sources, which may be a folder, or of a list of paths to join."""
+    notes = Notes()
+    if isinstance(given, Path | list):
+        jobs = driver.jobs(given if isinstance(given, list) else [given], isinstance(given, list), notes)
+        for job in jobs:
+            _report(notes, on_error, read_any=False)
+            yield from (described for _, described in driver.each([job], notes))
+    else:
+        try:
+            yield _describe_one(driver, given, None)
+        except UsageError:
+            raise
+        except EarwitnessError as error:
+            notes.failures.append(str(error))
+    _report(notes, on_error, read_any=False)
+
+
+def _public(described: Described) -> Timeline:
+    fields = {name: getattr(described.timeline, name) for name in Timeline.model_fields}
+    public = Timeline.model_construct(described.timeline.model_fields_set, **fields)
+    public._audio = described.audio
+    return public
+
+
+def _archive(sources: Any, options: dict[str, Any], on_error: OnError | None) -> Archive:
+    _check_callable(on_error)
+    listed = [
+        Described(each, getattr(each, "_audio", ()))
+        if isinstance(each, timeline.Timeline)
+        else _path("sources", each)
+        for each in _listed(sources)
+    ]
+    return Archive(listed, Driver(Settings.parse(**options)))
+
+
+def _report(notes: Notes, on_error: OnError | None, read_any: bool = True) -> None:
+    """Empties the notes. With no `on_error`, a failure is a warning if anything else could be read."""
+    failures, lines = notes.failures, notes.warnings
+    notes.failures, notes.warnings = [], []
+    if failures and not read_any and not on_error:
+        raise EarwitnessError(failures[0])
+    for line in lines + ([] if on_error else failures):
+        warnings.warn(line, stacklevel=3)
+    if on_error:
+        for line in failures:
+            on_error(EarwitnessError(line))
+
+
+@contextmanager
+def _in_keywords() -> Iterator[None]:
+    try:
+        yield
+    except KeptError as error:
+        raise KeptError(str(error).replace("--force", "force=True")) from None
+
+
+def _check_callable(on_error: object) -> None:
+    if on_error is not None and not callable(on_error):
+        raise UsageError("on_error is a function that takes the error, such as print")
 
 
 def _is_several(source: object) -> bool:
@@ -246,149 +328,40 @@ def _is_several(source: object) -> bool:
     return isinstance(source, Iterable) and not (is_one or is_array or hasattr(source, "read"))
 
 
-def _jobs(recordings: Iterable[T], join: bool, on_error: OnError) -> Iterator[T | Job]:
-    """Paths as jobs and folders as their recordings, in the order given."""
-    recordings = list(recordings) if join else recordings
-    if join and not all(isinstance(each, Path) for each in recordings):
-        raise UsageError("join= takes files and folders")
-    groups: Iterable[Any] = [recordings] if join else ([r] if isinstance(r, Path) else r for r in recordings)
-    for group in groups:
-        if not isinstance(group, list):
-            yield group
-            continue
-        failures, notes = list[str](), list[str]()
-        jobs = [job for job in find_jobs(group, failures) if not job.optional or is_audio(job.source)]
-        jobs = joining.join(jobs, notes) if join else jobs
-        for failure in failures:
-            on_error(EarwitnessError(failure))
-        for note in notes:
-            warnings.warn(note, stacklevel=3)
-        yield from jobs
-
-
-def _describe_one(
-    reader: Reader, recording: Job | Path | BinaryIO | Samples | timeline.Timeline | None, events: Any
-) -> Timeline:
-    if isinstance(recording, Job):
-        told = reader.read(recording.recording)
-        recording = recording.source
-    elif events is not None or isinstance(recording, timeline.Timeline):
-        if flag := flag_for_audio(reader.settings, wants_scores=False):
-            raise UsageError(
-                f"{flag.lstrip('-').replace('-', '_')}= needs audio, and this call starts from events"
-            )
-        told = _without_audio(reader, recording, events)
-    elif recording is None:
-        raise UsageError("give a recording, or events=")
-    else:
-        told = (
-            reader.pipeline.describe(recording) if isinstance(recording, Samples) else reader.read(recording)
-        )
-    public = Timeline.model_construct(
-        told.model_fields_set, **{name: getattr(told, name) for name in Timeline.model_fields}
-    )
-    audio = audio_of(recording, told) if isinstance(recording, Path) else getattr(recording, "_audio", None)
-    public._audio = audio and audio.absolute()
-    return public
-
-
-def _archive(sources: Any, options: dict[str, Any], on_error: OnError | None) -> Archive:
-    _check_callable(on_error)
-    given = list(sources) if _is_several(sources) else [sources]
-    listed = [each if isinstance(each, timeline.Timeline) else _path("sources", each) for each in given]
-    archive = Archive(listed, Reader(_settings(options)))
-    for entry in archive.entries:
-        entry.audio = getattr(entry.held, "_audio", None)
-    return archive
-
-
-def _report(archive: Archive, read_any: bool, on_error: OnError | None) -> None:
-    if archive.failures and not read_any and not on_error:
-        raise EarwitnessError(archive.failures[0])
-    for line in archive.warnings + ([] if on_error else archive.failures):
-        warnings.warn(line, stacklevel=3)
-    if on_error:
-        for line in archive.failures:
-            on_error(EarwitnessError(line))
-
-
-def _raise(error: EarwitnessError) -> None:
-    raise error
-
-
-def _check_callable(on_error: object) -> None:
-    if on_error is not None and not callable(on_error):
-        raise UsageError("on_error is a function that takes the error, such as print")
+def _listed(given: Any) -> list[Any]:
+    return list(given) if _is_several(given) else [given]
 
 
 def _path(name: str, given: object) -> Path:
     if not isinstance(given, str | os.PathLike) or given == "":
         raise UsageError(f"{name}: {given!r:.40} is not a path")
-    return Path(_text(given))
+    return Path(path_text(given))
 
 
-def _recording(source: Any, sample_rate: object) -> Path | BinaryIO | Samples | timeline.Timeline | None:
+def _recording(source: Any, sample_rate: object) -> "Recording":
     if source is None or isinstance(source, timeline.Timeline):
         return source
     if isinstance(source, str | os.PathLike):
-        return Path(_text(source))
+        return Path(path_text(source))
     if hasattr(source, "read"):
         if isinstance(source, io.TextIOBase) or getattr(source, "closed", False):
             raise UsageError("a file must be open for reading bytes, as by open(path, 'rb')")
         return source
-    if hasattr(source, "__array__"):
-        if sample_rate is None:
-            raise UsageError("an array of samples needs its sample_rate")
-        return Samples(np.asarray(source), _checked(int, sample_rate, "sample_rate"))
-    raise UsageError(
-        f"a source is a path, an open binary file, a NumPy array or a timeline, not {type(source).__name__}"
-    )
+    if not hasattr(source, "__array__"):
+        raise UsageError(
+            "a source is a path, an open binary file, a NumPy array or a timeline,"
+            f" not {type(source).__name__}"
+        )
+    if sample_rate is None:
+        raise UsageError("an array of samples needs its sample_rate")
+    from earwitness.audio.pieces import Samples
 
-
-def _without_audio(
-    reader: Reader, recording: Path | BinaryIO | Samples | timeline.Timeline | None, events: Any
-) -> timeline.Timeline:
-    if isinstance(events, str | os.PathLike):
-        told = reader.from_table(Path(_text(events)), [recording] if isinstance(recording, Path) else [])
-        if len(told) > 1:
-            raise EarwitnessError(
-                f"{events}: it lists {len(told)} recordings; give one of them as the source"
-            )
-        return told[0][1]
-    if isinstance(recording, timeline.Timeline):
-        if events is not None:
-            recording = recording.model_copy(update={"events": _events(events)})
-        return reader.pipeline.from_timeline(recording)
-    if recording is None:
-        return reader.pipeline.from_events(_events(events), "events")
-    with open_recording(recording) as opened:
-        return reader.pipeline.from_events(_events(events), opened.name, opened.expected_seconds)
+    return Samples(source.__array__(), checked(int, sample_rate, "sample_rate"))
 
 
 def _events(given: object) -> list[Event]:
-    events = _checked(list[Event], given.events if isinstance(given, timeline.Timeline) else given, "events")
+    events = checked(list[Event], given.events if isinstance(given, timeline.Timeline) else given, "events")
     for index, event in enumerate(events):
         if not 0 <= event.start <= event.end:
             raise UsageError(f"events.{index}: cannot run from {event.start} to {event.end} s")
     return events
-
-
-def _labels(name: str, given: object) -> tuple[str, ...]:
-    listed = given.split(",") if isinstance(given, str) else () if given is None else given
-    return tuple(filter(None, map(str.strip, _checked(list[str], listed, name))))
-
-
-def _text(path: Any) -> Any:
-    """A path as a string; anything else as it is, to be checked later."""
-    text = os.fsdecode(path) if isinstance(path, os.PathLike) else path
-    if isinstance(text, str) and "\0" in text:
-        raise UsageError(f"{text!r}: a path cannot hold a null character")
-    return text
-
-
-def _checked(kind: type[T], value: object, *name: str) -> T:
-    try:
-        return TypeAdapter(kind).validate_python(value)
-    except ValidationError as error:
-        fault = error.errors()[0]
-        raise UsageError(f"{'.'.join(map(str, (*name, *fault['loc'])))}: {fault['msg']}") from None

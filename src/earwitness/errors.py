@@ -2,6 +2,12 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass, field
+from typing import TypeVar
+
+from pydantic import TypeAdapter, ValidationError
+
+T = TypeVar("T")
 
 
 class EarwitnessError(Exception):
@@ -10,6 +16,42 @@ class EarwitnessError(Exception):
 
 class UsageError(EarwitnessError):
     """A setting that makes no sense, whatever the input. Exit status 2."""
+
+
+@dataclass
+class Notes:
+    """What a command has to tell its user beside its results, one line each.
+
+    A failure sets the exit status.
+    """
+
+    failures: list[str] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
+
+
+@contextmanager
+def noting_failure(lines: list[str]) -> Iterator[None]:
+    """A fault of one file becomes a line, and the rest go on. A fault of the settings is still raised."""
+    try:
+        yield
+    except UsageError:
+        raise
+    except EarwitnessError as error:
+        lines.append(str(error))
+
+
+def first_fault(error: ValidationError, *place: str) -> str:
+    """A validation error in one line, such as "events.3.start: Input should be a valid number"."""
+    fault = error.errors()[0]
+    return f"{'.'.join(map(str, (*place, *fault['loc']))) or 'the top level'}: {fault['msg']}"
+
+
+def checked(kind: type[T], value: object, *name: str) -> T:
+    """An argument as the type that it should have, or a UsageError that names it."""
+    try:
+        return TypeAdapter(kind).validate_python(value)
+    except ValidationError as error:
+        raise UsageError(first_fault(error, *name)) from None
 
 
 @contextmanager

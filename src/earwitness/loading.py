@@ -14,16 +14,20 @@ from earwitness.detection.frames import Detector
 from earwitness.detection.named import find_detector
 from earwitness.errors import EarwitnessError, needs_extra
 from earwitness.io.machine import WEIGHTS
+from earwitness.teaching.detector import with_taught
 
 DEFAULT_CAPTIONER = "rules"  # the neural one does not beat it beyond the noise in benchmarks/captions.py
 
 
-def load_detector(name: str = "built-in", threads: int | None = None) -> Detector:
-    """The built-in one, a folder made by `earwitness train`, a published checkpoint, or a hub id."""
-    if detector := find_detector(name, threads):
-        return detector
-    with _papers(f"the detector {name}") as papers:
-        return papers.load_detector(name, threads)
+def load_detector(name: str = "built-in", threads: int | None = None, sounds: Path | None = None) -> Detector:
+    """The built-in one, a folder made by `earwitness train`, a published checkpoint, or a hub id.
+
+    It also listens for the taught `sounds`, if a model of them is given.
+    """
+    if not (detector := find_detector(name, threads)):
+        with _papers(f"the detector {name}") as papers:
+            detector = papers.load_detector(name, threads)
+    return with_taught(detector, sounds) if sounds else detector
 
 
 def load_captioner(name: str | None = None) -> Captioner:

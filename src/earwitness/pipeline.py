@@ -1,50 +1,71 @@
-"""The way through: decode, detect, segment, relate, caption; then activities and a summary."""
+"""The stages from audio to a timeline.
 
-from collections.abc import Callable, Iterable, Sequence
+    decode ─ detect ─ segment ─ events ─┬─ relate ─ caption ────────────┬─ Timeline
+                                        └─ sub-activities, activities ─┘
+
+`detect` streams the audio once, in flat memory. `narrate` needs only its events, so the store can keep what
+`detect` gave, and a new captioner, a new clock or a review costs no second pass over the audio.
+"""
+
+import os
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
-from itertools import pairwise
 from pathlib import Path
+
+from threadpoolctl import ThreadpoolController
 
 from earwitness.activities.chapters import recorded_chapters
 from earwitness.audio.decode import Recording, Source, load, open_recording
 from earwitness.audio.metadata import Metadata, read_metadata
 from earwitness.audio.polyphony import names_ambisonic
 from earwitness.audio.sources import can_reread, first_file, with_channels
-from earwitness.captioning.passages import LONGEST_SECONDS, Passage, relate, replay
+from earwitness.captioning.passages import LONGEST_SECONDS, Passage, as_captions, relate, replay
 from earwitness.captioning.rules import Evidence
 from earwitness.captioning.summary import summarise
 from earwitness.detection.candidates import Candidates
-from earwitness.detection.channels import EventMeter, detect_channels
-from earwitness.detection.few_shot.detector import with_taught
+from earwitness.detection.channels import detect_channels, measure_events
 from earwitness.detection.frames import Detections, Detector, Frames, RecentFrames
 from earwitness.detection.segment import segment
-from earwitness.detection.unidentified import Unidentified
+from earwitness.detection.unidentified import add_unidentified
 from earwitness.errors import EarwitnessError, UsageError
 from earwitness.io.clocks import frame_rate_of, parse_frame_rate
 from earwitness.loading import load_captioner, load_detector, load_hierarchy
 from earwitness.ontology.classes import SoundClass, known_classes
 from earwitness.ontology.selection import Selection, as_known
 from earwitness.settings import Settings
-from earwitness.timeline import Event, Timeline, by_onset, checksum_of, within
+from earwitness.timeline import Event, Filter, Record, Timeline, by_onset, checksum_of, within
 
 LONGEST_TABLE_HOURS = 1000
 
 
-def _ignore(*_: object) -> None:
-    pass
-
-
 @dataclass(frozen=True)
 class Hooks:
-    """Called as a recording runs. `on_result` gets each event as it closes, and each captioned passage."""
+    """Called as a recording runs. On live input, `on_result` gets each event and passage as it closes."""
 
-    on_frames: Callable[[Frames], object] = _ignore
-    on_progress: Callable[[float, float | None], object] = _ignore
-    on_result: Callable[[Event | Passage], object] = _ignore
+    on_frames: Callable[[Frames], object] | None = None
+    on_progress: Callable[[float, float | None], object] | None = None
+    on_result: Callable[[Event | Passage], object] | None = None
 
 
 NO_HOOKS = Hooks()
+
+
+class Detected(Record):
+    """What one pass over the audio gave. `timeline` has the events, but as yet no clock and no summary.
+
+    It has captions only if they had to be written during the pass. It has activities and chapters only if
+    sounds were filtered out: they rest on all sounds, and the others are not kept.
+    """
+
+    timeline: Timeline
+    is_silent: bool = False
+    lost_to_filter: bool = False
+
+    def renamed(self, path: Path) -> "Detected":
+        """The same audio, in a file of another name."""
+        name = os.fsencode(path.name).decode(errors="replace")
+        return self.model_copy(update={"timeline": self.timeline.model_copy(update={"source": name})})
 
 
 class Pipeline:
@@ -52,46 +73,124 @@ class Pipeline:
 
     def __init__(self, settings: Settings, threads: int | None = None) -> None:
         self.settings, self._threads = settings, threads
-        self._captioner = load_captioner(settings.captioner)
+        self.captioner = load_captioner(settings.captioner)
         self._hierarchy = load_hierarchy(settings.hierarchy)
 
     def describe(self, source: Source, *, live: bool = False, hooks: Hooks = NO_HOOKS) -> Timeline:
-        """The timeline of one recording, in flat memory."""
+        return self.narrate(self.detect(source, live=live, hooks=hooks), source)
+
+    def detect(self, source: Source, *, live: bool = False, hooks: Hooks = NO_HOOKS) -> Detected:
         settings, detector = self.settings, self.detector
-        source, metadata = with_channels(source, settings.channel_numbers), self._metadata(first_file(source))
-        rate, start, end = detector.sample_rate, settings.start, settings.end
-        with open_recording(source, rate=rate, start=start, end=end, live=live) as recording:
-            log = _Log(settings, detector.classes, recording, hooks)
-            meter = EventMeter(recording, detector.classes)
-            gaps = Unidentified(rate, detector.classes, settings.sensitivity, start=start, live=live)
-            blocks = gaps.measure(recording.channel_blocks(apart=_apart(settings, metadata)))
-            channel_frames = detect_channels(detector, blocks, start=settings.start, live=live)
-            frames = map(log.add_frames, map(meter.merge, channel_frames))
-            detections = gaps.fill(segment(gaps.watch(frames), detector.classes, settings.sensitivity))
-            detections = map(log.add_events, map(meter.measure, detections))
-            passages = relate(detections, live=live, tag=settings.tag)
-            captioned = [log.add_passage(self._caption(passage, source, log.recent)) for passage in passages]
-        bare = log.timeline(self.models, metadata)
-        return self._complete(bare, by_onset(log.events), log.selection, captioned, source, log.silent)
+        source = with_channels(source, settings.channel_numbers)
+        selection = Selection(settings.only, settings.ignore, detector.classes)
+        candidates, recent = Candidates(detector.classes), RecentFrames(3 * LONGEST_SECONDS)
+        events: list[Event] = []
+        is_silent = True
+
+        def collected(recording: Recording) -> Iterator[Detections]:
+            """Keeps what the timeline needs, and passes on the events that the user asked for."""
+            nonlocal is_silent
+            for state in self._detections(recording, source, live):
+                if frames := state.frames:
+                    is_silent &= not frames.audible.any()
+                    recent.add(frames)
+                    if settings.candidates:
+                        candidates.add(frames)
+                    _call(hooks.on_frames, frames)
+                    _call(hooks.on_progress, frames.end, recording.expected_seconds)
+                events.extend(state.closed)
+                for event in (closed := selection.events(state.closed)):
+                    _call(hooks.on_result, event)
+                yield replace(state, closed=closed, open=selection.events(state.open))
+
+        stretch = {"rate": detector.sample_rate, "start": settings.start, "end": settings.end, "live": live}
+        # NumPy's idle BLAS threads spin, on the cores that the detector needs.
+        with self._blas.limit(limits=1, user_api="blas"), open_recording(source, **stretch) as recording:  # type: ignore[arg-type]
+            passages = []
+            if live or self.captioner.reads_frames:
+                for passage in relate(collected(recording), live=live, tag=settings.tag):
+                    passages.append(self._caption(passage, source, recent))
+                    _call(hooks.on_result, passages[-1])
+            else:
+                for _ in collected(recording):
+                    pass
+        events = by_onset(events)
+        shown = selection.events(events)
+        timeline = Timeline(
+            source=recording.name,
+            start=min(settings.start, recording.duration),
+            duration=recording.duration,
+            sample_rate=recording.sample_rate,
+            channels=list(settings.channel_numbers),
+            filter=Filter.of(settings.only, settings.ignore),
+            parts=recording.parts,
+            models={"detector": detector.name},
+            events=shown,
+            captions=as_captions(passages, shown),
+            candidates=selection.events(candidates.beside(events)),
+            warnings=[*recording.warnings, *selection.stand_in_warnings()],
+        )
+        if timeline.filter:
+            timeline = self._with_structure(timeline, events, source)
+        return Detected(timeline=timeline, is_silent=is_silent, lost_to_filter=bool(events) and not shown)
+
+    def narrate(self, detected: Detected, source: Source | None = None) -> Timeline:
+        """The whole timeline.
+
+        Its `source` lends its clock and slate, and its audio to models that need it.
+        """
+        source = source and with_channels(source, self.settings.channel_numbers)
+        timeline = self.with_metadata(detected.timeline, source)
+        if not timeline.filter:
+            timeline = self._with_structure(timeline, timeline.events, source)
+        return self._worded(detected.model_copy(update={"timeline": timeline}))
 
     def from_events(
-        self,
-        events: Iterable[Event],
-        source_name: str,
-        duration: float | None = None,
-        warnings: Iterable[str] = (),
-        start: float = 0.0,
-        recording: Path | None = None,
+        self, events: Iterable[Event], source_name: str, duration: float | None = None, start: float = 0.0
     ) -> Timeline:
-        """The timeline of events that are already known. Their `recording` lends its clock and slate."""
-        metadata = self._metadata(recording)
-        bare = Timeline(source=source_name, start=start, duration=duration or 0.0, **metadata.fields)
-        return self._recaption(bare, events, [*warnings, *metadata.warnings])
+        """The timeline of events that are already known."""
+        known = Timeline(source=source_name, start=start, duration=duration or 0.0, events=list(events))
+        return self.from_timeline(known)
 
     def from_timeline(self, saved: Timeline) -> Timeline:
-        """`saved` under these settings. It keeps its stretch and channels, so an excerpt stays one."""
-        saved = self.with_clock(saved)
-        return self._recaption(saved, saved.events, saved.warnings)
+        """`saved`, captioned afresh under these settings.
+
+        An excerpt stays one, and so does a filtered timeline.
+        """
+        settings, events = self.settings, as_known(saved.events)
+        duration = max(saved.duration, *(event.end for event in events), 0.0)
+        duration = min(duration, settings.end or duration)
+        if duration > LONGEST_TABLE_HOURS * 3600:
+            raise EarwitnessError(
+                f"{saved.source}: it lasts over {LONGEST_TABLE_HOURS} hours; are its times in seconds?"
+            )
+        start = min(max(saved.start, settings.start), duration)
+        selection = Selection(settings.only, settings.ignore, known_classes())
+        warnings = [*saved.warnings, *selection.unknown(event.label for event in events)]
+        events = by_onset(within(events, [(start, duration)])[0])
+        changes = {
+            "start": start,
+            "duration": duration,
+            "filter": Filter.of(settings.only, settings.ignore, saved.filter),
+            "parts": [part.cut_to(0, duration) for part in saved.parts if part.start < duration],
+            "events": (shown := selection.events(events)),
+            "captions": [],
+            "candidates": [],
+            "rejected": selection.events(saved.rejected),
+            "edited": saved.edited or saved.is_edited,
+            "warnings": warnings,
+        }
+        timeline = self._with_structure(self.with_clock(saved.model_copy(update=changes)), events, None)
+        return self._worded(
+            Detected(timeline=timeline, is_silent=not events, lost_to_filter=bool(events) and not shown)
+        )
+
+    def with_metadata(self, timeline: Timeline, source: Source | None) -> Timeline:
+        """`timeline` with the clock, timecode and slate of its recording's file, or of the settings."""
+        metadata = self._metadata(source)
+        return timeline.model_copy(
+            update=metadata.fields | {"warnings": timeline.warnings + metadata.warnings}
+        )
 
     def with_clock(self, saved: Timeline) -> Timeline:
         """`saved` with --recorded-at and --frame-rate. Its timecode keeps its time of day at the new rate."""
@@ -104,9 +203,7 @@ class Pipeline:
 
     @cached_property
     def detector(self) -> Detector:
-        detector = load_detector(self.settings.detector, self._threads)
-        if self.settings.sounds:
-            detector = with_taught(detector, self.settings.sounds)
+        detector = load_detector(self.settings.detector, self._threads, self.settings.sounds)
         if unknown := Selection(self.settings.only, self.settings.ignore, detector.classes).unknown():
             raise UsageError(unknown[0])
         return detector
@@ -115,36 +212,40 @@ class Pipeline:
     def classes(self) -> Sequence[SoundClass]:
         return self.detector.classes
 
-    @property
-    def models(self) -> dict[str, str]:
-        names = self.detector.name, self._captioner.name, self._hierarchy.name
-        return dict(zip(("detector", "captioner", "hierarchy"), names, strict=True))
+    @cached_property
+    def _blas(self) -> ThreadpoolController:
+        return ThreadpoolController()
 
-    def _metadata(self, path: Path | None) -> Metadata:
+    def _detections(self, recording: Recording, source: Source, live: bool) -> Iterator[Detections]:
+        """The streaming stages. Each is a function of the blocks that the one before it gives."""
+        settings, detector = self.settings, self.detector
+        classes, sensitivity, start = detector.classes, settings.sensitivity, settings.start
+        audio = recording.audio_blocks(per_channel=self._is_per_channel(source))
+        frames = detect_channels(detector, audio, start=start, live=live)
+        events = segment(frames, classes, sensitivity)
+        events = add_unidentified(events, detector.sample_rate, classes, sensitivity, start=start, live=live)
+        return measure_events(events, classes)
+
+    def _is_per_channel(self, source: Source) -> bool | None:
+        """Whether each channel is analysed by itself. None leaves that to the recording's layout."""
+        if self.settings.channel is None:
+            slate = self._metadata(source).fields["slate"]
+            return False if slate and names_ambisonic(list(slate.tracks.values())) else None
+        return self.settings.channel == "each" or len(self.settings.channel_numbers) > 1
+
+    def _metadata(self, source: Source | None) -> Metadata:
+        path = first_file(source) if source else None
         return read_metadata(path, recorded_at=self.settings.recorded_at, frame_rate=self.settings.frame_rate)
 
-    def _recaption(self, known: Timeline, events: Iterable[Event], warnings: list[str]) -> Timeline:
-        settings = self.settings
-        events = as_known(events)
-        duration = max(known.duration, *(event.end for event in events), 0.0)
-        duration = min(duration, settings.end or duration)
-        if duration > LONGEST_TABLE_HOURS * 3600:
-            raise EarwitnessError(
-                f"{known.source}: it lasts over {LONGEST_TABLE_HOURS} hours; are its times in seconds?"
-            )
-        selection = Selection(settings.only, settings.ignore, known_classes())
-        stated = {
-            "start": min(start := max(known.start, settings.start), duration),
-            "duration": duration,
-            "parts": [part.cut_to(0, duration) for part in known.parts if part.start < duration],
-            "models": known.models | {"captioner": self._captioner.name, "hierarchy": self._hierarchy.name},
-            "candidates": [],
-            "warnings": [*warnings, *selection.unknown(event.label for event in events)],
-        }
-        events = by_onset(within(events, [(start, duration)])[0])
-        passages = relate(replay(selection.events(events), duration), tag=settings.tag)
-        captioned = [self._caption(passage) for passage in passages]
-        return self._complete(known.model_copy(update=stated), events, selection, captioned, None, not events)
+    def _with_structure(self, timeline: Timeline, events: list[Event], source: Source | None) -> Timeline:
+        """`timeline` with its sub-activities, activities and chapters. `events` include any filtered out."""
+        audio = source if source and can_reread(source) else None
+        structure = self._hierarchy.build(events, timeline.duration, audio, start=timeline.start)
+        if timeline.recorded_seconds < timeline.analysed_seconds - 1e-6:
+            parts = (part for part in timeline.parts if part.end > timeline.start)
+            recorded = [part.cut_to(timeline.start, timeline.duration) for part in parts]
+            structure = replace(structure, chapters=recorded_chapters(events, recorded))
+        return timeline.model_copy(update=vars(structure))
 
     def _caption(
         self, passage: Passage, source: Source | None = None, recent: RecentFrames | None = None
@@ -156,105 +257,27 @@ class Pipeline:
             else None,
             [sound.label for sound in self.classes] if recent else (),
         )
-        return replace(passage, text=self._captioner.caption(passage, evidence, self.settings.tag))
+        return replace(passage, text=self.captioner.caption(passage, evidence, self.settings.tag))
 
-    def _complete(
-        self,
-        bare: Timeline,
-        events: list[Event],
-        selection: Selection,
-        captioned: list[Passage],
-        source: Source | None,
-        silent: bool,
-    ) -> Timeline:
-        # What was going on does not depend on which sounds the user asked to see.
-        audio = source if source and can_reread(source) else None
-        structure = self._hierarchy.build(events, bare.duration, audio, start=bare.start)
-        if _gap_seconds(bare):
-            recorded = [
-                part.cut_to(bare.start, bare.duration) for part in bare.parts if part.end > bare.start
-            ]
-            structure = replace(structure, chapters=recorded_chapters(events, recorded))
-        shown = selection.events(events)
-        index = {event: place for place, event in enumerate(shown)}
+    def _worded(self, detected: Detected) -> Timeline:
+        """The timeline with its captions and summary."""
+        timeline, events = detected.timeline, detected.timeline.events
+        passages = relate(replay(events, timeline.duration), tag=self.settings.tag)
+        captions = timeline.captions or as_captions(map(self._caption, passages), events)
         summary = summarise(
-            shown,
-            bare.analysed_seconds - _gap_seconds(bare),
-            activities=structure.activities,
-            chapters=structure.chapters,
-            silent=silent,
+            events,
+            timeline.recorded_seconds,
+            activities=timeline.activities,
+            chapters=timeline.chapters,
+            silent=detected.is_silent,
         )
-        if events and not shown:
+        if detected.lost_to_filter:
             summary = "Nothing was heard of the sounds that you asked for."
-        found = {
-            "events": [Event(**vars(event)) for event in shown],
-            "captions": [passage.as_caption(index) for passage in captioned],
-            "events_checksum": checksum_of(shown),
-            "summary": summary,
-        }
-        return bare.model_copy(update=found | vars(structure))
+        models = timeline.models | {"captioner": self.captioner.name, "hierarchy": self._hierarchy.name}
+        texts = {"captions": captions, "summary": summary, "events_checksum": checksum_of(events)}
+        return timeline.model_copy(update=texts | {"models": models})
 
 
-def _apart(settings: Settings, metadata: Metadata) -> bool | None:
-    """Whether to hear the channels apart; None leaves it to the recording."""
-    if settings.channel is None:
-        slate = metadata.fields["slate"]
-        return False if slate and names_ambisonic(list(slate.tracks.values())) else None
-    return settings.channel == "each" or len(settings.channel_numbers) > 1
-
-
-def _gap_seconds(timeline: Timeline) -> float:
-    """How much of the analysed stretch lies between the parts, and was not recorded."""
-    parts = timeline.parts
-    return sum(max(0.0, after.start - max(before.end, timeline.start)) for before, after in pairwise(parts))
-
-
-class _Log:
-    """Keeps what the timeline needs of each stage's output as it streams past, and calls the hooks."""
-
-    def __init__(
-        self, settings: Settings, classes: Sequence[SoundClass], recording: Recording, hooks: Hooks
-    ) -> None:
-        self._settings, self._recording, self._hooks = settings, recording, hooks
-        self._candidates = Candidates(classes)
-        self.selection = Selection(settings.only, settings.ignore, classes)
-        self.recent = RecentFrames(3 * LONGEST_SECONDS)
-        self.events: list[Event] = []
-        self.silent = True
-
-    def add_frames(self, block: Frames) -> Frames:
-        self.silent &= not block.audible.any()
-        self.recent.add(block)
-        if self._settings.candidates:
-            self._candidates.add(block)
-        self._hooks.on_frames(block)
-        self._hooks.on_progress(block.end, self._recording.expected_seconds)
-        return block
-
-    def add_events(self, state: Detections) -> Detections:
-        """Passes on only the events that the user asked for."""
-        self.events += state.closed
-        closed = self.selection.events(state.closed)
-        for event in closed:
-            self._hooks.on_result(event)
-        return Detections(state.now, closed, self.selection.events(state.open))
-
-    def add_passage(self, passage: Passage) -> Passage:
-        self._hooks.on_result(passage)
-        return passage
-
-    def timeline(self, models: dict[str, str], metadata: Metadata) -> Timeline:
-        """What is known of the recording itself."""
-        settings, recording = self._settings, self._recording
-        return Timeline(
-            source=recording.name,
-            start=min(settings.start, recording.duration),
-            duration=recording.duration,
-            sample_rate=recording.sample_rate,
-            channels=list(settings.channel_numbers),
-            parts=recording.parts,
-            models=models,
-            candidates=self.selection.events(self._candidates.beside(by_onset(self.events))),
-            warnings=[*recording.warnings, *metadata.warnings, *self.selection.untold()],
-            **metadata.fields,
-        )
+def _call(hook: Callable[..., object] | None, *arguments: object) -> None:
+    if hook:
+        hook(*arguments)

@@ -1,52 +1,19 @@
-"""Everything that a user can set about one analysis."""
+"""Everything that a user can set about one analysis, declared once for the command line and for Python."""
 
-from collections.abc import Iterable
-from dataclasses import dataclass
+import os
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field, fields
 from datetime import timedelta
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal, Self
 
-from earwitness.errors import UsageError
+from earwitness.errors import UsageError, checked
+from earwitness.io.clocks import iso, parse_frame_rate, parse_recorded_at
 
 LATEST_START_SECONDS = 10**9
 
 ChannelChoice = tuple[int, ...] | Literal["each", "mix"] | None
-
-
-@dataclass(frozen=True, kw_only=True)
-class Settings:
-    """The flags of `earwitness describe`, under the same names. docs/describe.md explains each."""
-
-    detector: str = "built-in"
-    captioner: str | None = None
-    hierarchy: str = "built-in"
-    sounds: Path | None = None
-    only: tuple[str, ...] = ()
-    ignore: tuple[str, ...] = ()
-    sensitivity: float = 0.5
-    candidates: bool = False
-    tag: int | None = None
-    channel: ChannelChoice = None
-    start: float = 0.0
-    end: float | None = None
-    recorded_at: str | None = None
-    frame_rate: str | float | None = None
-
-    def __post_init__(self) -> None:
-        if not 0 <= self.sensitivity <= 1:
-            raise UsageError(f"sensitivity is from 0 to 1, not {self.sensitivity}")
-        if self.tag not in (None, 0, 1, 2, 3):
-            raise UsageError(f"tag is 0, 1, 2 or 3, not {self.tag}")
-        object.__setattr__(self, "channel", channels(self.channel))
-        if not 0 <= self.start < LATEST_START_SECONDS:
-            raise UsageError(f"start is from 0 to {LATEST_START_SECONDS} seconds, not {self.start}")
-        if self.end is not None and not self.end > self.start:
-            raise UsageError(f"end ({self.end}) must come after start ({self.start})")
-
-    @property
-    def channel_numbers(self) -> tuple[int, ...]:
-        """Those that were asked for by number."""
-        return self.channel if isinstance(self.channel, tuple) else ()
+Stage = Literal["clock", "excerpt", "detect", "filter", "caption", "hierarchy"]
 
 
 def channels(choice: object) -> ChannelChoice:
@@ -75,3 +42,123 @@ def seconds(time: float | str | timedelta) -> float:
     if not 1 <= len(parts) <= 3 or not all(part >= 0 for part in parts):
         raise UsageError(f"{time!r} is not a time: give seconds, or minutes and seconds as 1:30")
     return sum(part * 60**place for place, part in enumerate(reversed(parts)))
+
+
+def comma_separated(given: object, name: str = "") -> tuple[str, ...]:
+    """Names given in one string with commas between, or in a list of such strings."""
+    texts = checked(list[str], [given] if isinstance(given, str) else () if given is None else given, name)
+    return tuple(dict.fromkeys(filter(None, (part.strip() for text in texts for part in text.split(",")))))
+
+
+def path_text(path: Any) -> Any:
+    """A path as a string. Anything else is returned as it is, to be checked later."""
+    text = os.fsdecode(path) if isinstance(path, os.PathLike) else path
+    if isinstance(text, str) and "\0" in text:
+        raise UsageError(f"{text!r}: a path cannot hold a null character")
+    return text
+
+
+def _frame_rate(rate: str | float) -> str:
+    parse_frame_rate(rate)
+    return str(rate)
+
+
+def _option(
+    default: Any, stage: Stage, metavar: str, help: str, parse: Callable | None = None, shown: str = ""
+) -> Any:
+    """One setting, which is both a flag and a keyword.
+
+    `stage` is the stage of the pipeline that reads it. `parse` turns what a user gave into its value.
+    `shown` is how the help words the default.
+    """
+    described = {"stage": stage, "metavar": metavar, "help": help, "parse": parse, "shown": shown}
+    return field(default=default, metadata=described)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Settings:
+    """The analysis flags of `earwitness describe`, under the same names. docs/describe.md explains each."""
+
+    channel: ChannelChoice = _option(
+        None,
+        "detect",
+        "C",
+        "N or N,M, counted from 1. `each` analyses every channel by itself, and `mix` their average.",
+        channels,
+        "each for a polyphonic take, else mix",
+    )
+    start: float = _option(0.0, "excerpt", "TIME", "Begin here: seconds, or 1:02:03.", seconds)
+    end: float | None = _option(None, "excerpt", "TIME", "Stop here.", seconds, "the end")
+    recorded_at: str | None = _option(
+        None,
+        "clock",
+        "TIME",
+        "When the recording began, as 2026-06-01T23:59:00.",
+        lambda time: iso(parse_recorded_at(time)),
+        "what the file says",
+    )
+    frame_rate: str | float | None = _option(
+        None, "clock", "R", "Of the timecode, where the file gives none: 25, 23.976, 29.97df.", _frame_rate
+    )
+    only: tuple[str, ...] = _option((), "filter", "LABEL,...", "Report only these sounds.", shown="all")
+    ignore: tuple[str, ...] = _option((), "filter", "LABEL,...", "Leave out these sounds.")
+    sensitivity: float = _option(
+        0.5, "detect", "S", "From 0 to 1. Higher finds more sounds, and more false ones."
+    )
+    candidates: bool = _option(
+        False, "detect", "", "Show the best guesses where nothing passed the threshold."
+    )
+    sounds: Path | None = _option(
+        None, "detect", "MODEL", "Also listen for sounds made with `teach`.", path_text
+    )
+    detector: str = _option("built-in", "detect", "NAME", "built-in, ced, a folder, or a model hub id.")
+    captioner: str | None = _option(
+        None, "caption", "NAME", "rules, neural, a folder, or a model hub id.", shown="rules"
+    )
+    tag: int | None = _option(
+        None,
+        "caption",
+        "N",
+        "Steer captions: 0 no order, 1 overlaps, 2 sequence, 3 both.",
+        shown="as the events show",
+    )
+    hierarchy: str = _option(
+        "built-in", "hierarchy", "NAME", "What finds activities: built-in, none, or a folder."
+    )
+
+    def __post_init__(self) -> None:
+        if not 0 <= self.sensitivity <= 1:
+            raise UsageError(f"sensitivity is from 0 to 1, not {self.sensitivity}")
+        if self.tag not in (None, 0, 1, 2, 3):
+            raise UsageError(f"tag is 0, 1, 2 or 3, not {self.tag}")
+        object.__setattr__(self, "channel", channels(self.channel))
+        if not 0 <= self.start < LATEST_START_SECONDS:
+            raise UsageError(f"start is from 0 to {LATEST_START_SECONDS} seconds, not {self.start}")
+        if self.end is not None and not self.end > self.start:
+            raise UsageError(f"end ({self.end}) must come after start ({self.start})")
+
+    @classmethod
+    def parse(cls, **options: Any) -> Self:
+        """From what a user typed after the flags, or passed as keywords."""
+        known, values = {option.name: option for option in fields(cls)}, {}
+        for name, value in options.items():
+            if name not in known:
+                raise UsageError(f"no keyword named {name!r}: choose from {', '.join(known)}")
+            parse = known[name].metadata["parse"]
+            if known[name].default == ():
+                values[name] = comma_separated(value, name)
+            elif not parse:
+                values[name] = path_text(value)
+            elif value is not None:
+                values[name] = parse(value)
+        return checked(cls, values)
+
+    def changed(self, *stages: Stage) -> dict[str, Any]:
+        """The settings that differ from their defaults: of these stages, or of all."""
+        chosen = (option for option in fields(self) if not stages or option.metadata["stage"] in stages)
+        return {each.name: value for each in chosen if (value := getattr(self, each.name)) != each.default}
+
+    @property
+    def channel_numbers(self) -> tuple[int, ...]:
+        """The channels that were asked for by number."""
+        return self.channel if isinstance(self.channel, tuple) else ()

@@ -4,12 +4,15 @@ import json
 import zlib
 from bisect import bisect_left
 from collections.abc import Iterable, Sequence
+from itertools import pairwise
 from typing import Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, PositiveInt
 
 FORMAT_VERSION = 1
 UNIDENTIFIED = "unidentified sound"
+
+Stretch = tuple[float, float]
 
 
 class Record(BaseModel):
@@ -46,7 +49,8 @@ class _NamedSound(_Named):
 class Event(Span, _NamedSound):
     """One stretch of one sound.
 
-    `channels` held it, where they were heard apart, the best first. `confirmed` is a person's word.
+    `channels` are those that held it, the best first, if each was analysed by itself.
+    `confirmed` is true once a person has confirmed it.
     `description` words an unidentified sound by what was measured: "a loud, low, steady noise".
     """
 
@@ -58,6 +62,11 @@ class Event(Span, _NamedSound):
 
     def __hash__(self) -> int:
         return hash((self.label, self.start, self.end))
+
+    @property
+    def key(self) -> tuple[str, float]:
+        """What stays the same from block to block while an open event grows."""
+        return self.label, self.start
 
 
 class Relation(Record):
@@ -100,6 +109,23 @@ class Part(Span):
     """Where one file lies in a recording that was joined from several."""
 
     source: str
+    recording_id: str | None = None
+
+
+class Filter(Record):
+    """The --only and --ignore that a timeline was made with. `within` is the filter that its input had."""
+
+    only: list[str] = []
+    ignore: list[str] = []
+    within: "Filter | None" = Field(None, exclude_if=lambda within: within is None)
+
+    @classmethod
+    def of(
+        cls, only: tuple[str, ...], ignore: tuple[str, ...], within: "Filter | None" = None
+    ) -> "Filter | None":
+        if not (only or ignore) or (within and [list(only), list(ignore)] == [within.only, within.ignore]):
+            return within
+        return cls(only=list(only), ignore=list(ignore), within=within)
 
 
 class Slate(Record):
@@ -115,19 +141,23 @@ class Timeline(Record):
     """All that is known of one recording. Lists are sorted by `start`.
 
     The analysis ran from `start` to `duration`, on the `channels` that were asked for (none: on all).
+    `recording_id` identifies the audio by its contents. A `filter` says which sounds were left out.
     `candidates` are the best guesses where nothing passed its threshold, kept only on request.
     `sample_rate` is the source's own, and null where there was no audio.
     `recorded_at` (ISO 8601) and `timecode` are those of second 0; `clock_source` is the former's origin.
     `rejected` are the events that a person rejected or relabelled, as they were.
     `events_checksum` is that of the events when they were captioned.
+    `edited` is true if a person changed the events before that.
     """
 
     format_version: int = FORMAT_VERSION
     source: str
+    recording_id: str | None = None
     start: float = 0.0
     duration: float
     sample_rate: int | None = None
     channels: list[PositiveInt] = []
+    filter: Filter | None = None
     recorded_at: str | None = None
     clock_source: str | None = None
     timecode: str | None = None
@@ -143,12 +173,24 @@ class Timeline(Record):
     candidates: list[Event] = []
     rejected: list[Event] = []
     events_checksum: str | None = None
+    edited: bool = False
     summary: str = ""
     warnings: list[str] = []
 
     @property
     def analysed_seconds(self) -> float:
         return self.duration - self.start
+
+    @property
+    def recorded_seconds(self) -> float:
+        """The analysed seconds, less the gaps between the parts of a joined recording."""
+        gaps = (after.start - max(before.end, self.start) for before, after in pairwise(self.parts))
+        return self.analysed_seconds - sum(max(0.0, gap) for gap in gaps)
+
+    @property
+    def is_reviewed(self) -> bool:
+        """Whether a person has confirmed, rejected or changed any event."""
+        return self.edited or bool(self.rejected) or any(e.confirmed for e in self.events) or self.is_edited
 
     @property
     def is_edited(self) -> bool:
@@ -165,7 +207,18 @@ def by_onset(events: Iterable[Event]) -> list[Event]:
     return sorted(events, key=lambda event: (event.start, event.end, event.label))
 
 
-def within(events: Iterable[Event], spans: Sequence[tuple[float, float]]) -> list[list[Event]]:
+def union(stretches: Iterable[Stretch], gap: float = 0.0) -> list[Stretch]:
+    """The stretches in order, joined wherever they overlap or lie at most `gap` apart."""
+    merged: list[Stretch] = []
+    for start, end in sorted(stretches):
+        if merged and start <= merged[-1][1] + gap:
+            merged[-1] = merged[-1][0], max(merged[-1][1], end)
+        else:
+            merged.append((start, end))
+    return merged
+
+
+def within(events: Iterable[Event], spans: Sequence[Stretch]) -> list[list[Event]]:
     """For each of the ordered, separate spans, the events that sound in it, cut to it."""
     ends = [end for _, end in spans]
     groups: list[list[Event]] = [[] for _ in ends]

@@ -10,7 +10,7 @@ from pympi import Elan
 
 from earwitness.annotation.sheet import Sheet, Span, read_sheet, render_sheet
 from earwitness.errors import EarwitnessError, UsageError
-from earwitness.io.multiact import SPLITS, events_of, find_dataset, read_split
+from earwitness.formats.multiact import SPLITS, events_of, find_dataset, read_split
 from tests.commands import outputs
 
 GOOD = {

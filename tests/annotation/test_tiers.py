@@ -5,7 +5,7 @@ from praatio import textgrid
 
 from earwitness.errors import EarwitnessError
 from earwitness.export import render
-from earwitness.io.tiers import read_tiers, tier_kind
+from earwitness.formats.read_tiers import read_tiers, tier_kind
 from earwitness.timeline import Caption, Event, Timeline
 
 TEXTS = ["an item [unclear] falls", 'a "bang" ! 3', "intervals [2]:\nxmin = 4", "café", '"IntervalTier"']

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 
 from earwitness.audio.decode import load, open_recording, source_of
 from earwitness.audio.mixing import noise
-from earwitness.audio.pieces import Samples
+from earwitness.audio.pieces import AudioBlock, Samples
 from earwitness.detection.channels import detect_channels
 from earwitness.pipeline import Pipeline
 from earwitness.settings import Settings
@@ -95,7 +95,7 @@ def test_surround_is_mixed_unless_its_lfe_channel_is_a_microphone(tmp_path, soun
     with open_recording(
         encode(tmp_path / "a.flac", "flac", [(0, channels)], RATE, layout="5.1")
     ) as recording:
-        assert {len(block) for block in recording.channel_blocks(apart=None)} == {6 if apart else 1}
+        assert {len(block.samples) for block in recording.audio_blocks(None)} == {6 if apart else 1}
 
 
 def test_silent_channels_and_copies_never_reach_the_detector(pipeline, sounds, monkeypatch):
@@ -111,7 +111,7 @@ def test_a_channel_that_begins_late_keeps_its_time(rate, onset, live):
     take = np.zeros((3, 8 * rate), np.float32)
     take[2, round(onset * rate) :][: rate // 2] = np.sin(np.arange(rate // 2) * 2 * np.pi * 200 / rate) / 2
     with open_recording(Samples(take, rate), live=live) as recording:
-        late = np.concatenate([block[2] for block in recording.channel_blocks(apart=True)])
+        late = np.concatenate([block.samples[2] for block in recording.audio_blocks(per_channel=True)])
     assert len(late) == 8 * RATE
     assert np.abs(late - load(Samples(take[2], rate))).max() < 0.05
 
@@ -119,7 +119,7 @@ def test_a_channel_that_begins_late_keeps_its_time(rate, onset, live):
 def test_a_channel_that_begins_late_is_scored_as_it_is_alone(pipeline, sounds):
     late = np.concatenate([np.zeros(21 * RATE, np.float32), sounds[0]])
     blocks = np.array_split(np.stack([0 * late, late]), 9, axis=1)
-    last = list(detect_channels(pipeline.detector, blocks))[-1][1]
+    last = list(detect_channels(pipeline.detector, map(AudioBlock, blocks)))[-1]
     assert np.array_equal(last.scores, list(pipeline.detector.detect([late]))[-1].scores)
 
 

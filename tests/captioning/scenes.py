@@ -4,7 +4,7 @@ from hypothesis import strategies as st
 
 from earwitness.captioning.passages import relate, replay
 from earwitness.captioning.rules import Evidence
-from earwitness.detection.frames import Detections, GrowingEvent
+from earwitness.detection.frames import Detections
 from earwitness.loading import load_captioner
 from earwitness.timeline import Event
 
@@ -43,14 +43,12 @@ def scenes(draw, labels=tuple(TELLTALES), longest_pause=150):
 
 def stream(events, step=0.5, gap=0.5):
     """An event stays open, cut off at the present, until `gap` seconds after its end."""
-    waiting, now = {GrowingEvent(**vars(event)): event.end for event in events}, 0.0
+    waiting, now = list(events), 0.0
     while waiting:
         now += step
-        for event, end in waiting.items():
-            event.end = min(end, now)
-        closed = [event for event, end in waiting.items() if end + gap <= now]
-        waiting = {event: end for event, end in waiting.items() if end + gap > now}
-        yield Detections(now, closed, [event for event in waiting if event.start < now])
+        closed = [event for event in waiting if event.end + gap <= now]
+        waiting = [event for event in waiting if event.end + gap > now]
+        yield Detections(now, closed, [event.cut_to(0, now) for event in waiting if event.start < now])
 
 
 def tell(events, captioner="rules", tag=None):

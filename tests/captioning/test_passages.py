@@ -66,13 +66,13 @@ def test_live_never_keeps_a_listener_waiting(events):
         nonlocal now
         for state in stream(events):
             now = state.now
-            fresh = [event for event in state.closed if event not in told and event.end > told_until]
+            fresh = [event for event in state.closed if event.key not in told and event.end > told_until]
             due.extend(now for event in fresh if event.label in BRIEF)
             yield state
 
     for passage in relate(clock(), live=True):
         spoke_at.append(now)
-        told.update(passage.events)
+        told.update(event.key for event in passage.events)
         told_until = passage.end
     assert all(any(closed <= at <= closed + 2 for at in spoke_at) for closed in due)
 

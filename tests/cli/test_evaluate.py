@@ -7,7 +7,7 @@ from typer.testing import CliRunner
 
 from earwitness.cli.evaluate import app
 from earwitness.errors import EarwitnessError
-from earwitness.io import multiact
+from earwitness.formats import multiact
 from earwitness.timeline import Activity, Caption, Subactivity, Timeline
 
 

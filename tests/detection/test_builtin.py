@@ -9,7 +9,7 @@ from earwitness.audio.decode import load
 from earwitness.audio.mixing import noise
 from earwitness.audio.spectra import spectrum
 from earwitness.detection.encoder import Encoder
-from earwitness.io.audioset import read_everyday, read_ontology
+from earwitness.formats.audioset import read_everyday, read_ontology
 from earwitness.io.machine import WEIGHTS
 from earwitness.loading import load_detector
 

@@ -10,8 +10,8 @@ from typer.testing import CliRunner
 
 import earwitness
 from earwitness.cli import app
-from earwitness.detection.few_shot.model_file import stored_examples
 from earwitness.errors import EarwitnessError
+from earwitness.teaching.model_file import stored_examples
 from earwitness.timeline import UNIDENTIFIED, Event, Part, Timeline
 from tests.commands import describe
 from tests.detection.test_teaching import RATE, save, scene, sound

@@ -19,9 +19,8 @@ from earwitness.detection.taggers.files import locate_tagger
 from earwitness.detection.taggers.fusion import Fusion, Mixer
 from earwitness.detection.taggers.network import OnnxTagger, whole_names
 from earwitness.errors import EarwitnessError
-from earwitness.io.audioset import read_class_names
 from earwitness.loading import load_detector
-from earwitness.ontology.audioset import audioset_classes
+from earwitness.ontology.audioset import audioset_classes, read_class_names
 from earwitness.ontology.classes import class_table, known_classes
 from tests.detection.tagger_models import NAMES, TONE_HZ, every_name, model_hub, write_ced, write_constant
 

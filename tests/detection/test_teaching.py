@@ -14,13 +14,13 @@ from typer.testing import CliRunner
 
 import earwitness
 from earwitness.cli import app
-from earwitness.detection.few_shot.detector import TaughtDetector, with_taught
-from earwitness.detection.few_shot.examples import read_examples
-from earwitness.detection.few_shot.model_file import read_model
 from earwitness.detection.segment import segment
 from earwitness.errors import EarwitnessError
 from earwitness.loading import load_detector
 from earwitness.ontology.classes import SoundClass
+from earwitness.teaching.detector import TaughtDetector, with_taught
+from earwitness.teaching.examples import read_examples
+from earwitness.teaching.model_file import read_model
 
 RATE = 16000
 LABELS = ("Türklingel", "=rising chirp", "buzzer")
@@ -140,7 +140,7 @@ def test_a_model_of_another_encoder_is_learnt_again_from_its_examples(taught, th
     old = rewritten(taught[0], tmp_path / "old.sounds", encoder="an earlier one", templates=[stale])
     assert [event.label for event in heard(three_takes, old).events] == list(LABELS)
     learnt = read_model(old)
-    with patch("earwitness.detection.few_shot.model_file.Learner", side_effect=AssertionError):
+    with patch("earwitness.teaching.model_file.Learner", side_effect=AssertionError):
         assert read_model(old) == learnt
 
 

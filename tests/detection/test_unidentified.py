@@ -7,10 +7,11 @@ from hypothesis import strategies as st
 
 import earwitness
 from earwitness.audio.mixing import noise
+from earwitness.audio.pieces import AudioBlock
 from earwitness.detection.audibility import audible_frames
 from earwitness.detection.frames import Frames
 from earwitness.detection.segment import segment
-from earwitness.detection.unidentified import Unidentified
+from earwitness.detection.unidentified import add_unidentified
 from earwitness.ontology.classes import SoundClass
 from earwitness.timeline import UNIDENTIFIED
 
@@ -55,15 +56,15 @@ def states(audio, *scored, live=False):
     scores = np.zeros((len(audible), len(CLASSES)), np.float32)
     for label, start, end, score in scored:
         scores[round(start / HOP) : round(end / HOP), [s.label for s in CLASSES].index(label)] = score
-    size, gaps = 12 if live else 113, Unidentified(RATE, CLASSES, live=live)
+    size = 12 if live else 113
 
-    def detect(blocks):
-        for first, _ in zip(range(0, len(scores), size), blocks, strict=False):
+    def detect():
+        for first in range(0, len(scores), size):
             own = slice(first, min(first + size, len(scores)))
-            yield Frames(own.start * HOP, own.stop * HOP, HOP, scores[own], audible[own])
+            block = AudioBlock(audio[None, first * 1280 : (first + size) * 1280])
+            yield Frames(own.start * HOP, own.stop * HOP, HOP, scores[own], audible[own], audio=(block,))
 
-    blocks = gaps.measure(np.split(audio, range(size * 1280, len(audio), size * 1280)))
-    return gaps.fill(segment(gaps.watch(detect(blocks)), CLASSES))
+    return add_unidentified(segment(detect(), CLASSES), RATE, CLASSES, live=live)
 
 
 def heard(audio, *scored, live=False):
@@ -149,7 +150,7 @@ def test_what_is_open_closes_once_and_no_sound_is_silence(sounds, scored, live):
     found = list(states(scene(40, *sounds), *scored, live=live))
     closed = [event for state in found for event in state.closed]
     assert closed and len(set(closed)) == len(closed)
-    assert {event for state in found for event in state.open} <= set(closed)
+    assert {event.key for state in found for event in state.open} <= {event.key for event in closed}
     assert all(0 <= event.start < event.end <= 40 for event in closed)
     assert all(one.now <= other.now for one, other in pairwise(found))
     unnamed = sorted((event for event in closed if event.label == UNIDENTIFIED), key=lambda e: e.start)

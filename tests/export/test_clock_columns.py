@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from earwitness.export import FORMATS, render, render_table
-from earwitness.io.event_tables import read_events
+from earwitness.formats.event_tables import read_events
 from earwitness.metrics.evaluate.inputs import read_spans
 from earwitness.timeline import UNIDENTIFIED, Event, Part, Slate, Timeline
 

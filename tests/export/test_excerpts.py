@@ -12,8 +12,9 @@ import soundfile
 
 import earwitness
 from earwitness.audio.decode import load
-from earwitness.export import render, sound
-from earwitness.export.html import render_index
+from earwitness.export import render
+from earwitness.web import sound
+from earwitness.web.pages import render_index
 
 RATE = 16000
 

@@ -6,8 +6,8 @@ import pytest
 import soundfile
 
 import earwitness
-from earwitness.batch import run
-from earwitness.export import sound
+from earwitness.driver import run
+from earwitness.web import sound
 from tests.commands import describe, identities, outputs
 from tests.export.browser import RATE, heard, ladder
 

@@ -9,8 +9,9 @@ import numpy as np
 import pytest
 import soundfile
 
-from earwitness.export import html, sound
 from earwitness.timeline import Caption, Event, Part, Timeline
+from earwitness.web import pages as html
+from earwitness.web import sound
 from tests.export.browser import RATE, heard, ladder, point
 
 SECONDS = 130

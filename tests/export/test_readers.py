@@ -16,8 +16,8 @@ from hypothesis import strategies as st
 
 from earwitness.errors import EarwitnessError
 from earwitness.export import FORMATS, render
-from earwitness.export.tiers import without_overlaps
-from earwitness.io.tiers import Interval
+from earwitness.formats.read_tiers import Interval
+from earwitness.formats.write_tiers import without_overlaps
 from earwitness.timeline import Event, Timeline
 
 LIST_INTERVALS = """

@@ -4,12 +4,13 @@ from pathlib import Path
 
 import pytest
 
-from earwitness.export import render, sound
-from earwitness.export.html import render_index
+from earwitness.export import render
 from earwitness.io.text import clock
 from earwitness.ontology.classes import table_classes
 from earwitness.ontology.words import SoundWords
 from earwitness.timeline import UNIDENTIFIED, Event, Slate, Timeline
+from earwitness.web import sound
+from earwitness.web.pages import render_index
 from tests.export.browser import pixel, point
 
 

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from earwitness.errors import EarwitnessError
 from earwitness.export import render
-from earwitness.timeline import UNIDENTIFIED, Event, Timeline
+from earwitness.timeline import UNIDENTIFIED, Event, Filter, Timeline
 
 srt, webvtt = pytest.importorskip("srt"), pytest.importorskip("webvtt")
 
@@ -136,7 +136,9 @@ def test_what_is_left_out_until_a_person_says_otherwise():
         ("man speaking", 1, 9), ("Conversation", 10, 19), (UNIDENTIFIED, 20, 22), ("cat", 30, 31, 0.3)
     )
     assert words(timeline) == []
-    assert words(heard(("man speaking", 1, 9)), only=["speech"]) == ["[man speaking]"]
+    assert words(heard(("man speaking", 1, 9)).model_copy(update={"filter": Filter(only=["speech"])})) == [
+        "[man speaking]"
+    ]
     confirmed = timeline.events[-1].model_copy(update={"confirmed": True})
     assert words(timeline.model_copy(update={"events": [confirmed]})) == ["[cat meows]"]
 

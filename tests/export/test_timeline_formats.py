@@ -9,8 +9,8 @@ import pytest
 from earwitness.detection.frames import Frames
 from earwitness.errors import EarwitnessError, UsageError
 from earwitness.export import render
-from earwitness.export.tables import ScoreWriter
-from earwitness.export.text import print_timeline
+from earwitness.formats.text import print_timeline
+from earwitness.formats.write_tables import ScoreWriter
 from earwitness.ontology.classes import SoundClass
 from earwitness.saved import read_timeline
 from earwitness.timeline import Event, Timeline

@@ -5,8 +5,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from earwitness.errors import EarwitnessError
-from earwitness.export import FORMATS, render, tables
-from earwitness.io.event_tables import read_events
+from earwitness.export import FORMATS, render
+from earwitness.formats import write_tables as tables
+from earwitness.formats.event_tables import read_events
 from earwitness.io.names import match_recordings
 from earwitness.ontology.audioset import audioset_classes
 from earwitness.ontology.selection import as_known

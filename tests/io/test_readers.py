@@ -2,9 +2,10 @@ import csv
 
 import pytest
 
-from earwitness.io import audioset, multiact
-from earwitness.io.label_tables import read_captions, read_grounding, read_labels, read_sequences
-from earwitness.io.multiact import EPIC_CLASSES
+from earwitness.formats import audioset, multiact
+from earwitness.formats.label_tables import read_captions, read_grounding, read_labels, read_sequences
+from earwitness.formats.multiact import EPIC_CLASSES
+from earwitness.ontology.audioset import read_class_names
 
 
 def write(tmp_path, text):
@@ -52,7 +53,7 @@ def test_audioset_strong_table_as_distributed(tmp_path):
     "text", ['index,mid,display_name\n0,/m/0463cq4,"Crying, sobbing"\n', "/m/0463cq4\tCrying, sobbing\n"]
 )
 def test_audioset_class_names(tmp_path, text):
-    assert audioset.read_class_names(write(tmp_path, text)) == {"/m/0463cq4": "Crying, sobbing"}
+    assert read_class_names(write(tmp_path, text)) == {"/m/0463cq4": "Crying, sobbing"}
 
 
 def test_everyday_sounds_include_descendants(data):

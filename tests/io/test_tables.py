@@ -3,7 +3,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from earwitness.errors import EarwitnessError
-from earwitness.io.event_tables import read_events
+from earwitness.formats.event_tables import read_events
 from earwitness.io.tables import read_text
 
 HEADER = "filename\tonset\toffset\tevent_label\n"

@@ -6,7 +6,7 @@ import pytest
 
 from earwitness.captioning.relations import caption_tag
 from earwitness.errors import EarwitnessError
-from earwitness.io.label_tables import read_captions
+from earwitness.formats.label_tables import read_captions
 from earwitness.metrics import external
 from earwitness.metrics.captions import bleu, cider_d, rouge_l, tag_counts, temporal_scores, tokenise
 

@@ -1,6 +1,6 @@
 import pytest
 
-from earwitness.io.label_tables import read_grounding
+from earwitness.formats.label_tables import read_grounding
 from earwitness.metrics.order import (
     asserted_pairs,
     named_sounds,

@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from earwitness.io.label_tables import FrameScores
+from earwitness.formats.label_tables import FrameScores
 from earwitness.metrics import external
 from earwitness.metrics.classes import activity_error_rate, classification_scores, d_prime, edit_distance
 from earwitness.metrics.events import detection_map, event_scores, scores_of_events, segment_d_prime

@@ -4,7 +4,7 @@ from hypothesis import strategies as st
 
 from earwitness.captioning.neural import wordings
 from earwitness.captioning.relations import caption_tag
-from earwitness.io.multiact import EPIC_CLASSES
+from earwitness.formats.multiact import EPIC_CLASSES
 from earwitness.ontology.classes import class_table, known_classes
 from earwitness.ontology.phrases import noun, phrase
 

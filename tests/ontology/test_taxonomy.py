@@ -3,7 +3,7 @@ import json
 import pytest
 
 from earwitness.errors import EarwitnessError
-from earwitness.io.multiact import EPIC_CLASSES
+from earwitness.formats.multiact import EPIC_CLASSES
 from earwitness.ontology.classes import known_classes
 from earwitness.ontology.taxonomy import read_taxonomy
 

@@ -11,9 +11,10 @@ from tests import synthetic
 torch = pytest.importorskip("torch")
 
 from earwitness.errors import EarwitnessError
-from earwitness.papers import checkpoints, runtime
-from earwitness.papers.checkpoints import under
-from earwitness.papers.features import Sound
+from earwitness.networks import checkpoints
+from earwitness.networks.checkpoints import under
+from earwitness.networks.features import Sound
+from earwitness.papers import runtime
 from earwitness.papers.xie2023 import models, panns, published
 from earwitness.papers.xie2023.models import LOG_MEL, double_threshold
 from earwitness.papers.xie2023.temporal_captioner import END

@@ -6,8 +6,8 @@ from tests import synthetic
 torch = pytest.importorskip("torch")
 
 from earwitness.audio.pieces import Samples
+from earwitness.networks import checkpoints
 from earwitness.ontology.taxonomy import read_taxonomy
-from earwitness.papers import checkpoints
 from earwitness.papers.multiact.features import SlowFastFeatures
 from earwitness.papers.multiact.slowfast import SAMPLE_RATE, WINDOW_SAMPLES
 

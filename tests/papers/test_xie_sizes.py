@@ -5,11 +5,11 @@ import pytest
 
 torch = pytest.importorskip("torch")
 
-from earwitness.papers.features import Sound
+from earwitness.networks.features import Sound
 from earwitness.papers.xie2023 import panns
 from earwitness.papers.xie2023.models import CaptioningModel, Sed, SedConfig, cnn14_extractor, stack
 from earwitness.papers.xie2023.temporal_captioner import END, VARIANTS, Shape, TemporalCaptioner
-from earwitness.training.xie2023.captioner_recipe import smoothed_loss
+from earwitness.papers.xie2023.training.captioner_recipe import smoothed_loss
 
 SOUND = Sound.of(np.random.default_rng(0).normal(0, 0.1, panns.SAMPLE_RATE).astype(np.float32))
 

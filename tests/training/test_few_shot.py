@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
-from earwitness.detection.few_shot.examples import View
-from earwitness.detection.few_shot.matching import unit
+from earwitness.teaching.examples import View
+from earwitness.teaching.matching import unit
 
 teaching = pytest.importorskip("earwitness.training.few_shot")
 

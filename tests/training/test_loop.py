@@ -6,7 +6,7 @@ import pytest
 torch = pytest.importorskip("torch")
 
 from earwitness.errors import EarwitnessError, UsageError
-from earwitness.papers import checkpoints
+from earwitness.networks import checkpoints
 from earwitness.training import loop
 
 INPUTS = torch.linspace(-1, 1, 24).reshape(12, 2)

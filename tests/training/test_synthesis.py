@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from earwitness.io.multiact import EPIC_CLASSES
+from earwitness.formats.multiact import EPIC_CLASSES
 from earwitness.timeline import Event
 from earwitness.training.clips import read_clips
 from earwitness.training.synthesis import Kitchen, from_elsewhere

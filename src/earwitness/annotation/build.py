@@ -16,11 +16,12 @@ from earwitness.annotation.dataset import nest
 from earwitness.annotation.rules import find_faults
 from earwitness.annotation.sheet import Sheet, Span
 from earwitness.errors import EarwitnessError
-from earwitness.io.multiact import HIERARCHY_FILE, SPLITS, AnnotatedActivity, render_split
+from earwitness.formats.multiact import HIERARCHY_FILE, SPLITS, AnnotatedActivity, render_split
 from earwitness.io.tables import label_key, read_text
 from earwitness.io.text import counted
-from earwitness.io.writes import Guard, KeptError, locked
+from earwitness.io.writes import locked
 from earwitness.ontology.taxonomy import BUILT_IN, FILE_NAME, LEVELS, Taxonomy, read_taxonomy
+from earwitness.store.guard import Guard, KeptError
 
 Splits = dict[str, list[AnnotatedActivity]]
 Note = Callable[[str], object]
@@ -62,7 +63,7 @@ def build(
         for sheet, split in zip(sheets, assign_splits(sheets, held_out, seed), strict=True):
             sheet.split = split
         splits = _nest_all(sheets, taxonomy)
-        guard = Guard([*files, taxonomy_file], force)
+        guard = Guard([*files, taxonomy_file], force, output)
         _write_all(_dataset_texts(splits, sheets, taxonomy_file, output), guard)
         for split, file in zip(SPLITS, split_files, strict=True):
             sources.write_links(file, [sheet for sheet in sheets if sheet.split == split])
@@ -81,7 +82,7 @@ def convert(
     taxonomy_file = sources.find_taxonomy(taxonomy_file, files)
     sheets, errors = sources.read_files(files, read_taxonomy(taxonomy_file))
     yield from errors
-    guard = Guard(filter(None, [*files, taxonomy_file]), force)
+    guard = Guard(filter(None, [*files, taxonomy_file]), force, output)
     written: set[str] = set()
     for sheet in sources.with_distinct_names(sheets):
         name = re.sub(r'^\.|[/\\:*?"<>|\0]', "_", sheet.recording)

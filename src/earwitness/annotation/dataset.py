@@ -6,8 +6,8 @@ from pathlib import Path
 from typing import Any
 
 from earwitness.annotation.sheet import CAPTIONS, SUMMARIES, Sheet, Span, parents, subactivities_of_events
-from earwitness.io import multiact
-from earwitness.io.multiact import EPIC_CLASSES, TEXT_FIELDS, AnnotatedActivity
+from earwitness.formats import multiact
+from earwitness.formats.multiact import EPIC_CLASSES, TEXT_FIELDS, AnnotatedActivity
 from earwitness.ontology.taxonomy import LEVELS, Level, Taxonomy
 
 

@@ -12,15 +12,15 @@ from earwitness.annotation.llm import Drafter, Server
 from earwitness.annotation.sheet import CAPTIONS, OTHER_SOUNDS, SUMMARIES, UNLABELLED, Sheet, Span
 from earwitness.annotation.sources import find_taxonomy, write_sheet
 from earwitness.captioning.summary import summarise
+from earwitness.driver.driver import Driver
 from earwitness.errors import UsageError
-from earwitness.io.tiers import ENDINGS
-from earwitness.io.writes import Guard
+from earwitness.formats.read_tiers import ENDINGS
 from earwitness.loading import load_hierarchy
 from earwitness.ontology.classes import ancestors
 from earwitness.ontology.taxonomy import Taxonomy, plain, read_taxonomy
-from earwitness.pipeline import Hooks, Pipeline
-from earwitness.saved import read_timeline
 from earwitness.settings import Settings
+from earwitness.store.guard import Guard
+from earwitness.store.inputs import Job, is_timeline
 from earwitness.timeline import Event, Timeline
 from earwitness.version import __version__
 
@@ -43,7 +43,7 @@ def write_draft(
     on_progress: Callable[[float, float | None], object],
 ) -> Sheet:
     """`recording` is audio, or a saved timeline. A `server`'s language model drafts the upper levels."""
-    audio = None if recording.suffix.lower() == ".json" else recording.resolve()
+    audio = None if is_timeline(recording) else recording.resolve()
     if output.suffix.lower() not in ENDINGS:
         raise UsageError(f"{output}: the name must end in .eaf (ELAN) or .TextGrid (Praat)")
     if not audio and (send_audio or sounds):
@@ -78,16 +78,11 @@ def _choose_taxonomy(taxonomy_file: Path | None, hierarchy: str | None, output: 
 def _timeline(
     recording: Path, hierarchy: str, sounds: Path | None, on_progress: Callable[[float, float | None], object]
 ) -> Timeline:
-    """A saved timeline keeps its events and captions, and gets new sub-activities from a named model."""
-    if recording.suffix.lower() != ".json":
-        return Pipeline(Settings(hierarchy=hierarchy, sounds=sounds)).describe(
-            recording, hooks=Hooks(on_progress=on_progress)
-        )
-    timeline = read_timeline(recording)
-    if hierarchy in ("built-in", "none"):
-        return timeline
-    found = load_hierarchy(hierarchy).build(timeline.events, timeline.duration)
-    return timeline.model_copy(update={"subactivities": found.subactivities, "activities": found.activities})
+    """A saved timeline keeps its events, and gets new sub-activities only from a model that was named."""
+    if is_timeline(recording) and hierarchy == "none":
+        hierarchy = Settings.hierarchy
+    driver = Driver(Settings(hierarchy=hierarchy, sounds=sounds))
+    return driver.describe(Job(recording, Path(recording.name)), sources=[], on_progress=on_progress).timeline
 
 
 def _draft(timeline: Timeline, taxonomy: Taxonomy, path: Path, audio: Path | None) -> Sheet:

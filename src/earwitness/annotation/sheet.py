@@ -11,13 +11,13 @@ from typing import Any
 import numpy as np
 from pydantic import BaseModel, ConfigDict, ValidationError
 
-from earwitness.batch.inputs import MEDIA_ENDINGS
 from earwitness.errors import EarwitnessError
-from earwitness.export.tiers import eaf_text, textgrid_text
+from earwitness.formats.read_tiers import Interval, read_tiers, tier_kind
+from earwitness.formats.write_tiers import eaf_text, textgrid_text
 from earwitness.io.tables import tidy
 from earwitness.io.text import milliseconds, one_line
-from earwitness.io.tiers import Interval, read_tiers, tier_kind
 from earwitness.ontology.taxonomy import LEVELS
+from earwitness.store.inputs import MEDIA_ENDINGS
 
 UNLABELLED = "?"
 CAPTIONS, SUMMARIES = "caption_en", "summary_en"

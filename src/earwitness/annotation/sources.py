@@ -10,14 +10,15 @@ from pathlib import Path
 
 from earwitness.annotation.dataset import read_dataset_file
 from earwitness.annotation.sheet import Sheet, read_sheet, render_sheet
-from earwitness.batch.inputs import MEDIA_ENDINGS
 from earwitness.errors import EarwitnessError
+from earwitness.formats.multiact import CAPTION_FILE, HIERARCHY_FILE, SPLITS
+from earwitness.formats.read_tiers import ENDINGS
 from earwitness.io.documents import read_json
-from earwitness.io.multiact import CAPTION_FILE, HIERARCHY_FILE, SPLITS
 from earwitness.io.tables import read_text
-from earwitness.io.tiers import ENDINGS
-from earwitness.io.writes import Guard, hidden_beside, write_text
+from earwitness.io.writes import hidden_beside, write_text
 from earwitness.ontology.taxonomy import FILE_NAME, Taxonomy
+from earwitness.store.guard import Guard
+from earwitness.store.inputs import MEDIA_ENDINGS, files_under
 
 AUDIO_TABLE = "audio.csv"
 
@@ -38,7 +39,7 @@ def find_files(paths: Sequence[Path], outputs: Collection[Path] = ()) -> list[Pa
     for path in paths:
         if not path.is_dir():
             files.append(path.with_name(HIERARCHY_FILE) if path.name == CAPTION_FILE else path)
-        elif inside := [file for file in sorted(path.rglob("*")) if _is_annotation(file.relative_to(path))]:
+        elif inside := list(filter(_is_annotation, files_under(path))):
             files += [file for file in inside if file.resolve() not in skipped] or inside
         else:
             raise EarwitnessError(f"{path}: holds no .eaf, .TextGrid or {HIERARCHY_FILE} file")
@@ -46,8 +47,7 @@ def find_files(paths: Sequence[Path], outputs: Collection[Path] = ()) -> list[Pa
 
 
 def _is_annotation(file: Path) -> bool:
-    hidden = any(part.startswith(".") for part in file.parts)
-    return not hidden and (file.suffix.lower() in ENDINGS or file.name == HIERARCHY_FILE)
+    return file.suffix.lower() in ENDINGS or file.name == HIERARCHY_FILE
 
 
 def find_taxonomy(given: Path | None, files: Sequence[Path]) -> Path | None:

@@ -39,7 +39,7 @@ def open_parts(
 ) -> Iterable[Any]:
     """The recordings that were joined to make it, mostly one: a list for a file, an iterator for a pipe."""
     file = resources.enter_context(Path(source).open("rb")) if isinstance(source, str | Path) else source  # noqa: SIM115
-    if not _can_seek(file):
+    if not can_seek(file):
         pipe = Pipe(file)
         if not pipe.peek(0, 1):
             raise EarwitnessError(f"{title}: it is empty")
@@ -52,7 +52,7 @@ def open_parts(
     return file_parts(file, warnings)
 
 
-def _can_seek(file: BinaryIO) -> bool:
+def can_seek(file: BinaryIO) -> bool:
     """On Windows, a pipe or a console says that it can."""
     try:
         mode = os.fstat(file.fileno()).st_mode

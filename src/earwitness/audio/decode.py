@@ -1,4 +1,4 @@
-"""Any recording as blocks at one rate, on the player's clock: mono, or its channels apart."""
+"""Any recording as blocks at one rate, on the player's clock: mono, or channel by channel."""
 
 import math
 import queue
@@ -6,12 +6,21 @@ import threading
 from collections.abc import Callable, Generator, Iterator
 from contextlib import closing, suppress
 from dataclasses import replace
-from typing import Self
+from typing import Self, TypeVar
 
 import numpy as np
 
 from earwitness.audio.channels import Downmix, Signals
-from earwitness.audio.pieces import LIVE_PIECE_SECONDS, PIECE_SECONDS, ChannelResampler, Piece, Samples
+from earwitness.audio.pieces import (
+    LIVE_PIECE_SECONDS,
+    PIECE_SECONDS,
+    AudioBlock,
+    ChannelResampler,
+    Piece,
+    Samples,
+    Steps,
+    powers_of,
+)
 from earwitness.audio.polyphony import DistinctChannels, is_polyphonic
 from earwitness.audio.recovery.recorders import mend
 from earwitness.audio.sources import Channels, JoinedReader, Source, open_reader, source_of, with_channels
@@ -22,13 +31,12 @@ __all__ = ["Recording", "Samples", "Source", "load", "open_recording", "source_o
 BLOCKS_AHEAD = 32
 _END = object()
 
+T = TypeVar("T")
+OnPiece = Callable[[Piece], object]
+
 
 class Recording:
-    """An open source, to be read once. `duration`, `parts` and `warnings` are final when the blocks end.
-
-    `apart` is whether its channels are kept apart; where that is None, its first piece will decide.
-    `on_piece` gets each piece at the source's rate, on the thread that decodes.
-    """
+    """An open source, to be read once. `duration`, `parts` and `warnings` are final when the blocks end."""
 
     def __init__(self, source: Source, rate: int, start: float, end: float, live: bool) -> None:
         reader = open_reader(source)
@@ -36,23 +44,17 @@ class Recording:
         self.sample_rate = reader.sample_rate
         self.expected_seconds = reader.expected_seconds and min(reader.expected_seconds, end)
         self.duration = 0.0
-        self.apart: bool | None = False
-        self.distinct = DistinctChannels()
-        self.on_piece: Callable[[Piece], object] = lambda _: None
+        self._per_channel: bool | None = False
+        self._distinct = DistinctChannels()
         self._reader, self._rate, self._start, self._end = reader, rate, start, end
         self._channels = source.numbers if isinstance(source, Channels) else ()
         self._piece_seconds = LIVE_PIECE_SECONDS if live else PIECE_SECONDS
-        self._ahead: Generator[np.ndarray, None, None] | None = None
+        self._ahead: Generator | None = None
 
     @property
     def parts(self) -> list[Part]:
         parts = self._reader.parts if isinstance(self._reader, JoinedReader) else []
         return [part.cut_to(0, self.duration) for part in parts if part.start < self.duration]
-
-    def channel_number(self, row: int) -> int:
-        """The file's number for a row of the blocks."""
-        numbers = self._channels or self._reader.channel_numbers
-        return numbers[row] if row < len(numbers) else row + 1
 
     @property
     def warnings(self) -> list[str]:
@@ -67,19 +69,33 @@ class Recording:
 
     def blocks(self) -> Iterator[np.ndarray]:
         """Mono float32 blocks of any length, with no break from `start` on, decoded on another thread."""
-        return (block[0] for block in self.channel_blocks(apart=False))
-
-    def channel_blocks(self, apart: bool | None) -> Iterator[np.ndarray]:
-        """Such blocks as (rows, samples). Apart, a row is a channel, and silent until it is `distinct`."""
-        self.apart = apart
         self._ahead = _read_ahead(self._contiguous())
+        yield from (block[0] for block in self._ahead)
+
+    def audio_blocks(self, per_channel: bool | None) -> Iterator[AudioBlock]:
+        """Such blocks with their levels. If `per_channel` is None, the layout and the first piece decide.
+
+        A channel that is silent, or a copy of another, stays silent in the blocks until it is distinct.
+        """
+        self._per_channel = per_channel
+        self._ahead = _read_ahead(self._measured())
         yield from self._ahead
 
-    def _contiguous(self) -> Generator[np.ndarray, None, None]:
+    def _measured(self) -> Generator[AudioBlock, None, None]:
+        powers: list[Steps] = []
+        with closing(self._contiguous(lambda piece: powers.append(powers_of(piece)))) as blocks:
+            for samples in blocks:
+                numbers = tuple(self._channels or self._reader.channel_numbers) if self._per_channel else ()
+                since, originals = self._distinct.since, self._distinct.originals
+                copies = {row: (original, since.get(row, math.inf)) for row, original in originals.items()}
+                yield AudioBlock(samples, tuple(powers), numbers, copies)
+                powers.clear()
+
+    def _contiguous(self, on_piece: OnPiece = lambda _: None) -> Generator[np.ndarray, None, None]:
         """Lay the resampled stretches end to end: silence fills gaps, and overlaps are dropped."""
         done, longest = 0, int(PIECE_SECONDS * self._rate)
         with closing(self._reader):
-            for position, samples in self._resampled():
+            for position, samples in self._resampled(on_piece):
                 # Rounding down keeps the last sample, and so the last event, inside the recording.
                 limit = math.floor((self.duration - self._start) * self._rate + 0.002)
                 while (gap := min(position, limit, done + longest) - done) > 0:
@@ -95,17 +111,18 @@ class Recording:
             warning = f"The audio ends at {self.duration:.1f} s, before the start asked for."
             self._reader.warnings.append(warning)
 
-    def _resampled(self) -> Iterator[tuple[int, np.ndarray]]:
+    def _resampled(self, on_piece: OnPiece) -> Iterator[tuple[int, np.ndarray]]:
         """(rows, samples), with the position of the first, counted from `start` at the new rate."""
         resampler, position = None, 0
         for piece, rows in self._rows():
+            on_piece(piece)
             if resampler is None or not piece.follows:
                 if resampler:
                     yield position, resampler.flush()
                 resampler = ChannelResampler(piece.sample_rate, self._rate)
                 position = round((piece.start - self._start) * self._rate)
             self.duration = max(self.duration, min(round(piece.end, 7), self._end))
-            samples = resampler.push(rows, self.distinct.since)
+            samples = resampler.push(rows, self._distinct.since)
             yield position, samples
             position += samples.shape[1]
         if resampler:
@@ -116,12 +133,11 @@ class Recording:
     def _rows(self) -> Iterator[tuple[Piece, np.ndarray]]:
         downmix = Downmix()
         for piece in self._microphones():
-            if self.apart is None:
-                self.apart = is_polyphonic(self._reader.layout, piece)
-            if self.apart:
-                self.distinct.add(piece)
-            self.on_piece(piece)
-            yield piece, piece.channels if self.apart else downmix(piece.channels)[None]
+            if self._per_channel is None:
+                self._per_channel = is_polyphonic(self._reader.layout, piece)
+            if self._per_channel:
+                self._distinct.add(piece)
+            yield piece, piece.channels if self._per_channel else downmix(piece.channels)[None]
 
     def _microphones(self) -> Iterator[Piece]:
         """Every channel that is heard, at the source's rate. One that is no microphone is silent."""
@@ -142,7 +158,7 @@ class Recording:
                     break
 
 
-def _read_ahead(items: Generator[np.ndarray, None, None]) -> Generator[np.ndarray, None, None]:
+def _read_ahead(items: Generator[T, None, None]) -> Generator[T, None, None]:
     """The same items and exception, made on a thread that closes `items` from the first item on."""
     ready: queue.Queue = queue.Queue(BLOCKS_AHEAD)
     unwanted = threading.Event()

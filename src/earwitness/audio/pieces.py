@@ -1,7 +1,7 @@
 """Audio as its source holds it, in pieces of a few seconds, and their resampling."""
 
-from collections.abc import Generator, Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Generator, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import cast
 
 import av
@@ -14,6 +14,7 @@ LIVE_PIECE_SECONDS = 0.2
 LOWEST_RATE, HIGHEST_RATE = 1000, 4_000_000
 MOST_CHANNELS = 512
 DC_CUTOFF_HZ = 2
+LEVEL_STEP_SECONDS = 0.02
 
 
 @dataclass(frozen=True)
@@ -28,6 +29,40 @@ class Piece:
     @property
     def end(self) -> float:
         return self.start + self.channels.shape[1] / self.sample_rate
+
+
+@dataclass(frozen=True)
+class Steps:
+    """Values that hold for steps of time. values: (channels, steps, ...); edges: (steps + 1,), in seconds."""
+
+    edges: np.ndarray
+    values: np.ndarray
+
+
+@dataclass(frozen=True)
+class AudioBlock:
+    """Resampled audio, with what later stages need to know of the source.
+
+    samples: (rows, samples). There is one row, the mix, unless each channel is analysed by itself. Then
+    `channel_numbers` are the file's numbers for the rows, and `copies` says of each row that only copies
+    another which row that is, and until when.
+    `powers` are those of the source's channels, over the audio that was decoded since the block before.
+    """
+
+    samples: np.ndarray
+    powers: tuple[Steps, ...] = ()
+    channel_numbers: tuple[int, ...] = ()
+    copies: Mapping[int, tuple[int, float]] = field(default_factory=dict)
+
+
+def powers_of(piece: Piece) -> Steps:
+    """Each channel's power, less any DC offset. It is taken before resampling, to cover the whole band."""
+    length = piece.channels.shape[1]
+    firsts = np.arange(0, length, max(1, round(LEVEL_STEP_SECONDS * piece.sample_rate)))
+    bounds = np.append(firsts, length)
+    squares = piece.channels - piece.channels.mean(axis=1, keepdims=True)
+    powers = np.add.reduceat(np.square(squares, out=squares), firsts, axis=1) / np.diff(bounds)
+    return Steps(piece.start + bounds / piece.sample_rate, powers)
 
 
 def to_float(rows: Sequence[np.ndarray]) -> np.ndarray:

@@ -185,7 +185,7 @@ class NeuralNarrator:
     """Chooses the wording. Which sounds are named, and how they are joined in time, is the outline's."""
 
     def __init__(self, path: Path = WEIGHTS / FILE_NAME, name: str = "neural") -> None:
-        self.name = name
+        self.name, self.reads_frames = name, False
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = 1
         try:

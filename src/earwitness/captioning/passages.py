@@ -1,7 +1,7 @@
 """The relate stage: cuts the stream of events into passages, each with the outline of one sentence."""
 
 import math
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Literal
 
@@ -57,19 +57,29 @@ class Passage:
             return self
         return Passage(self.start, self.end, plan(self.events, tag=tag))
 
-    def as_caption(self, index: Mapping[Event, int]) -> Caption:
-        """`index` gives each event's place in the timeline."""
-        return Caption(
-            start=self.start,
-            end=self.end,
-            text=self.text,
-            tag=self.tag,
-            events=sorted({index[event] for event in self.events}),
+
+def as_captions(passages: Iterable[Passage], events: Sequence[Event]) -> list[Caption]:
+    """Captioned passages, with their events as indices into the timeline's `events`."""
+    exact = {event: place for place, event in enumerate(events)}
+    by_key = {event.key: place for place, event in enumerate(events)}
+
+    def index(event: Event) -> int:
+        return exact[event] if event in exact else by_key[event.key]  # it was still open when captioned
+
+    return [
+        Caption(
+            start=passage.start,
+            end=passage.end,
+            text=passage.text,
+            tag=passage.tag,
+            events=sorted(set(map(index, passage.events))),
             relations=[
-                Relation(first=index[first], second=index[second], kind=kind)
-                for first, second, kind in self.outline.relations
+                Relation(first=index(first), second=index(second), kind=kind)
+                for first, second, kind in passage.outline.relations
             ],
         )
+        for passage in passages
+    ]
 
 
 def relate(stream: Iterable[Detections], *, live: bool = False, tag: int | None = None) -> Iterator[Passage]:
@@ -106,6 +116,9 @@ class _Cutter:
         self.waiting_since: float | None = None
 
     def add(self, state: Detections) -> None:
+        told_while_open = {event.key for event in self.open if event in self.told}
+        self.told -= set(self.open)
+        self.told |= {event for event in state.closed + state.open if event.key in told_while_open}
         self.closed += [event for event in state.closed if self._is_ahead(event)]
         self.open = state.open
 

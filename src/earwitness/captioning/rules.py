@@ -29,7 +29,10 @@ class Evidence:
 
 
 class Captioner(Protocol):
+    """One that `reads_frames` or audio runs while the audio streams past. Others need only the events."""
+
     name: str
+    reads_frames: bool
 
     def caption(self, passage: Passage, evidence: Evidence, tag: int | None) -> str:
         """One sentence about the passage. `tag` is the user's wish, if there is one."""
@@ -37,6 +40,7 @@ class Captioner(Protocol):
 
 class RuleNarrator:
     name = "rules"
+    reads_frames = False
 
     def caption(self, passage: Passage, evidence: Evidence | None = None, tag: int | None = None) -> str:
         return narrate(passage.steered(tag))

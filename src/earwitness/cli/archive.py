@@ -1,5 +1,6 @@
 """`earwitness find` and `earwitness tally`: their flags, and what they print."""
 
+import gc
 import io
 import os
 import sys
@@ -10,26 +11,24 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from earwitness.cli.describe import _listed, _path
-from earwitness.cli.progress import progress_bar, say
+from earwitness.cli.options import with_settings
+from earwitness.cli.progress import progress_bar, report, say
 from earwitness.errors import UsageError
-from earwitness.settings import Settings
+from earwitness.settings import Settings, comma_separated
 
 if TYPE_CHECKING:
-    from earwitness.archive.collection import Archive
+    from earwitness.search.archive import Archive
 
 _PANEL = "For recordings that are not yet described"
 Paths = Annotated[
     list[str],
     typer.Argument(metavar="PATH...", help="Saved timelines, output folders of describe, or recordings."),
 ]
-Sounds = Annotated[
-    str | None, typer.Option(metavar="MODEL", help="Sounds made with `teach`.", rich_help_panel=_PANEL)
-]
-Detector = Annotated[str, typer.Option(metavar="NAME", help="As for describe.", rich_help_panel=_PANEL)]
 
 
+@with_settings("sounds", "detector", panel=_PANEL)
 def find(
+    settings: Settings,
     query: Annotated[
         str,
         typer.Argument(
@@ -51,18 +50,17 @@ def find(
         str | None, typer.Option(metavar="DIR", help="Where the recordings to cut are, if they have moved.")
     ] = None,
     force: Annotated[bool, typer.Option("--force", help="Replace cut files that would be kept.")] = False,
-    sounds: Sounds = None,
-    detector: Detector = Settings.detector,
 ) -> None:
     """Find sounds, alone or in order, across recordings. The best match comes first."""
     format = _chosen(format, ("text", "csv", "json"))
-    from earwitness.archive import printing, search
-    from earwitness.archive.query import JOINT_OF
     from earwitness.io.text import counted
+    from earwitness.search import find as search
+    from earwitness.search import printing
+    from earwitness.search.query import JOINT_OF
 
     if any(word.lower() in JOINT_OF and not Path(word).exists() for word in paths):
         raise UsageError('a query of several words goes in quotes: earwitness find "dog then man" PATH')
-    with _opened(paths, sounds, detector) as archive:
+    with _opened(paths, settings) as archive:
         with progress_bar() as archive.on_progress:
             found = search.find(query, archive, min_confidence, limit)
         total = found.total
@@ -71,20 +69,22 @@ def find(
             _print(printing.matches_text(found.matches))
         else:
             _print((printing.as_csv if format == "csv" else printing.as_json)(found.matches, search.Match))
-        said = f"{total:,} match{'es' * (total != 1)} in {counted(len(found.entries), 'recording')} searched"
+        said = f"{total:,} match{'es' * (total != 1)} in {counted(len(found.views), 'recording')} searched"
         if cut is not None:
-            from earwitness.archive.cut import cut as cut_out
+            from earwitness.search.cut import cut as cut_out
 
             with progress_bar() as archive.on_progress:
-                written = cut_out(found, archive, Path(cut), _path(audio), force)
+                written = cut_out(found, archive, Path(cut), Path(audio) if audio else None, force)
             said += f"; {counted(written, 'file')} in {cut}"
         say(said)
-        if found.entries and not total:
-            for line in search.absent(found.query, archive.labels):
+        if found.views and not total:
+            for line in search.absent(found.query, archive):
                 say(line)
 
 
+@with_settings("sounds", "detector", panel=_PANEL)
 def tally(
+    settings: Settings,
     paths: Paths,
     by: Annotated[str, typer.Option(metavar="PERIOD", help="hour, day or file.")] = "hour",
     only: Annotated[
@@ -97,18 +97,15 @@ def tally(
     format: Annotated[
         str, typer.Option("--format", "-f", metavar="F", help="text, csv, json or html.")
     ] = "text",
-    sounds: Sounds = None,
-    detector: Detector = Settings.detector,
 ) -> None:
     """Count each sound's events and seconds by the hour, the day or the file."""
     format = _chosen(format, ("text", "csv", "json", "html"))
-    from earwitness.archive import printing
-    from earwitness.archive.counting import Count, Tally
+    from earwitness.search import printing
+    from earwitness.search.tally import Count, Tally
 
-    with _opened(paths, sounds, detector) as archive:
+    with _opened(paths, settings) as archive:
         with progress_bar() as archive.on_progress:
-            counts = Tally(archive, by.lower(), _listed(only), _listed(ignore))
-        archive.warnings += counts.notes
+            counts = Tally(archive, by.lower(), comma_separated(only), comma_separated(ignore))
         if format in ("csv", "json"):
             _print((printing.as_csv if format == "csv" else printing.as_json)(counts.counts(), Count))
         elif counts.recordings:
@@ -116,19 +113,20 @@ def tally(
 
 
 @contextmanager
-def _opened(paths: list[str], sounds: str | None, detector: str) -> Iterator["Archive"]:
+def _opened(paths: list[str], settings: Settings) -> Iterator["Archive"]:
     """Afterwards, says what went wrong and sets the exit status."""
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
-    from earwitness.archive.collection import Archive
-    from earwitness.batch.reading import Reader
+    from earwitness.driver.driver import Driver
+    from earwitness.search.archive import Archive
 
-    archive = Archive(list(map(Path, paths)), Reader(Settings(sounds=_path(sounds), detector=detector)))
+    gc.set_threshold(100_000)  # a large archive is a million small objects, and none is garbage
+    archive = Archive(list(map(Path, paths)), Driver(settings))
     try:
-        yield archive
+        with archive:
+            yield archive
     finally:
-        for line in [*(f"warning: {warning}" for warning in archive.warnings), *archive.failures]:
-            say(line)
-    raise typer.Exit(1 if archive.failures else 0)
+        status = report(archive.notes)
+    raise typer.Exit(status)
 
 
 def _chosen(format: str, choices: tuple[str, ...]) -> str:

@@ -6,23 +6,22 @@ import sys
 from collections import Counter
 from contextlib import ExitStack
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from earwitness.cli.progress import progress_bar, say
-from earwitness.errors import EarwitnessError, UsageError
-from earwitness.settings import Settings, channels, seconds
+from earwitness.cli.options import option, with_settings
+from earwitness.cli.progress import progress_bar, report, say
+from earwitness.errors import Notes, UsageError
+from earwitness.io.text import one_line
+from earwitness.settings import Settings, comma_separated
 
 if TYPE_CHECKING:
-    from earwitness.batch.inputs import Job
-    from earwitness.batch.outputs import Destination
-    from earwitness.batch.reading import Reader
-    from earwitness.batch.run import Run
-    from earwitness.timeline import Timeline
+    from earwitness.driver.driver import Described, Driver
+    from earwitness.driver.outputs import Destination
+    from earwitness.driver.run import Run
 
 FORMAT_HELP = (
     "One or more of text, json, jsonl, html, csv, audacity, raven, dcase, scores, textgrid, eaf, vtt, srt,"
@@ -30,15 +29,9 @@ FORMAT_HELP = (
 )
 
 
-def _option(panel: str, help: str, *names: str, **details: Any) -> Any:
-    return typer.Option(*names, help=help, rich_help_panel=panel, **details)
-
-
-def _switch(panel: str, help: str, name: str) -> Any:
-    return _option(panel, help, name, metavar="")
-
-
+@with_settings()
 def describe(
+    settings: Settings,
     paths: Annotated[
         list[str] | None,
         typer.Argument(
@@ -46,38 +39,14 @@ def describe(
         ),
     ] = None,
     events: Annotated[
-        str | None, _option("Input", "Start from a table of events, not from audio.", metavar="FILE")
+        str | None, option("Input", "Start from a table of events, not from audio.", metavar="FILE")
     ] = None,
-    channel: Annotated[
-        str | None,
-        _option(
-            "Input",
-            "N or N,M, counted from 1; each hears the channels apart, and mix as one.",
-            metavar="C",
-            show_default="each for a polyphonic take, else mix",
-        ),
-    ] = None,
-    start: Annotated[str, _option("Input", "Begin here: seconds, or 1:02:03.", metavar="TIME")] = "0",
-    end: Annotated[str | None, _option("Input", "Stop here.", metavar="TIME", show_default="the end")] = None,
     join: Annotated[
-        bool, _switch("Input", "Consecutive files are one recording, named after the first.", "--join")
+        bool, option("Input", "Consecutive files are one recording, named after the first.", "--join")
     ] = False,
-    recorded_at: Annotated[
-        str | None,
-        _option(
-            "Input",
-            "When the recording began, as 2026-06-01T23:59:00.",
-            metavar="TIME",
-            show_default="what the file says",
-        ),
-    ] = None,
-    frame_rate: Annotated[
-        str | None,
-        _option("Input", "Of the timecode, where the file gives none: 25, 23.976, 29.97df.", metavar="R"),
-    ] = None,
     format: Annotated[
         list[str] | None,
-        _option(
+        option(
             "Output",
             FORMAT_HELP,
             "--format",
@@ -88,7 +57,7 @@ def describe(
     ] = None,
     output: Annotated[
         str | None,
-        _option(
+        option(
             "Output",
             "Write one file per input and format here.",
             "--output",
@@ -99,58 +68,21 @@ def describe(
     ] = None,
     table: Annotated[
         str | None,
-        _option("Output", "Write the whole run's events: .csv, .tsv, .raven.txt or .jsonl.", metavar="FILE"),
+        option("Output", "Write the whole run's events: .csv, .tsv, .raven.txt or .jsonl.", metavar="FILE"),
     ] = None,
     scores_dir: Annotated[
         str | None,
-        _option("Output", "Also write frame scores here, as sed_scores_eval reads them.", metavar="DIR"),
+        option("Output", "Also write frame scores here, as sed_scores_eval reads them.", metavar="DIR"),
     ] = None,
     subtitles: Annotated[
-        str | None, _option("Output", "Dialogue subtitles to merge into srt or vtt.", metavar="FILE")
+        str | None, option("Output", "Dialogue subtitles to merge into srt or vtt.", metavar="FILE")
     ] = None,
     detail: Annotated[
-        bool, _switch("Output", "In text, list every event of a long recording.", "--detail")
+        bool, option("Output", "In text, list every event of a long recording.", "--detail")
     ] = False,
-    only: Annotated[
-        list[str] | None,
-        _option("Sounds", "Report only these sounds.", metavar="LABEL,...", show_default="all"),
-    ] = None,
-    ignore: Annotated[
-        list[str] | None, _option("Sounds", "Leave out these sounds.", metavar="LABEL,...")
-    ] = None,
-    sensitivity: Annotated[
-        float, _option("Sounds", "From 0 (only the certain) to 1 (the faintest hint).", metavar="S")
-    ] = Settings.sensitivity,
-    candidates: Annotated[
-        bool, _switch("Sounds", "Show the best guesses where nothing passed the threshold.", "--candidates")
-    ] = False,
-    sounds: Annotated[
-        str | None, _option("Sounds", "Also listen for sounds made with `teach`.", metavar="MODEL")
-    ] = None,
-    detector: Annotated[
-        str, _option("Models", "built-in, ced, a folder, or a model hub id.", metavar="NAME")
-    ] = Settings.detector,
-    captioner: Annotated[
-        str | None,
-        _option(
-            "Models", "rules, neural, a folder, or a model hub id.", metavar="NAME", show_default="rules"
-        ),
-    ] = None,
-    hierarchy: Annotated[
-        str, _option("Models", "What finds activities: built-in, none, or a folder.", metavar="NAME")
-    ] = Settings.hierarchy,
-    tag: Annotated[
-        int | None,
-        _option(
-            "Models",
-            "Steer captions: 0 no order, 1 overlaps, 2 sequence, 3 both.",
-            metavar="N",
-            show_default="as the events show",
-        ),
-    ] = None,
     force: Annotated[
         bool,
-        _switch(
+        option(
             "Batches",
             "Redo all outputs, and replace files that would be kept, but never an input.",
             "--force",
@@ -158,12 +90,12 @@ def describe(
     ] = False,
     jobs: Annotated[
         int | None,
-        _option(
+        option(
             "Batches", "Files at a time.", "--jobs", "-j", metavar="N", show_default="one per usable core"
         ),
     ] = None,
     ray: Annotated[
-        str | None, _option("Batches", "Run on a Ray cluster: auto, or its address.", metavar="ADDRESS")
+        str | None, option("Batches", "Run on a Ray cluster: auto, or its address.", metavar="ADDRESS")
     ] = None,
 ) -> None:
     """Say what happens in recordings, when, and in what order."""
@@ -172,31 +104,11 @@ def describe(
     if isinstance(sys.stdout, io.TextIOWrapper) and not sys.stdout.isatty():
         sys.stdout.reconfigure(encoding="utf-8", newline="")  # the same bytes as -o writes
     from earwitness import export
-    from earwitness.batch.outputs import SUBTITLES, Destination
-    from earwitness.batch.reading import Reader, flag_for_audio, is_audio
-    from earwitness.batch.run import Run, recordings_in
-    from earwitness.io.clocks import iso, parse_frame_rate, parse_recorded_at
+    from earwitness.driver.driver import Driver, flag_for_audio
+    from earwitness.driver.outputs import SUBTITLES, Destination
 
-    settings = Settings(
-        detector=detector,
-        captioner=captioner,
-        hierarchy=hierarchy,
-        sounds=_path(sounds),
-        only=_listed(only),
-        ignore=_listed(ignore),
-        sensitivity=sensitivity,
-        candidates=candidates,
-        tag=tag,
-        channel=channels(channel),
-        start=seconds(start),
-        end=None if end is None else seconds(end),
-        recorded_at=recorded_at and iso(parse_recorded_at(recorded_at)),
-        frame_rate=frame_rate,
-    )
-    if frame_rate is not None:
-        parse_frame_rate(frame_rate)
     inputs, piped = [Path(path) for path in paths or []], "-" in (paths or [])
-    formats = _listed([name.lower() for name in format or []]) or ("jsonl" if piped else "text",)
+    formats = comma_separated([name.lower() for name in format or []]) or ("jsonl" if piped else "text",)
     has_folder = not piped and any(map(os.path.isdir, inputs))
     if not inputs and not events:
         raise UsageError("name a recording or a folder, or - for standard input")
@@ -217,16 +129,16 @@ def describe(
             raise UsageError("--subtitles needs --format srt or vtt")
         if has_folder or (len(inputs) > 1 and not join):
             raise UsageError("--subtitles holds the dialogue of one recording, so name only that one")
-        from earwitness.export.dialogue import read_dialogue
+        from earwitness.formats.dialogue import read_dialogue
 
         read_dialogue(Path(subtitles))  # a fault in it should not wait for the analysis
-    destination = Destination(
-        Path(output or ""), formats, detail, force, _path(scores_dir), _path(subtitles), settings.only
-    )
+    destination = Destination(Path(output or ""), formats, detail, force, _path(scores_dir), _path(subtitles))
     only_table = output is None and table and not (format or scores_dir or ray)
     if output is not None or only_table:
+        from earwitness.driver.run import Run
+
         with ExitStack() as scratch:
-            if only_table:  # the run's records need a folder, for as long as it lasts
+            if only_table:  # the run's ledger needs a folder, for as long as it lasts
                 folder = Path(scratch.enter_context(TemporaryDirectory(prefix="earwitness-")))
                 destination = replace(destination, folder=folder, formats=())
             run = Run(
@@ -237,7 +149,7 @@ def describe(
                 join,
                 on_wait=lambda: say(f"waiting for another run in {output}"),
             )
-            raise typer.Exit(0 if _to_folder(run, inputs, piped, _path(events), ray) else 1)
+            raise typer.Exit(_to_folder(run, inputs, piped, _path(events), ray))
     needs_output = {
         "a folder": has_folder and not join,
         "more than one format": len(formats) > 1,
@@ -248,24 +160,18 @@ def describe(
     }
     if reason := next((name for name, holds in needs_output.items() if holds), None):
         raise UsageError(f"{reason} needs -o DIR for the outputs")
-    reader, printer = Reader(settings, jobs), _Printer(destination)
+    driver, printer = Driver(settings, jobs), _Printer(destination)
     if piped:
-        printer.stdin(reader)
+        printer.stdin(driver)
     elif events:
-        printer.events(reader, Path(events), inputs)
+        printer.events(driver, Path(events), inputs)
     else:
-        failures: list[str] = []
-        warnings: list[str] = []
-        found = recordings_in(inputs, settings, join, failures, warnings)
-        found = [job for job in found if not job.optional or is_audio(job.source)]
-        if len(found) > 1 and formats != ("text",):
-            raise UsageError(f"these files are {len(found)} recordings, which need -o DIR for the outputs")
-        printer.files(reader, found, failures, warnings)
-    raise typer.Exit(1 if printer.failed else 0)
+        printer.files(driver, inputs, join)
+    raise typer.Exit(report(printer.notes))
 
 
-def _to_folder(run: "Run", inputs: list[Path], piped: bool, events: Path | None, ray: str | None) -> bool:
-    """False if anything failed, which has then been said."""
+def _to_folder(run: "Run", inputs: list[Path], piped: bool, events: Path | None, ray: str | None) -> int:
+    """Gives the exit status."""
     try:
         with progress_bar() as run.on_progress:
             if piped:
@@ -279,9 +185,8 @@ def _to_folder(run: "Run", inputs: list[Path], piped: bool, events: Path | None,
             say(f"stopped after {len(run.results)} of {len(run.jobs)} files; the same command does the rest")
         raise
     results = sorted(run.results, key=lambda result: result.job.name)
-    failures = run.failures + [line for result in results for line in result.failures]
-    for warning in run.warnings + [line for result in results for line in result.warnings]:
-        say(f"warning: {warning}")
+    failures = run.notes.failures + [line for result in results for line in result.notes.failures]
+    report(Notes([], run.notes.warnings + [line for result in results for line in result.notes.warnings]))
     if results and not (piped or events) and (len(results) > 1 or not failures):
         counts = Counter(result.status for result in run.results)
         tallies = ", ".join(f"{count} {status}" for status, count in counts.items())
@@ -289,104 +194,78 @@ def _to_folder(run: "Run", inputs: list[Path], piped: bool, events: Path | None,
             f"outputs in {run.destination.folder}" if run.destination.formats else f"events in {run.table}"
         )
         say(f"{tallies}; {where}")
-    for failure in failures:
-        say(failure)
-    return not failures
+    return report(Notes(failures))
 
 
 class _Printer:
-    """Timelines in one format on standard output, and their warnings and failures on standard error."""
+    """Timelines in one format on standard output. `notes` are for standard error."""
 
     def __init__(self, wanted: "Destination") -> None:
         self.format, self._wanted = wanted.formats[0], wanted
-        self.failed = self._printed = False
+        self.notes, self._printed = Notes(), False
         self._scores = sys.stdout if self.format == "scores" else None
+        # On a terminal, the text shows its own warnings.
+        self._shows_warnings = self.format == "text" and sys.stdout.isatty()
 
-    def files(self, reader: "Reader", jobs: list["Job"], failures: list[str], warnings: list[str]) -> None:
-        from earwitness.batch.reading import audio_of
-        from earwitness.io.text import one_line
+    def files(self, driver: "Driver", paths: list[Path], join: bool) -> None:
+        from earwitness.store.inputs import is_audio
 
-        for warning in warnings:
-            say(f"warning: {warning}")
-        for failure in failures:
-            self._fail(failure)
+        jobs = [
+            job for job in driver.jobs(paths, join, self.notes) if not job.optional or is_audio(job.source)
+        ]
+        if len(jobs) > 1 and self.format != "text":
+            raise UsageError(f"these files are {len(jobs)} recordings, which need -o DIR for the outputs")
+        # Identifying a recording reads all of it, and only these two formats hold the id.
+        options = {"scores": self._scores, "sources": None if self.format in ("json", "html") else ()}
         for job in jobs:
-            path = job.source
-            reader.prepare(path)
-            try:
-                with progress_bar() as show:
-                    timeline = reader.read(
-                        job.recording, self._scores, on_progress=partial(show, one_line(path.name))
+            with progress_bar() as show:
+                done = dict(
+                    driver.each(
+                        [job], self.notes, lambda job, *at: show(one_line(job.source.name), *at), **options
                     )
-            except EarwitnessError as error:
-                self._fail(str(error))
-                continue
-            self._print(timeline, audio_of(path, timeline))
-            if self.format != "text" or not sys.stdout.isatty():
-                _warn(timeline, path)
+                )
+            for described in done.values():
+                self._print(described, job.source)
 
-    def events(self, reader: "Reader", table: Path, recordings: list[Path]) -> None:
-        failures: list[str] = []
-        timelines = reader.from_table(table, recordings, failures)
-        if len(timelines) > 1 and self.format != "text":
-            raise UsageError(f"{table} holds {len(timelines)} recordings, which need -o DIR for the outputs")
-        for job, timeline in timelines:
-            self._print(timeline, job.source if recordings else None)
-        if self.format != "text" or not sys.stdout.isatty():
-            for note in dict.fromkeys(note for _, timeline in timelines for note in timeline.warnings):
-                say(f"warning: {table}: {note}")
-        for failure in failures:
-            self._fail(failure)
+    def events(self, driver: "Driver", table: Path, recordings: list[Path]) -> None:
+        listed = driver.from_table(table, recordings, self.notes)
+        if len(listed) > 1 and self.format != "text":
+            raise UsageError(f"{table} holds {len(listed)} recordings, which need -o DIR for the outputs")
+        for _, described in listed:
+            self._print(described, table)
+        self.notes.warnings = list(dict.fromkeys(self.notes.warnings))
 
-    def stdin(self, reader: "Reader") -> None:
-        from earwitness.batch.live import standard_input
-        from earwitness.export.json import line
+    def stdin(self, driver: "Driver") -> None:
+        from earwitness.driver.driver import Described
+        from earwitness.driver.live import standard_input
+        from earwitness.formats.json import line
 
         live = self.format == "jsonl"
-        on_result = (lambda told: print(line(told), end="", flush=True)) if live else None
-        with standard_input() as (stream, _):
-            timeline = reader.read(stream, self._scores, live=live, on_result=on_result)
-        if not live:
-            self._print(timeline, None)
-        _warn(timeline, "standard input")
+        on_result = (lambda result: print(line(result), end="", flush=True)) if live else None
+        with standard_input() as stream:
+            timeline = driver.describe_stream(stream, scores=self._scores, live=live, on_result=on_result)
+        self._print(Described(timeline), "standard input", is_streamed=live)
 
-    def _print(self, timeline: "Timeline", audio: Path | None) -> None:
+    def _print(self, described: "Described", name: object, is_streamed: bool = False) -> None:
         from earwitness import export
-        from earwitness.export.text import print_timeline
 
+        timeline, wanted = described.timeline, self._wanted
         if self._printed:
             print()
         if self.format == "text":
-            print_timeline(timeline, self._wanted.detail)
-        elif self.format != "scores":  # those have been streamed
+            from earwitness.formats.text import print_timeline
+
+            print_timeline(timeline, wanted.detail)
+        elif not (is_streamed or self._scores):
             sys.stdout.write(
-                export.render(
-                    timeline,
-                    self.format,
-                    audio=audio,
-                    subtitles=self._wanted.subtitles,
-                    only=self._wanted.only,
-                )
+                export.render(timeline, self.format, audio=described.first_file, subtitles=wanted.subtitles)
             )
         sys.stdout.flush()
         self._printed = True
-
-    def _fail(self, message: str) -> None:
-        say(message)
-        self.failed = True
-
-
-def _warn(timeline: "Timeline", name: object) -> None:
-    for warning in timeline.warnings:
-        say(f"warning: {name}: {warning}")
+        if not self._shows_warnings:
+            self.notes.warnings += [f"{name}: {warning}" for warning in timeline.warnings]
 
 
 def _path(name: str | None) -> Path | None:
     """Typer would refuse an unreadable Path as wrong usage, and before the other inputs had their turn."""
     return None if name is None else Path(name)
-
-
-def _listed(values: list[str] | None) -> tuple[str, ...]:
-    """A flag that may be repeated, and may hold commas."""
-    parts = (part.strip() for value in values or [] for part in value.split(","))
-    return tuple(dict.fromkeys(part for part in parts if part))

@@ -6,13 +6,21 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
+from earwitness.errors import Notes
+from earwitness.io.text import one_line
+
 PATIENCE_SECONDS = 1.0
 
 
 def say(message: str) -> None:
-    from earwitness.io.text import one_line
-
     print(f"earwitness: {one_line(message)}", file=sys.stderr)
+
+
+def report(notes: Notes) -> int:
+    """Say the warnings and then the failures. Gives the exit status."""
+    for line in [*(f"warning: {warning}" for warning in notes.warnings), *notes.failures]:
+        say(line)
+    return 1 if notes.failures else 0
 
 
 @contextmanager

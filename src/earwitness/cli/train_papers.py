@@ -61,8 +61,8 @@ def sed(
 ) -> None:
     """Train the sound event detector of Xie et al., on weak labels and then on strong ones."""
     with needs_extra("train", "training"):
+        from earwitness.papers.xie2023.training import sed_recipe
         from earwitness.training.recordings import Recordings
-        from earwitness.training.xie2023 import sed_recipe
 
     changes = _given(weak_epochs=epochs, strong_epochs=epochs, steps_per_epoch=steps, batch_size=batch_size)
     defaults = sed_recipe.SMALL if preset is Preset.SMALL else sed_recipe.Recipe()
@@ -99,8 +99,8 @@ def captioner(
     with needs_extra("train", "training"):
         from earwitness.papers.xie2023 import published
         from earwitness.papers.xie2023.temporal_captioner import VARIANTS
+        from earwitness.papers.xie2023.training import captioner_recipe, study
         from earwitness.training.recordings import Recordings
-        from earwitness.training.xie2023 import captioner_recipe, study
 
     defaults = captioner_recipe.SMALL
     if preset is Preset.PAPER:
@@ -130,7 +130,7 @@ def compare_captioners(
 ) -> None:
     """Train all four captioners, small, and print their scores on rendered and real audio."""
     with needs_extra("train", "training"):
-        from earwitness.training.xie2023 import captioner_recipe, comparison, study
+        from earwitness.papers.xie2023.training import captioner_recipe, comparison, study
 
     recipe = replace(captioner_recipe.SMALL, device=device, seed=seed, **_given(epochs=epochs))
     trained = comparison.compare(data_folder(data), scenes, seeds, recipe, cache or output / "cache", output)
@@ -186,8 +186,8 @@ def multiact(
     if Recipe.TABLES in recipes and len(recipes) > 1:
         raise UsageError("tables trains every model, so name no other recipe with it")
     with needs_extra("train", "train multiact"):
-        from earwitness.training.multiact.recipes import Experiment, Options
-        from earwitness.training.multiact.tables import Tables
+        from earwitness.papers.multiact.training.recipes import Experiment, Options
+        from earwitness.papers.multiact.training.tables import Tables
         from earwitness.training.reporting import percent
 
         options = Options(

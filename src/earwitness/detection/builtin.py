@@ -119,7 +119,7 @@ class BuiltInDetector:
         if not audible.any():
             widths = len(self.classes), Encoder.width, *[CNN_WIDTH] * self._shares_cnn_features
             scores, *zeros = (np.zeros((len(audible), width), np.float32) for width in widths)
-            return Frames(first, last, Encoder.hop_seconds, scores, audible, *zeros)
+            return Frames(first, last, Encoder.hop_seconds, scores, audible, *zeros)  # type: ignore[arg-type]
         features, cnn_features = self._encoder.encode_window(window.samples), None
         logits = self._head.run(None, {"input": features})[0]
         if self._cnn:

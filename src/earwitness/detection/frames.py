@@ -2,12 +2,12 @@
 
 from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Protocol
 
 import numpy as np
-from pydantic import ConfigDict
 
+from earwitness.audio.pieces import AudioBlock, Steps
 from earwitness.ontology.classes import SoundClass
 from earwitness.timeline import Event
 
@@ -20,6 +20,9 @@ class Frames:
     audible: (frames,), false in silence and faint noise, where all scores are 0.
     features: (frames, width), the built-in encoder's output; None from other detectors.
     cnn_features: (frames, width), the built-in spectrogram CNN's last stage; None from other detectors.
+
+    `detect_channels` adds the rest. `audio` is what the detector has read since the frames before, which may
+    reach past `end`. channel_scores: (channels, frames, classes), if each channel is analysed by itself.
     """
 
     start: float
@@ -29,6 +32,9 @@ class Frames:
     audible: np.ndarray
     features: np.ndarray | None = None
     cnn_features: np.ndarray | None = None
+    audio: tuple[AudioBlock, ...] = ()
+    audio_has_ended: bool = False
+    channel_scores: Steps | None = None
 
 
 class Detector(Protocol):
@@ -45,29 +51,20 @@ class Detector(Protocol):
         """
 
 
-class GrowingEvent(Event):
-    """An event that the segmenter extends in place. It equals only itself, so a caption can hold on to it."""
-
-    model_config = ConfigDict(frozen=False)
-    __hash__ = object.__hash__
-
-    def __eq__(self, other: object) -> bool:
-        return self is other
-
-
 @dataclass(frozen=True)
 class Detections:
     """The state of the events after `now` seconds of the recording.
 
     `closed` events are final and appear once. `open` events are still sounding, or paused for less
-    than their class's gap: each keeps its label and start, grows, and later appears in `closed`.
+    than their class's gap: each comes again, longer but with the same `key`, until it is in `closed`.
     A sound that swells slowly is recognised late, so an event may start before an earlier `now`.
-    The last of a recording has nothing open.
+    `frames` are those that led to this state. The last state of a recording has none, and nothing open.
     """
 
     now: float
     closed: list[Event] = field(default_factory=list)
     open: list[Event] = field(default_factory=list)
+    frames: Frames | None = None
 
 
 class RecentFrames:
@@ -78,7 +75,7 @@ class RecentFrames:
         self._blocks: deque[Frames] = deque()
 
     def add(self, block: Frames) -> None:
-        self._blocks.append(block)
+        self._blocks.append(replace(block, audio=(), channel_scores=None))
         while self._blocks[0].end < block.start - self._seconds:
             self._blocks.popleft()
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from earwitness.detection.frames import Detections, Frames, GrowingEvent
+from earwitness.detection.frames import Detections, Frames
 from earwitness.ontology.classes import SoundClass, lineages
 from earwitness.timeline import Event
 
@@ -51,7 +51,6 @@ class _Run:
     start: float
     end: float
     peak: float
-    event: GrowingEvent | None = None
 
 
 class _Track:
@@ -96,12 +95,13 @@ class _Track:
         return max((own.end for own in self.recent if own.end < run.end), default=-math.inf)
 
     def event(self, run: _Run) -> Event:
-        """The run's one event, brought up to date."""
-        if run.event is None:
-            sound, start = self.sound, round(float(run.start), 3)
-            run.event = GrowingEvent(label=sound.label, audioset_id=sound.audioset_id, start=start, end=start)
-        run.event.end, run.event.confidence = math.floor(run.end * 1000 + 1e-6) / 1000, round(run.peak, 3)
-        return run.event
+        return Event(
+            label=self.sound.label,
+            audioset_id=self.sound.audioset_id,
+            start=round(float(run.start), 3),
+            end=math.floor(run.end * 1000 + 1e-6) / 1000,
+            confidence=round(run.peak, 3),
+        )
 
     def _sounding(self, scores: np.ndarray, edges: np.ndarray) -> np.ndarray:
         """Frames above `low`, or in which this is the likeliest child of a parent above `high`.
@@ -159,7 +159,9 @@ class _Segmenter:
         self.waiting_edges = np.concatenate([self.waiting_edges[:-1], edges])
         closed = self._push([track for track in self.tracks if not track.children], block.scores, edges)
         closed += self._push_broad(max(0, len(self.waiting) - round(PATIENCE_SECONDS / block.hop_seconds)))
-        return Detections(block.end, closed, [track.event(track.open) for track in self.tracks if track.open])
+        return Detections(
+            block.end, closed, [track.event(track.open) for track in self.tracks if track.open], block
+        )
 
     def finish(self) -> list[Event]:
         closed = self._push_broad(len(self.waiting))

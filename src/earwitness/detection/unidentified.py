@@ -8,7 +8,7 @@ import numpy as np
 
 from earwitness.audio.channels import Downmix
 from earwitness.detection import acoustics
-from earwitness.detection.frames import Detections, Frames, GrowingEvent, RecentFrames
+from earwitness.detection.frames import Detections, Frames, RecentFrames
 from earwitness.detection.segment import runs, shifted
 from earwitness.ontology.classes import SoundClass, ancestors, lineages
 from earwitness.timeline import UNIDENTIFIED, Event, Span
@@ -37,28 +37,34 @@ class _Stretch:
     end: float
     open_until: float = -math.inf
     is_judged: bool = False
-    event: GrowingEvent | None = None
+    event: Event | None = None
 
     @property
     def span(self) -> Span:
         return Span(start=self.start, end=self.end)
 
 
-class Unidentified:
-    """Pass the samples through `measure`, their frames through `watch`, and the detections through `fill`.
+def add_unidentified(
+    stream: Iterable[Detections],
+    sample_rate: int,
+    classes: Sequence[SoundClass],
+    sensitivity: float = 0.5,
+    *,
+    start: float = 0.0,
+    live: bool = False,
+) -> Iterator[Detections]:
+    """The same stream with events for the unexplained stretches added, and one more state at its end.
 
-    A stretch gets the broader class whose kinds together are likely, or else a measured description.
+    A stretch gets the parent class whose children together are likely, or else a measured description.
     """
+    return _Unexplained(sample_rate, classes, sensitivity, start, live).fill(stream)
 
+
+class _Unexplained:
     def __init__(
-        self,
-        sample_rate: int,
-        classes: Sequence[SoundClass],
-        sensitivity: float = 0.5,
-        *,
-        start: float = 0.0,
-        live: bool = False,
+        self, sample_rate: int, classes: Sequence[SoundClass], sensitivity: float, start: float, live: bool
     ) -> None:
+        self._downmix = Downmix()
         self._meter = acoustics.Meter(sample_rate, start)
         self._frames = RecentFrames(_HISTORY_SECONDS)
         self._families, self._least_score = _families(classes), shifted(_BROADER_SCORE, sensitivity)
@@ -69,26 +75,22 @@ class Unidentified:
         self._stretches: list[_Stretch] = []
         self._faint: list[_Stretch] | None = []  # whatever is audible, for as long as there is no event
 
-    def measure(self, blocks: Iterable[np.ndarray]) -> Iterator[np.ndarray]:
-        """Blocks are mono, or (channels, samples)."""
-        downmix = Downmix()
-        for block in blocks:
-            self._meter.add(downmix(np.atleast_2d(block)))
-            yield block
-        self._meter.finish()
-
-    def watch(self, frames: Iterable[Frames]) -> Iterator[Frames]:
-        for block in frames:
-            self._frames.add(block)
-            middles = self._meter.edges(block.start, block.end)[:-1] + acoustics.SLICE_SECONDS / 2
-            places = ((middles - block.start) / block.hop_seconds).astype(int)
-            self._meter.between(block.start, block.end)["audible"] = block.audible.take(places, mode="clip")
-            yield block
+    def _measure(self, block: Frames) -> None:
+        for audio in block.audio:
+            self._meter.add(self._downmix(audio.samples))
+        if block.audio_has_ended:
+            self._meter.finish()
+        self._frames.add(block)
+        middles = self._meter.edges(block.start, block.end)[:-1] + acoustics.SLICE_SECONDS / 2
+        places = ((middles - block.start) / block.hop_seconds).astype(int)
+        self._meter.between(block.start, block.end)["audible"] = block.audible.take(places, mode="clip")
 
     def fill(self, stream: Iterable[Detections]) -> Iterator[Detections]:
-        """The same stream with these events added, and one more state at its end."""
         now = self._done_until
-        for state in map(self._tones.without_edges, stream):
+        for state in stream:
+            if state.frames:
+                self._measure(state.frames)
+            state = self._tones.without_edges(state)
             now = state.now
             self._named += state.closed
             closed = self._advance(now - self._patience, now, state.open)
@@ -96,7 +98,7 @@ class Unidentified:
             # A file's captions wait for what is still undecided; a live listener cannot.
             waiting = (stretch.start for stretch in self._stretches if not stretch.is_judged)
             told_until = now if self._live else min([self._done_until, *waiting])
-            yield Detections(told_until, state.closed + closed, state.open + growing)
+            yield Detections(told_until, state.closed + closed, state.open + growing, state.frames)
         self._named += self._tones.held
         closed = self._tones.held + self._advance(now, now, [], is_last=True)
         if self._faint and (longest := self._faint[0]).event:
@@ -176,7 +178,9 @@ class Unidentified:
             if len(slices) and (is_long or not any(self._is_part_of(slices, event) for event in near)):
                 stretch.event = self._event(stretch, slices, has_ended, may_guess=not near)
         if stretch.event:
-            stretch.event.end = math.floor(stretch.end * 1000 + 1e-6) / 1000
+            stretch.event = stretch.event.model_copy(
+                update={"end": math.floor(stretch.end * 1000 + 1e-6) / 1000}
+            )
 
     def _is_part_of(self, slices: np.ndarray, neighbour: Event) -> bool:
         """The detector often loses a sound for a while. What is no louder, and like it, is that sound."""
@@ -190,7 +194,7 @@ class Unidentified:
         is_brief = len(slices) * acoustics.SLICE_SECONDS < _GAP_SECONDS
         return louder_db < (6 if is_brief or octaves < 1 else -6)
 
-    def _event(self, stretch: _Stretch, slices: np.ndarray, has_ended: bool, may_guess: bool) -> GrowingEvent:
+    def _event(self, stretch: _Stretch, slices: np.ndarray, has_ended: bool, may_guess: bool) -> Event:
         start = round(stretch.start, 3)
         frames = self._frames.between(stretch.start, stretch.end)
         if frames and len(frames.scores) and may_guess and not self._tones.around(stretch.span):
@@ -198,7 +202,7 @@ class Unidentified:
             for sound, own, kinds in self._families:
                 if (score := float(max(peaks[own], 1 - np.prod(1 - peaks[kinds])))) >= self._least_score:
                     confidence = round(score, 3)
-                    return GrowingEvent(
+                    return Event(
                         label=sound.label,
                         audioset_id=sound.audioset_id,
                         start=start,
@@ -206,7 +210,7 @@ class Unidentified:
                         confidence=confidence,
                     )
         description = acoustics.in_words(slices, is_whole=has_ended)
-        return GrowingEvent(label=UNIDENTIFIED, start=start, end=start, description=description)
+        return Event(label=UNIDENTIFIED, start=start, end=start, description=description)
 
 
 def _seconds(stretch: _Stretch) -> float:
@@ -238,7 +242,7 @@ class _Tones:
         self._meter, self._now = meter, start
         self._latest = _Stretch(start, start)  # the last run of an unchanging spectrum
         self._tones: list[_Stretch] = []
-        self._shown: set[Event] = set()
+        self._shown: set[tuple[str, float]] = set()
         self.held: list[Event] = []  # closed, within what may yet turn out to be a tone
 
     def without_edges(self, state: Detections) -> Detections:
@@ -248,19 +252,20 @@ class _Tones:
         shown = set()
         for event in sorted(events, key=lambda event: -event.confidence):
             # Taught sounds may well be tones, and what was once passed on as open must close.
-            if event in self._shown or event.audioset_id is None:
-                shown.add(event)
+            if event.key in self._shown or event.audioset_id is None:
+                shown.add(event.key)
             elif tone := self.around(event):
                 is_its_name = event.confidence >= _SURE and event.seconds >= 0.8 * _seconds(tone)
                 if is_its_name and tone.event is None:
-                    shown.add(event)
-                    tone.event = GrowingEvent(**vars(event))
+                    shown.add(event.key)
+                    tone.event = event
             elif not (is_young and _lies_in(event, self._latest)):
-                shown.add(event)
+                shown.add(event.key)
             elif event in closed:
                 self.held.append(event)
         self._shown = shown
-        return Detections(state.now, *([e for e in some if e in shown] for some in (closed, state.open)))
+        closed, growing = ([event for event in some if event.key in shown] for some in (closed, state.open))
+        return Detections(state.now, closed, growing, state.frames)
 
     def around(self, span: Span) -> _Stretch | None:
         return next((tone for tone in self._tones if _lies_in(span, tone)), None)

@@ -6,7 +6,7 @@ from typing import Any, TypeVar
 
 from pydantic import TypeAdapter, ValidationError
 
-from earwitness.errors import EarwitnessError
+from earwitness.errors import EarwitnessError, first_fault
 from earwitness.io.tables import read_text
 
 T = TypeVar("T")
@@ -26,9 +26,7 @@ def validate(path: Path, content: Any, kind: type[T]) -> T:
     try:
         return TypeAdapter(kind).validate_python(content)
     except ValidationError as error:
-        first = error.errors()[0]
-        place = ".".join(map(str, first["loc"])) or "the top level"
-        raise EarwitnessError(f"{path}: {place}: {first['msg']}") from error
+        raise EarwitnessError(f"{path}: {first_fault(error)}") from error
 
 
 def check_version(path: Path, found: object, newest: int) -> None:

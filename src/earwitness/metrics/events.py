@@ -12,7 +12,7 @@ from statistics import fmean
 
 import numpy as np
 
-from earwitness.io.label_tables import FrameScores
+from earwitness.formats.label_tables import FrameScores
 from earwitness.metrics.classes import tagging_scores
 from earwitness.timeline import Event
 

@@ -12,7 +12,7 @@ from statistics import fmean
 from typing import Any
 
 from earwitness.errors import EarwitnessError, needs_extra
-from earwitness.io.label_tables import FrameScores
+from earwitness.formats.label_tables import FrameScores
 from earwitness.metrics.captions import tokenise
 from earwitness.timeline import Event
 

@@ -10,7 +10,7 @@ from dataclasses import replace
 from functools import cache
 from pathlib import Path
 
-from earwitness.io.tables import label_key
+from earwitness.io.tables import label_key, read_table
 from earwitness.ontology.classes import SoundClass, ancestors, classes_by_id, known_classes
 
 ONTOLOGY_TABLE = Path(__file__).with_name("audioset.csv")
@@ -78,3 +78,9 @@ def audioset_classes(names: Sequence[str], low: float, high: float) -> list[Soun
         return next(filter(labels.__contains__, ancestors(sound.label)), None) if sound.audioset_id else None
 
     return [replace(sound, parent=parent(sound), low=low, high=high) for sound in classes]
+
+
+def read_class_names(path: Path) -> dict[str, str]:
+    """Id to name, in order, from `class_labels_indices.csv` or `mid_to_display_name.tsv`."""
+    table = read_table(path, {"mid": (), "display_name": ()}, headerless=[("mid", "display_name")])
+    return {row.text("mid"): row.text("display_name") for row in table}

@@ -7,17 +7,20 @@ from earwitness.io.tables import label_key
 from earwitness.ontology.audioset import audioset_class
 from earwitness.ontology.classes import SoundClass, known_classes, stand_ins
 from earwitness.ontology.words import SoundWords
-from earwitness.timeline import UNIDENTIFIED, Event
+from earwitness.timeline import UNIDENTIFIED, Event, Filter
 
 
 class Selection:
-    """--only and --ignore, in everyday words. A class stands for its kinds: ignoring birds ignores crows."""
+    """--only and --ignore, in everyday words.
+
+    A class covers its child classes: ignoring birds ignores crows.
+    """
 
     def __init__(self, only: Sequence[str], ignore: Sequence[str], classes: Sequence[SoundClass]) -> None:
         self._only, self._ignore, self._classes = only, ignore, classes
-        self._keeps = cache(self._decide)
+        self.keeps = cache(self._decide)
 
-    def untold(self) -> list[str]:
+    def stand_in_warnings(self) -> list[str]:
         """A sentence about each sound that was asked for, but is reported only as its parent."""
         return [
             f'"{own}" cannot be told apart reliably; '
@@ -39,7 +42,7 @@ class Selection:
         return faults
 
     def events(self, events: Iterable[Event]) -> list[Event]:
-        return [event for event in events if not (self._only or self._ignore) or self._keeps(event.label)]
+        return [event for event in events if self.keeps(event.label)]
 
     @cached_property
     def _words(self) -> SoundWords:
@@ -55,7 +58,7 @@ class Selection:
 
     def _decide(self, label: str) -> bool:
         """The nearest name wins, so that `--ignore animal --only dog` keeps dogs."""
-        if label in self._stand_ins.values():
+        if not (self._only or self._ignore) or label in self._stand_ins.values():
             return True
         words = self._words if self._words.knows(label) else SoundWords(self._classes, [label])
         for broader in (label, *words.ancestors(label)):
@@ -63,6 +66,18 @@ class Selection:
                 if any(broader in words.named(name) and label in words.covered(name) for name in names):
                     return keep
         return not self._only
+
+
+def admits(filter: Filter | None, label: str) -> bool:
+    """Whether a timeline that was made with this filter would hold the sound, had it been there."""
+    if filter is None:
+        return True
+    return _selection(tuple(filter.only), tuple(filter.ignore)).keeps(label) and admits(filter.within, label)
+
+
+@cache
+def _selection(only: tuple[str, ...], ignore: tuple[str, ...]) -> Selection:
+    return Selection(only, ignore, known_classes())
 
 
 def as_known(events: Iterable[Event]) -> list[Event]:

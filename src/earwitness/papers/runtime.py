@@ -15,12 +15,12 @@ from earwitness.detection.encoder import FILE_WINDOWS, LIVE_WINDOWS
 from earwitness.detection.frames import Detector, Frames
 from earwitness.errors import EarwitnessError
 from earwitness.io.machine import usable_cores
+from earwitness.networks import features
+from earwitness.networks.features import Sound
 from earwitness.ontology.audioset import audioset_classes
 from earwitness.ontology.classes import SoundClass, ancestors, known_classes
 from earwitness.ontology.phrases import sentence
-from earwitness.papers import features
 from earwitness.papers.ast import load_ast
-from earwitness.papers.features import Sound
 from earwitness.papers.multiact.runtime import load_hierarchy
 from earwitness.papers.xie2023 import published
 from earwitness.papers.xie2023.models import HIGH, LOW, CaptioningModel, Sed
@@ -68,7 +68,7 @@ class PaperCaptioner:
     """It reads the audio of each passage, so it may name a sound that the timeline's events lack."""
 
     def __init__(self, name: str, model: CaptioningModel) -> None:
-        self.name, self._model = name, model
+        self.name, self._model, self.reads_frames = name, model, True
 
     def caption(self, passage: Passage, evidence: Evidence, tag: int | None) -> str:
         clip = self._model.encode(self._sound(evidence))

@@ -7,9 +7,9 @@ from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
 
-from earwitness.io.audioset import read_ontology
-from earwitness.io.event_tables import read_events
-from earwitness.io.label_tables import read_captions
+from earwitness.formats.audioset import read_ontology
+from earwitness.formats.event_tables import read_events
+from earwitness.formats.label_tables import read_captions
 from earwitness.io.tables import label_key, read_table
 from earwitness.ontology.classes import ancestors, class_table, known_classes
 from earwitness.timeline import Event

@@ -15,9 +15,9 @@ from scipy.linalg import eigh
 from earwitness.audio.decode import load
 from earwitness.audio.mixing import levels_db, trimmed
 from earwitness.audio.spectra import SAMPLE_RATE
-from earwitness.detection.few_shot.examples import View, as_recorded, varied
-from earwitness.detection.few_shot.learning import hear
-from earwitness.detection.few_shot.matching import Projection, features_of, unit
+from earwitness.teaching.examples import View, as_recorded, varied
+from earwitness.teaching.learning import hear
+from earwitness.teaching.matching import Projection, features_of, unit
 from earwitness.training.clips import Clip, read_clips, read_wild
 
 DIMENSIONS = 320

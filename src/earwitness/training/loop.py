@@ -20,8 +20,8 @@ from torch.optim.swa_utils import AveragedModel, get_ema_multi_avg_fn
 from earwitness.errors import EarwitnessError, UsageError
 from earwitness.io.documents import check_version
 from earwitness.io.writes import atomic_path, write_text
-from earwitness.papers import checkpoints
-from earwitness.papers.checkpoints import to_device
+from earwitness.networks import checkpoints
+from earwitness.networks.checkpoints import to_device
 from earwitness.training.reporting import announce
 
 RESUME_FILE = "resume.safetensors"

@@ -1,6 +1,5 @@
 """Finds the audio of a table's rows in a folder, under the names that downloaders give it."""
 
-import os
 from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
@@ -9,11 +8,11 @@ from typing import TypeVar
 import numpy as np
 
 from earwitness.audio.decode import load, open_recording
-from earwitness.batch.inputs import MEDIA_ENDINGS
 from earwitness.errors import EarwitnessError
 from earwitness.io.names import NameIndex
 from earwitness.io.tables import read_table
-from earwitness.papers.features import Sound, file_key
+from earwitness.networks.features import Sound, file_key
+from earwitness.store.inputs import MEDIA_ENDINGS, files_under
 from earwitness.training.reporting import announce, with_progress
 
 AUDIO_TABLE = "audio.csv"
@@ -105,6 +104,4 @@ def find_recordings(names: Sequence[str], folder: Path) -> dict[str, Path]:
 def _index_of(folder: Path) -> NameIndex:
     if not folder.is_dir():
         raise EarwitnessError(f"{folder}: no such folder")
-    walk = os.walk(folder, followlinks=True)  # Data sets are often links to another disk.
-    paths = sorted(Path(parent, name) for parent, _, names in walk for name in names if name[0] != ".")
-    return NameIndex(str(path) for path in paths if path.suffix.lower() not in _NOT_AUDIO and path.is_file())
+    return NameIndex(str(path) for path in files_under(folder) if path.suffix.lower() not in _NOT_AUDIO)

@@ -8,7 +8,13 @@ from typer.testing import CliRunner
 
 from earwitness.cli import app
 from earwitness.errors import EarwitnessError
-from earwitness.io.multiact import AnnotatedActivity, AnnotatedEvent, AnnotatedStep, events_of, write_split
+from earwitness.formats.multiact import (
+    AnnotatedActivity,
+    AnnotatedEvent,
+    AnnotatedStep,
+    events_of,
+    write_split,
+)
 from earwitness.loading import load_hierarchy
 from earwitness.timeline import Event
 

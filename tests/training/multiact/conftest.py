@@ -3,7 +3,7 @@ import wave
 import numpy as np
 import pytest
 
-from earwitness.io.multiact import AnnotatedActivity, AnnotatedEvent, AnnotatedStep, write_split
+from earwitness.formats.multiact import AnnotatedActivity, AnnotatedEvent, AnnotatedStep, write_split
 
 TAXONOMY = """\
 [activities]

@@ -8,8 +8,8 @@ import pytest
 torch = pytest.importorskip("torch")
 
 from earwitness.papers.multiact.slowfast import SlowFast
-from earwitness.training.multiact import presets
-from earwitness.training.multiact.recipes import RECIPES, Experiment, Options
+from earwitness.papers.multiact.training import presets
+from earwitness.papers.multiact.training.recipes import RECIPES, Experiment, Options
 
 BART_BASE = {"width": 768, "layers": 6, "heads": 12}
 

@@ -8,7 +8,7 @@ torch = pytest.importorskip("torch")
 
 from earwitness.cli import app
 from earwitness.errors import EarwitnessError
-from earwitness.io.multiact import events_of, read_split
+from earwitness.formats.multiact import events_of, read_split
 from earwitness.loading import load_hierarchy
 from earwitness.metrics.classes import edit_distance
 from earwitness.ontology.taxonomy import read_taxonomy
@@ -16,8 +16,8 @@ from earwitness.papers.multiact import runtime
 from earwitness.papers.multiact.features import EncoderFeatures, FeatureTrack
 from earwitness.papers.multiact.heads import cue
 from earwitness.papers.multiact.slowfast import SlowFast
+from earwitness.papers.multiact.training import corpus, presets, task
 from earwitness.training import loop
-from earwitness.training.multiact import corpus, presets, task
 
 
 @pytest.fixture(scope="module", autouse=True)

@@ -1,6 +1,6 @@
 import pytest
 
-from earwitness.io.label_tables import GroundedCaption
+from earwitness.formats.label_tables import GroundedCaption
 from earwitness.training.narrator.corpus import EventSimulator, labels_in
 from tests.captioning.scenes import events_of, tell
 

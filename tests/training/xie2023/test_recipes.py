@@ -17,12 +17,12 @@ torch = pytest.importorskip("torch")
 
 from earwitness.cli import app
 from earwitness.errors import EarwitnessError
-from earwitness.papers import features
+from earwitness.networks import features
 from earwitness.papers.xie2023.models import SCORE_STEPS, BuiltInSed
 from earwitness.papers.xie2023.temporal_captioner import END, NO_TAG, Clips, Shape, TemporalCaptioner
+from earwitness.papers.xie2023.training import captioner_recipe, sed_recipe
+from earwitness.papers.xie2023.training.simulation import ScoreSimulator
 from earwitness.training.recordings import Recordings
-from earwitness.training.xie2023 import captioner_recipe, sed_recipe
-from earwitness.training.xie2023.simulation import ScoreSimulator
 
 BEEP, HISS = "/m/02fs_r", "/m/07rjwbb"
 SCENES = {

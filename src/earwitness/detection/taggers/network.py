@@ -15,10 +15,9 @@ from earwitness.detection.encoder import FRAME_SAMPLES
 from earwitness.detection.taggers.families import AstSettings, Family, families
 from earwitness.detection.taggers.files import AST_SETTINGS_FILE, CLASS_MAPS, beside
 from earwitness.errors import EarwitnessError
-from earwitness.io.audioset import read_class_names
 from earwitness.io.documents import read_json
 from earwitness.io.machine import usable_cores
-from earwitness.ontology.audioset import ONTOLOGY_TABLE, audioset_names
+from earwitness.ontology.audioset import ONTOLOGY_TABLE, audioset_names, read_class_names
 
 _BYTES = "tensor(uint8)"
 

@@ -6,7 +6,7 @@ from functools import partial
 from pathlib import Path
 
 from earwitness.errors import EarwitnessError
-from earwitness.io.label_tables import is_grounding, read_captions, read_grounding
+from earwitness.formats.label_tables import is_grounding, read_captions, read_grounding
 from earwitness.io.names import match_names
 from earwitness.metrics import external
 from earwitness.metrics.captions import caption_scores, tag_counts, temporal_scores

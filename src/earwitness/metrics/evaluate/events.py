@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from earwitness.errors import EarwitnessError
-from earwitness.io.label_tables import FrameScores, read_durations, read_frame_scores
+from earwitness.formats.label_tables import FrameScores, read_durations, read_frame_scores
 from earwitness.io.names import match_names
 from earwitness.metrics import external
 from earwitness.metrics.evaluate import Report

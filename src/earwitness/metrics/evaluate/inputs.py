@@ -5,11 +5,12 @@ from pathlib import Path
 from typing import Any
 
 from earwitness.errors import EarwitnessError
-from earwitness.io import multiact
-from earwitness.io.event_tables import read_events
+from earwitness.formats import multiact
+from earwitness.formats.event_tables import read_events
 from earwitness.ontology.audioset import sound_key
 from earwitness.ontology.taxonomy import Level
 from earwitness.saved import read_timeline
+from earwitness.store import inputs
 from earwitness.timeline import UNIDENTIFIED, Event, Timeline
 
 TIERS = {"events": "events", "subactivities": "steps", "activities": "activities"}
@@ -34,12 +35,8 @@ def read_timelines(path: Path) -> dict[str, Timeline] | None:
 
 
 def files_under(folder: Path, *endings: str) -> dict[str, Path]:
-    named = {file.relative_to(folder).as_posix(): file for file in sorted(folder.rglob("*"))}
-    return {
-        name: file
-        for name, file in named.items()
-        if name.lower().endswith(endings) and "/." not in f"/{name}"
-    }
+    found = (file for file in inputs.files_under(folder) if file.name.lower().endswith(endings))
+    return {file.relative_to(folder).as_posix(): file for file in found}
 
 
 def read_spans(path: Path, level: Level, notes: list[str]) -> tuple[dict[str, list[Event]], dict[str, float]]:

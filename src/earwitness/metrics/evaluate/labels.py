@@ -6,8 +6,8 @@ import numpy as np
 
 from earwitness.captioning.relations import kind_of
 from earwitness.errors import EarwitnessError
-from earwitness.io.event_tables import is_event_table
-from earwitness.io.label_tables import read_labels, read_sequences
+from earwitness.formats.event_tables import is_event_table
+from earwitness.formats.label_tables import read_labels, read_sequences
 from earwitness.io.names import match_names
 from earwitness.io.tables import label_key
 from earwitness.metrics.classes import activity_error_rate, classification_scores, tagging_scores

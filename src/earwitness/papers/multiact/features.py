@@ -17,8 +17,8 @@ from earwitness.audio.decode import Source, load, open_recording
 from earwitness.audio.windows import Windowing, windows
 from earwitness.detection.builtin import BuiltInDetector
 from earwitness.detection.encoder import Encoder
+from earwitness.networks.features import spec_augment
 from earwitness.ontology.taxonomy import Taxonomy
-from earwitness.papers.features import spec_augment
 from earwitness.papers.multiact import slowfast
 from earwitness.timeline import Event
 

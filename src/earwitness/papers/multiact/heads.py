@@ -12,8 +12,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn.utils.rnn import pad_sequence
 
+from earwitness.networks.checkpoints import to_device
 from earwitness.ontology.taxonomy import Level, Taxonomy
-from earwitness.papers.checkpoints import to_device
 from earwitness.papers.multiact.actionformer import ActionFormer, find_segments
 from earwitness.papers.multiact.attention import MAP_SIZES, ActivityClassifier, padded
 from earwitness.papers.multiact.conformer import ConformerCTC

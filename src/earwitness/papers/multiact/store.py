@@ -5,8 +5,8 @@ from pathlib import Path
 from typing import Any
 
 from earwitness.errors import EarwitnessError
+from earwitness.networks import checkpoints
 from earwitness.ontology.taxonomy import Taxonomy
-from earwitness.papers import checkpoints
 from earwitness.papers.multiact.features import FEATURE_SOURCES, FeatureSource, ScoreFeatures
 from earwitness.papers.multiact.heads import (
     AttentionClassifier,

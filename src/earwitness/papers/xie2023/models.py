@@ -15,10 +15,10 @@ from torch.nn.utils.rnn import pad_sequence
 
 from earwitness.detection.frames import Frames
 from earwitness.detection.segment import segment
-from earwitness.errors import EarwitnessError
-from earwitness.papers import checkpoints, features
-from earwitness.papers.checkpoints import to_device, under
-from earwitness.papers.features import FeatureExtractor, Sound
+from earwitness.errors import EarwitnessError, first_fault
+from earwitness.networks import checkpoints, features
+from earwitness.networks.checkpoints import to_device, under
+from earwitness.networks.features import FeatureExtractor, Sound
 from earwitness.papers.xie2023 import panns
 from earwitness.papers.xie2023.panns import Cnn14, EventNetwork, linear_softmax
 from earwitness.papers.xie2023.temporal_captioner import END, NO_TAG, UNKNOWN, Clips, Shape, TemporalCaptioner
@@ -273,9 +273,7 @@ def _read(folder: Path, kind: str, schema: type[Config]) -> tuple[Config, Mappin
     try:
         return schema.model_validate(config), weights
     except ValidationError as error:
-        fault = error.errors()[0]
-        place = ".".join(map(str, fault["loc"]))
-        raise EarwitnessError(f"{folder / checkpoints.DESCRIPTION_FILE}: {place}: {fault['msg']}") from error
+        raise EarwitnessError(f"{folder / checkpoints.DESCRIPTION_FILE}: {first_fault(error)}") from error
 
 
 def _check_encoder(folder: Path, encoder: str | None) -> None:

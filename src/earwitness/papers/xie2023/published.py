@@ -9,11 +9,11 @@ import torch
 from torch import Tensor
 
 from earwitness.errors import EarwitnessError
-from earwitness.io.audioset import read_class_names
 from earwitness.io.tables import read_text
-from earwitness.papers import checkpoints
-from earwitness.papers.checkpoints import under
-from earwitness.papers.features import FeatureExtractor, Sound
+from earwitness.networks import checkpoints
+from earwitness.networks.checkpoints import under
+from earwitness.networks.features import FeatureExtractor, Sound
+from earwitness.ontology.audioset import read_class_names
 from earwitness.papers.xie2023 import models
 from earwitness.papers.xie2023.models import LOG_MEL, CaptioningModel, Sed, SedConfig
 from earwitness.papers.xie2023.panns import Cnn14

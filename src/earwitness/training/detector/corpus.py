@@ -14,7 +14,7 @@ from rich.progress import track
 
 from earwitness.audio.decode import load
 from earwitness.detection.encoder import FRAME_SAMPLES, Encoder, front_end_fingerprint
-from earwitness.io.label_tables import read_captions
+from earwitness.formats.label_tables import read_captions
 from earwitness.io.tables import label_key, read_table
 from earwitness.io.writes import atomic_path
 from earwitness.ontology.classes import known_classes

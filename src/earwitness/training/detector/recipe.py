@@ -20,7 +20,7 @@ from earwitness.audio.spectra import fine_spectrum
 from earwitness.detection.builtin import CNN_FILE, DESCRIPTION_FILE, NETWORK_FILE, Description
 from earwitness.detection.encoder import Encoder, levelled
 from earwitness.io.writes import write_text
-from earwitness.papers import checkpoints
+from earwitness.networks import checkpoints
 from earwitness.training import loop
 from earwitness.training.detector.band_mixtures import BandMixer
 from earwitness.training.detector.calibration import Trials, calibrate

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from earwitness.errors import EarwitnessError
-from earwitness.io.multiact import AnnotatedActivity, by_recording, events_of, read_split
+from earwitness.formats.multiact import AnnotatedActivity, by_recording, events_of, read_split
 from earwitness.ontology.classes import ancestors, known_classes
 from earwitness.ontology.taxonomy import FILE_NAME, Level, Taxonomy, read_taxonomy
 from earwitness.timeline import Activity, Event, Span, Subactivity, within

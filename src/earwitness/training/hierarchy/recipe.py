@@ -13,7 +13,7 @@ from earwitness.audio.decode import Source
 from earwitness.audio.pieces import Samples
 from earwitness.audio.spectra import SAMPLE_RATE
 from earwitness.errors import EarwitnessError, UsageError
-from earwitness.io.multiact import EPIC_CLASSES, find_dataset
+from earwitness.formats.multiact import EPIC_CLASSES, find_dataset
 from earwitness.pipeline import Pipeline
 from earwitness.settings import Settings
 from earwitness.timeline import Event

@@ -13,7 +13,7 @@ from random import Random
 
 from earwitness.captioning.passages import Passage, relate, replay
 from earwitness.errors import EarwitnessError
-from earwitness.io.label_tables import CaptionedClip, GroundedCaption, read_captions, read_grounding
+from earwitness.formats.label_tables import CaptionedClip, GroundedCaption, read_captions, read_grounding
 from earwitness.ontology.classes import ancestors, class_table
 from earwitness.pipeline import Pipeline
 from earwitness.settings import Settings

@@ -1,1 +1,0 @@
-"""Many recordings in one run: folders, resuming, worker processes, Ray, and live input."""

@@ -1,0 +1,1 @@
+"""The one driver. The command line and the Python calls get every timeline from here."""

@@ -1,0 +1,252 @@
+"""One recording, from its file to its finished outputs. Worker processes and Ray run this same function.
+
+A worker only reads the ledger, and leaves its outputs under hidden names. The run then commits them.
+"""
+
+import shutil
+from collections import defaultdict
+from collections.abc import Sequence
+from contextlib import ExitStack, suppress
+from dataclasses import dataclass, field, replace
+from functools import lru_cache
+from pathlib import Path
+from typing import Literal, Self
+
+from earwitness import export
+from earwitness.driver.driver import Described, Driver, OnProgress
+from earwitness.driver.keys import job_key
+from earwitness.driver.outputs import INDEX_NAME, SCORES, Destination, Outputs, Staged
+from earwitness.errors import EarwitnessError, Notes
+from earwitness.formats import PAGE_SOUND
+from earwitness.io import writes
+from earwitness.settings import Settings
+from earwitness.store.catalogue import Entry
+from earwitness.store.guard import of_another_recording
+from earwitness.store.identity import digest
+from earwitness.store.inputs import Job, is_audio, is_timeline
+from earwitness.store.listing import FILE, OWN_REVIEW
+from earwitness.store.overlap import with_reviews
+from earwitness.store.store import Record, Store, Written
+from earwitness.timeline import Timeline
+
+Status = Literal["described", "up to date", "not audio", "kept", "failed"]
+
+
+class Reviews:
+    """The reviewed timelines of an output folder, by recording and by path."""
+
+    def __init__(self, entries: Sequence[Entry] = ()) -> None:
+        self._by_key: defaultdict[str | None, list[Entry]] = defaultdict(list)
+        for entry in entries:
+            for key in {entry.path, *(piece.recording_id for piece in entry.listing.pieces)}:
+                self._by_key[key].append(entry)
+
+    def at(self, saved: Path) -> Entry | None:
+        return next((entry for entry in self._by_key.get(_located(saved), ()) if entry.slot == FILE), None)
+
+    def for_job(self, saved: Path, record: Record, aliases: dict[str, str]) -> list[Entry]:
+        """Those that may be of the record's audio.
+
+        What comes from a table has only the one under its name.
+        """
+        ids = {source.recording_id for source in record.sources if record.is_audio}
+        keys = [_located(saved), *ids, *(old for old, new in aliases.items() if new in ids)]
+        found = list(dict.fromkeys(entry for key in keys for entry in self._by_key.get(key, ())))
+        own = [entry for entry in found if entry.listing.review == OWN_REVIEW]
+        return own or (found if record.is_audio else [])
+
+
+@dataclass(frozen=True, eq=False)
+class Plan:
+    """What is the same for every file of a run. `key` stands for the settings and the models."""
+
+    settings: Settings
+    key: str
+    destination: Destination
+    reviews: Reviews
+    has_index: bool = False
+    threads: int | None = None
+
+
+@dataclass(frozen=True)
+class JobResult:
+    """What the run has to commit for one job. It is "kept" if another recording's outputs have its name.
+
+    `timeline` follows any review, and the one in `described` does not.
+    """
+
+    job: Job
+    status: Status
+    notes: Notes = field(default_factory=Notes)
+    record: Record | None = None
+    described: Described | None = None
+    timeline: Timeline | None = None
+    staged: dict[str, Staged] = field(default_factory=dict)
+    keeps_json: bool = False
+    aliases: dict[str, str] = field(default_factory=dict)
+
+    @classmethod
+    def crashed(cls, job: Job) -> Self:
+        return cls(
+            job, "failed", Notes([f"{job.source}: the process that was reading it crashed or was killed"])
+        )
+
+
+def is_up_to_date(job: Job, plan: Plan, store: Store) -> bool:
+    """A quick test. A file that has been moved or touched is left to a worker, which reads it through."""
+    outputs = Outputs(plan.destination, store, job.name)
+    if not (record := outputs.record) or plan.destination.force:
+        return False
+    reviews = plan.reviews.for_job(saved := outputs.path("json"), record, store.aliases)
+    return (
+        record.key == job_key(plan.key, job, [source.recording_id for source in record.sources])
+        and record.reviews == _digest_of(reviews, followed=True)
+        and not outputs.missing(record.key, record.timeline, _is_own(plan.reviews.at(saved)))
+        and [source.path for source in record.sources] == [str(path.resolve()) for path in job.files]
+        and all(source.is_untouched for source in record.sources)
+    )
+
+
+def describe_file(job: Job, plan: Plan, on_progress: OnProgress | None = None) -> JobResult:
+    """A fault of the file is a result. A fault of the run, such as a missing model, is raised."""
+    if job.optional and not is_audio(job.source):
+        return JobResult(job, "not audio")
+    destination, driver = plan.destination, _driver(plan.settings, plan.key, plan.threads)
+    with Store(destination.folder) as store, ExitStack() as stack:
+        outputs = Outputs(destination, store, job.name)
+        earlier = {source.path: source for source in outputs.record.sources} if outputs.record else {}
+        known = dict(store.aliases)
+        try:
+            sources = [store.sight(path, earlier.get(str(path.resolve()))) for path in job.files]
+        except EarwitnessError as error:
+            return JobResult(job, "failed", Notes([str(error)]))
+        record = Record(
+            sources, not is_timeline(job.source), job_key(plan.key, job, [s.recording_id for s in sources])
+        )
+        if taken := name_is_taken(job, record, outputs, destination):
+            return taken
+        driver.load_models(job.source)
+        try:
+            scores = None
+            if not SCORES.isdisjoint(outputs.missing(record.key, "", False)):
+                path = stack.enter_context(writes.partial_beside(outputs.stem))
+                scores = stack.enter_context(path.open("w", encoding="utf-8", newline=""))
+            described = driver.describe(
+                job,
+                sources=sources,
+                store=store,
+                force=destination.force,
+                scores=scores,
+                on_progress=on_progress,
+            )
+            if scores:
+                scores.flush()
+            result = stage_outputs(job, plan, store, record, described, Path(scores.name) if scores else None)
+        except Exception as error:
+            line = str(error) if isinstance(error, EarwitnessError) else f"{job.source}: {error!r}"
+            return JobResult(
+                job, "failed", Notes([line]), record, keeps_json=bool(plan.reviews.at(outputs.path("json")))
+            )
+        return replace(result, aliases=dict(store.aliases.items() - known.items()))
+
+
+def name_is_taken(job: Job, record: Record, outputs: Outputs, destination: Destination) -> JobResult | None:
+    """The result for a job whose name has the outputs of another recording."""
+    if destination.force or not outputs.record or not outputs.existing:
+        return None
+    if (other := outputs.record.sources[0]).is_same_recording(record.sources[0]):
+        return None
+    return JobResult(
+        job, "kept", Notes([str(of_another_recording(path, other)) for path in outputs.existing.values()])
+    )
+
+
+def stage_outputs(
+    job: Job, plan: Plan, store: Store, record: Record, described: Described, scores: Path | None = None
+) -> JobResult:
+    """Follow any review of the recording, and write the outputs that are missing under hidden names."""
+    outputs, notes = Outputs(plan.destination, store, job.name), Notes()
+    saved, is_new = outputs.path("json"), not outputs.record or outputs.record.key != record.key
+    reviews = plan.reviews.for_job(saved, record, store.aliases)
+    view = with_reviews(Entry.of(described.timeline, str(saved), record.sources), reviews, store.aliases)
+    timeline = described.timeline
+    if view.layers:
+        timeline = _driver(plan.settings, plan.key, plan.threads).pipeline.from_timeline(view.read(store))
+    at_name = plan.reviews.at(saved)
+    is_of_other_audio = at_name in reviews and at_name not in view.entries
+    record = record._replace(
+        reviews=_digest_of(reviews, not is_of_other_audio), timeline=digest(timeline.model_dump_json())
+    )
+    keeps_json = _is_own(at_name) or is_of_other_audio
+    if is_of_other_audio and "json" in plan.destination.formats:
+        notes.failures.append(f"{saved}: kept, as it is a review of other audio; move it away to go on")
+    elif keeps_json and not is_of_other_audio and (is_new or plan.destination.force):
+        notes.warnings.append(f"{saved}: reviewed, so it is kept, and the other outputs follow it")
+    staged: dict[str, Staged] = {}
+    try:
+        for format, detail in outputs.missing(record.key, record.timeline, keeps_json).items():
+            made = Written(
+                record.sources[0], [], record.key, record.timeline, detail, plan.destination.dialogue(format)
+            )
+            for each, partial in _render(
+                job, plan, replace(described, timeline=timeline), format, detail, scores
+            ).items():
+                staged[each] = Staged(partial, made._replace(checksums=[writes.checksum(partial)]))
+    except BaseException:
+        discard(staged)
+        raise
+    if is_new or staged:
+        notes.warnings[:0] = [f"{job.source}: {warning}" for warning in timeline.warnings]
+    status: Status = "described" if is_new or staged or plan.destination.force else "up to date"
+    return JobResult(job, status, notes, record, described, timeline, staged, bool(at_name))
+
+
+def discard(staged: dict[str, Staged]) -> None:
+    for each in staged.values():
+        with suppress(OSError):
+            each.partial.unlink()
+
+
+def _render(
+    job: Job, plan: Plan, described: Described, format: str, detail: bool, scores: Path | None
+) -> dict[str, Path]:
+    """The hidden file that holds this output and, for a long report, the one that holds its sound."""
+    path = plan.destination.path(job.name, format)
+    made = {format: writes.partial_name(path), PAGE_SOUND: writes.partial_name(path)}
+    with writes.partial_beside(path) as partial, writes.partial_beside(path) as sound:
+        if scores and format in SCORES:
+            shutil.copyfile(scores, partial)
+        else:
+            text = export.render(
+                described.timeline,
+                format,
+                audio=described.first_file,
+                output=path,
+                detail=detail,
+                subtitles=plan.destination.subtitles,
+                sound_copy=sound,
+                index=Path("../" * len(job.name.parent.parts), INDEX_NAME) if plan.has_index else None,
+            )
+            partial.write_bytes(text.encode())
+        return {
+            each: file.replace(made[each])
+            for each, file in zip(made, (partial, sound), strict=True)
+            if file.exists()
+        }
+
+
+def _located(saved: Path) -> str:
+    return str(saved.parent.resolve() / saved.name)
+
+
+def _is_own(review: Entry | None) -> bool:
+    return review is not None and review.listing.review == OWN_REVIEW
+
+
+def _digest_of(reviews: Sequence[Entry], followed: bool) -> str:
+    return digest(sorted(entry.stamp for entry in reviews), followed)
+
+
+@lru_cache(maxsize=1)
+def _driver(settings: Settings, key: str, threads: int | None) -> Driver:
+    return Driver(settings, threads)

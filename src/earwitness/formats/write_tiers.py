@@ -1,0 +1,112 @@
+"""ELAN (schema 3.0) and Praat files. Both hold named tiers, with no overlaps within a tier."""
+
+import mimetypes
+import os
+from collections.abc import Iterable, Mapping
+from datetime import UTC, datetime
+from pathlib import Path
+
+from praatio.utilities.textgrid_io import getTextgridAsStr
+from pympi import Elan
+
+from earwitness.formats.read_tiers import Interval
+from earwitness.io.text import milliseconds, one_line
+from earwitness.timeline import Timeline
+
+Tiers = Mapping[str, Iterable[Interval]]
+
+
+def render_eaf(timeline: Timeline, audio: Path | None = None, output: Path | None = None) -> str:
+    return eaf_text(timeline_tiers(timeline), audio, output, author="earwitness")
+
+
+def render_textgrid(timeline: Timeline) -> str:
+    return textgrid_text(timeline_tiers(timeline), timeline.duration)
+
+
+def timeline_tiers(timeline: Timeline) -> Tiers:
+    """The levels that have something in them, the broadest first; always the events."""
+    levels = {
+        "chapters": [Interval(item.start, item.end, item.text) for item in timeline.chapters],
+        "activities": [Interval(item.start, item.end, item.label) for item in timeline.activities],
+        "steps": [Interval(item.start, item.end, item.label) for item in timeline.subactivities],
+        "captions": [Interval(item.start, item.end, item.text) for item in timeline.captions],
+    }
+    events = [Interval(item.start, item.end, item.label) for item in timeline.events]
+    return {name: intervals for name, intervals in levels.items() if intervals} | {"events": events}
+
+
+def without_overlaps(tiers: Tiers) -> dict[str, list[tuple[int, int, str]]]:
+    """Each tier in milliseconds; what overlaps spills into "name 2", "name 3" and so on."""
+    spread: dict[str, list[tuple[int, int, str]]] = {}
+    for name, intervals in tiers.items():
+        lanes: list[list[tuple[int, int, str]]] = [[]]
+        for start, end, text in sorted((*milliseconds(start, end), text) for start, end, text in intervals):
+            lane = next((lane for lane in lanes if not lane or lane[-1][1] <= start), None)
+            if lane is None:
+                lanes.append(lane := [])
+            lane.append((start, end, one_line(text)))
+        spread |= {name if number == 1 else f"{name} {number}": lane for number, lane in enumerate(lanes, 1)}
+    return spread
+
+
+def textgrid_text(tiers: Tiers, duration: float) -> str:
+    lanes = {
+        name: [(start_ms / 1000, end_ms / 1000, text) for start_ms, end_ms, text in lane]
+        for name, lane in without_overlaps(tiers).items()
+    }
+    # Praat refuses a grid of no length, and an interval past its end.
+    span = {"xmin": 0, "xmax": max(duration, 0.001, *(lane[-1][1] for lane in lanes.values() if lane))}
+    grid = [{"class": "IntervalTier", "name": name, "entries": lane, **span} for name, lane in lanes.items()]
+    return getTextgridAsStr({"tiers": grid, **span}, "long_textgrid", includeBlankSpaces=True)
+
+
+def eaf_text(
+    tiers: Tiers,
+    audio: Path | None = None,
+    output: Path | None = None,
+    author: str = "",
+    properties: Mapping[str, str] | None = None,
+) -> str:
+    document = Elan.Eaf(author=one_line(author))
+    document.remove_tier("default")
+    for name, lane in without_overlaps(tiers).items():
+        document.add_tier(name)
+        for start_ms, end_ms, text in lane:
+            document.add_annotation(name, start_ms, end_ms, text)
+    if audio:
+        document.add_linked_file(*_media_urls(audio, output), _media_type(audio))
+    document.header["TIME_UNITS"] = "milliseconds"
+    document.properties = [("lastUsedAnnotationId", document.maxaid), *(properties or {}).items()]
+    document.adocument |= {
+        "DATE": _date(audio).isoformat(timespec="seconds"),
+        "VERSION": "3.0",
+        "FORMAT": "3.0",
+        "xsi:noNamespaceSchemaLocation": "http://www.mpi.nl/tools/elan/EAFv3.0.xsd",
+    }
+    return '<?xml version="1.0" encoding="UTF-8"?>\n' + Elan.to_string(document)
+
+
+def _media_urls(audio: Path, output: Path | None) -> tuple[str, str]:
+    """Absolute, and relative to `output`. Not percent-encoded, because ELAN does not decode them."""
+    audio = audio.resolve()
+    path = audio.as_posix()
+    absolute = relative = f"file:{path}" if path.startswith("//") else f"file:///{path.lstrip('/')}"
+    if output and output.resolve().anchor == audio.anchor:
+        path = Path(os.path.relpath(audio, output.resolve().parent)).as_posix()
+        relative = path if path.startswith("../") else f"./{path}"
+    return one_line(absolute), one_line(relative)
+
+
+def _media_type(audio: Path) -> str:
+    # ELAN draws a waveform only for this spelling of the WAV type.
+    if audio.suffix.lower() == ".wav":
+        return "audio/x-wav"
+    return mimetypes.guess_type(audio.name)[0] or "audio/*"
+
+
+def _date(audio: Path | None) -> datetime:
+    """The recording's own date, so that the same input gives the same file."""
+    return (
+        datetime.fromtimestamp(audio.stat().st_mtime, UTC) if audio and audio.exists() else datetime.now(UTC)
+    )

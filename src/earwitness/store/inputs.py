@@ -1,0 +1,150 @@
+"""Walking folders: which files are recordings, and what their outputs are called."""
+
+import mimetypes
+import os
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path, PurePath
+from typing import TYPE_CHECKING
+
+from earwitness.errors import EarwitnessError
+from earwitness.formats import FORMATS, PAGE_SOUND_ENDING
+
+if TYPE_CHECKING:
+    from earwitness.audio.sources import Joined
+
+MEDIA_ENDINGS = tuple(
+    ".3g2 .3ga .3gp .aac .ac3 .aif .aifc .aiff .al .amr .ape .asf .au .avi .bwf .caf "  # noqa: SIM905
+    ".dsf .dts .eac3 .flac .flv .m2ts .m4a .m4b .m4v .mka .mkv .mov .mp2 .mp3 .mp4 .mpeg "
+    ".mpg .mts .mxf .oga .ogg .ogv .opus .rf64 .spx .ts .ul .vob .w64 .wav .wave "
+    ".weba .webm .wma .wmv .wv".split()
+)
+OUTPUT_ENDINGS = tuple(ending.lower() for ending in FORMATS.values())
+
+
+@dataclass(frozen=True)
+class Job:
+    """`name` is where its outputs go in the output folder, less their endings.
+
+    An `optional` file was found in a folder under an unknown ending: it is no fault if it is not audio.
+    With --join, `source` is the first of the `joined` files, and `later_parts` are the others' own jobs.
+    """
+
+    source: Path
+    name: Path
+    size: int = 0
+    optional: bool = False
+    joined: "Joined | None" = None
+    later_parts: tuple["Job", ...] = ()
+
+    @property
+    def recording(self) -> "Path | Joined":
+        return self.joined or self.source
+
+    @property
+    def files(self) -> list[Path]:
+        return [self.source, *(part.source for part in self.later_parts)]
+
+
+def is_timeline(path: Path) -> bool:
+    return path.suffix.lower() == ".json"
+
+
+def find_jobs(paths: Sequence[Path], failures: list[str]) -> list[Job]:
+    """The files named, and the recordings under the folders named. `failures` gets what cannot be listed."""
+    found: dict[Path, Job] = {}
+    for path in paths:
+        jobs = _jobs_in(path, failures) if os.path.isdir(path) else [_job(path, Path(path.name))]  # noqa: PTH112
+        for job in jobs:
+            found.setdefault(Path(os.path.abspath(job.source)), job)  # noqa: PTH100 (keeps links' names)
+    if len({job.name for job in found.values()}) < len(found):  # monday/a.wav and tuesday/a.wav
+        names = distinct_names(list(found))
+        return [replace(job, name=name) for job, name in zip(found.values(), names, strict=True)]
+    return list(found.values())
+
+
+def distinct_names(paths: Sequence[PurePath]) -> list[Path]:
+    """Absolute paths from the folder that they share. On several drives, each begins with its drive."""
+    parts = [(*re.findall(r"[^\\/:?]+", path.anchor), *path.parts[1:]) for path in paths]
+    shared = len(os.path.commonprefix([each[:-1] for each in parts]))  # noqa: RUF071 (of tuples)
+    return [Path(*each[shared:]) for each in parts]
+
+
+def walk(
+    folder: Path, failures: list[str], entered: set[str] | None = None
+) -> Iterator[tuple[str, set[str]]]:
+    """Each folder that is not hidden, with the names of its files. Links are followed, but only once."""
+
+    def refused(error: OSError) -> None:
+        failures.append(f"{error.filename}: cannot read: {error.strerror}")
+
+    entered = set() if entered is None else entered
+    for parent, folders, files in os.walk(folder, onerror=refused, followlinks=True):
+        if (real := os.path.realpath(parent)) in entered:
+            folders.clear()
+            continue
+        entered.add(real)
+        folders[:] = sorted(name for name in folders if not name.startswith("."))
+        yield parent, set(files)
+
+
+def files_under(folder: Path, failures: list[str] | None = None) -> list[Path]:
+    """Every file that is not hidden, in order. Reading a pipe or a device could wait for ever, so none is."""
+    found = walk(folder, [] if failures is None else failures)
+    return sorted(path for parent, names in found for path in visible(parent, names))
+
+
+def visible(folder: str, names: Iterable[str]) -> list[Path]:
+    """A broken link is kept, to be reported."""
+    paths = (Path(folder, name) for name in names if not name.startswith("."))
+    return [path for path in paths if os.path.isfile(path) or not os.path.exists(path)]  # noqa: PTH110, PTH113
+
+
+def is_media(path: str | Path) -> bool:
+    """By its ending. A page's copy of its sound is no recording."""
+    name = str(path).lower()
+    return name.endswith(MEDIA_ENDINGS) and not name.endswith(PAGE_SOUND_ENDING)
+
+
+def may_be_media(path: str | Path) -> bool:
+    """Whether its ending is an unknown one, so that only opening the file can tell."""
+    if str(path).lower().endswith((*OUTPUT_ENDINGS, *MEDIA_ENDINGS)):
+        return False
+    kind = mimetypes.types_map.get(Path(path).suffix.lower(), "")
+    return not kind.startswith(("text/", "image/", "application/zip", "application/x-tar"))
+
+
+def is_audio(path: Path) -> bool:
+    from earwitness.audio.decode import load
+
+    try:
+        return len(load(path, end=0.1)) > 0
+    except EarwitnessError:
+        return False
+
+
+def name_and_length(path: Path) -> tuple[str, float | None]:
+    from earwitness.audio.decode import open_recording
+
+    with open_recording(path) as recording:
+        return recording.name, recording.expected_seconds
+
+
+def _jobs_in(folder: Path, failures: list[str]) -> list[Job]:
+    files = files_under(folder, failures)
+    chosen = list(filter(is_media, files))
+    if not chosen:  # the outputs of an earlier run, to be exported again
+        chosen = [path for path in files if is_timeline(path) and is_media(path.stem)]
+    jobs = [_job(path, path.relative_to(folder)) for path in chosen]
+    jobs += [_job(path, path.relative_to(folder), optional=True) for path in files if may_be_media(path)]
+    if not jobs:
+        failures.append(f"{folder}: no recordings in this folder")
+    return sorted(jobs, key=lambda job: job.name)
+
+
+def _job(source: Path, name: Path, optional: bool = False) -> Job:
+    try:
+        return Job(source, name, source.stat().st_size, optional)
+    except OSError:
+        return Job(source, name, 0, optional)  # reading it will name the cause

@@ -1,0 +1,113 @@
+"""The little that is needed of a timeline to choose among many, without opening any."""
+
+import json
+import os
+from collections.abc import Sequence
+from pathlib import Path, PurePosixPath
+from typing import NamedTuple, Self
+
+from earwitness.io.clocks import clock_at
+from earwitness.store.identity import digest
+from earwitness.store.store import Store
+from earwitness.timeline import Filter, Part, Timeline, by_onset, checksum_of
+
+# The slots of a JSON path's rows. Any other slot holds an earlier review that the file no longer covers.
+FILE, ANALYSIS = "", "analysis"
+# A review that `describe` only copied, from the same recording under another name, yields to the person's
+# own.
+UNREVIEWED, COPIED_REVIEW, OWN_REVIEW = 0, 1, 2
+_TEXTS = {"captions", "subactivities", "activities", "chapters", "candidates", "summary", "warnings"}
+
+
+class Piece(NamedTuple):
+    """One file in a timeline: its second 0 lies at `offset`, and `start` to `end` there were analysed."""
+
+    name: str
+    recording_id: str | None
+    offset: float
+    start: float
+    end: float
+    clock: str | None
+
+
+class Listing(NamedTuple):
+    """`totals` has each label's events, seconds and highest level. `first` stands for the earliest event."""
+
+    pieces: list[Piece]
+    filter: Filter | None
+    channels: list[int]
+    clock_source: str | None
+    review: int
+    first: str | None
+    checksum: str
+    totals: dict[str, tuple[int, float, float | None]]
+
+    @classmethod
+    def of(cls, timeline: Timeline, is_copy: bool = False) -> Self:
+        totals: dict[str, tuple[int, float, float | None]] = {}
+        heard_until: dict[str, float] = {}
+        for event in by_onset(timeline.events):
+            count, seconds, level = totals.get(event.label, (0, 0.0, None))
+            until = heard_until.get(event.label, 0.0)  # events of one sound may overlap, as on two channels
+            seconds += max(event.end - max(event.start, until), 0.0)
+            levels = [each for each in (level, event.level_dbfs) if each is not None]
+            totals[event.label] = count + 1, seconds, max(levels, default=None)
+            heard_until[event.label] = max(until, event.end)
+        first = min(((e.start, e.end) for e in (*timeline.events, *timeline.rejected)), default=None)
+        review = (COPIED_REVIEW if is_copy else OWN_REVIEW) if timeline.is_reviewed else UNREVIEWED
+        facts = timeline.filter, timeline.channels, timeline.clock_source, review
+        return cls(_pieces(timeline), *facts, first and repr(first), checksum_of(timeline.events), totals)
+
+    @classmethod
+    def parse(cls, text: str) -> Self:
+        pieces, filter, *rest = json.loads(text)
+        return cls([Piece(*piece) for piece in pieces], filter and Filter(**filter), *rest)
+
+    def text(self) -> str:
+        return json.dumps([self.pieces, self.filter and self.filter.model_dump(), *self[2:]])
+
+
+def _pieces(timeline: Timeline) -> list[Piece]:
+    end = max([timeline.duration, *(event.end for event in timeline.events)])
+    whole = Part(source=timeline.source, recording_id=timeline.recording_id, start=0, end=end)
+    pieces = []
+    for part in timeline.parts or [whole]:
+        clock = clock_at(timeline, part.start)
+        stretch = min(max(part.start, timeline.start), part.end), min(part.end, end)
+        pieces.append(
+            Piece(part.source, part.recording_id, part.start, *stretch, clock.isoformat() if clock else None)
+        )
+    return pieces
+
+
+def base_name(source: str) -> str:
+    return PurePosixPath(source).name if "/" in source else source
+
+
+def with_ids(timeline: Timeline, ids: Sequence[str | None]) -> Timeline:
+    """`ids` are those of its file, or of each file of a join."""
+    parts = [
+        part.model_copy(update={"recording_id": each or None})
+        for part, each in zip(timeline.parts, ids, strict=False)
+    ]
+    whole = digest(*ids) if len(ids) > 1 else ids[0] or None
+    return timeline.model_copy(update={"recording_id": whole, "parts": parts + timeline.parts[len(parts) :]})
+
+
+def put_timeline(
+    store: Store,
+    path: str | Path,
+    timeline: Timeline,
+    slot: str = FILE,
+    stamp: str = "",
+    is_copy: bool = False,
+) -> Listing:
+    listing = Listing.of(timeline, is_copy)
+    store.put("listings", path, listing.text(), slot, stamp)
+    store.put("events", path, timeline.model_dump_json(exclude=_TEXTS, exclude_defaults=True), slot)
+    return listing
+
+
+def forget_timeline(store: Store, path: str | os.PathLike[str], slot: str) -> None:
+    store.put("listings", os.fspath(path), None, slot)
+    store.put("events", os.fspath(path), None, slot)

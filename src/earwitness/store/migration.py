@@ -1,0 +1,118 @@
+"""Moves the hidden files of releases 0.1 and 0.2 into the ledger.
+
+Beside a recording's outputs they kept `.NAME.done`, a line of JSON and then the timeline. Beside any other
+file they kept `.NAME.receipt`. Release 0.1 noted no checksums, so its outputs are kept like anyone's files.
+"""
+
+import os
+from collections.abc import Collection
+from contextlib import suppress
+from pathlib import Path
+
+from pydantic import BaseModel
+
+from earwitness.errors import EarwitnessError
+from earwitness.formats import ENDINGS
+from earwitness.io.writes import checksum, hidden_beside
+from earwitness.store.identity import LEGACY_PREFIX, Sighting
+from earwitness.store.inputs import is_timeline
+from earwitness.store.listing import ANALYSIS, put_timeline, with_ids
+from earwitness.store.store import Record, Store, Written
+from earwitness.timeline import Timeline
+
+_OLD_KEY = "0.2"  # equal to no key of today, so the next run describes the recording again
+
+
+class _Fingerprint(BaseModel):
+    size: int
+    checksum: int | None
+    modified_ns: int = 0
+    touched_ns: int = 0
+    path: str | None = None
+
+    @property
+    def sighting(self) -> Sighting:
+        stamp = f"{self.size} {self.modified_ns} {self.touched_ns} 0"
+        return Sighting(self.path or "", stamp, f"{LEGACY_PREFIX}{self.size}-{self.checksum}")
+
+
+class _Receipt(BaseModel):
+    checksums: list[int]
+    source: _Fingerprint | None = None
+
+
+class _Done(BaseModel):
+    """`other_review` is the checksum of a review that has the JSON's name, but is of other audio."""
+
+    source: _Fingerprint
+    later_parts: list[_Fingerprint] = []
+    outputs: dict[str, bool] = {}
+    checksums: dict[str, int] | None = None
+    other_review: int | None = None
+
+
+def migrate(store: Store, folder: str, names: Collection[str] | None = None) -> None:
+    """Of one folder, whose file `names` may be known.
+
+    An old file goes once the ledger on disk has its facts.
+    """
+    if names is None:
+        names = os.listdir(folder) if os.access(folder, os.R_OK) else []  # noqa: PTH208
+    if not (old := {name for name in names if name[0] == "." and name.endswith((".done", ".receipt"))}):
+        return
+    # A hidden name that would have been too long was shortened, so each is matched to a visible one.
+    stems = {
+        name.removesuffix(ending) for name in names for ending in ENDINGS.values() if name.endswith(ending)
+    }
+    stems |= {name[1:].removesuffix(".done") for name in old if len(name) < 50}
+    moved = []
+    for ending, owners, move in ((".done", stems, _move_record), (".receipt", names, _move_receipt)):
+        for owner in owners:
+            if (hidden := hidden_beside(Path(folder, owner), ending)).name in old:
+                with suppress(OSError, ValueError):  # one that is damaged, or not ours, stays
+                    move(store, Path(folder, owner), hidden.read_bytes())
+                    moved.append(hidden)
+    if store.commit():
+        for hidden in moved:
+            with suppress(OSError):
+                hidden.unlink()
+
+
+def _move_receipt(store: Store, path: Path, content: bytes) -> None:
+    receipt = _Receipt.model_validate_json(content)
+    store.keep_on_disk(path.parent)
+    if not store.written(path):
+        store.put_written(
+            path, Written(receipt.source.sighting if receipt.source else None, receipt.checksums)
+        )
+
+
+def _move_record(store: Store, stem: Path, content: bytes) -> None:
+    head, _, rest = content.partition(b"\n")
+    done, timeline = _Done.model_validate_json(head), Timeline.model_validate_json(rest)
+    store.keep_on_disk(stem.parent)
+    if store.record(stem):
+        return
+    sources = [each.sighting for each in (done.source, *done.later_parts)]
+    checksums, saved = done.checksums or {}, Path(f"{stem}.json")
+    is_audio = not is_timeline(stem) and (
+        timeline.sample_rate is not None or sources[0].path.endswith(stem.name)
+    )
+    if is_audio:
+        timeline = with_ids(timeline, ids := [source.recording_id for source in sources])
+        store.put_aliases(stem, {each: store.aliases.get(each, each) for each in ids})
+    store.put_record(stem, Record(sources, is_audio, _OLD_KEY, outputs=tuple(done.outputs)))
+    store.put("stages", stem, timeline.model_dump_json(), "describe")
+    put_timeline(store, saved, timeline, ANALYSIS)
+    for format, number in checksums.items():
+        path, slot = (f"{stem}{ENDINGS[format]}", "") if format in ENDINGS else (stem, format)
+        store.put_written(path, Written(sources[0], [number], _OLD_KEY), slot)
+    if not saved.is_file() or checksum(saved) == checksums.get("json") or not is_audio:
+        return
+    if checksum(saved) == done.other_review:  # its row is made again from the file, and keeps this id
+        put_timeline(store, saved, with_ids(timeline, [f"unknown-{done.other_review}"] * len(sources)))
+        return
+    for source in sources:  # a review must outlive an edit of the tags, so learn the real ids now
+        with suppress(EarwitnessError):
+            store.sight(source.path)
+            store.put_aliases(stem, {source.recording_id: store.aliases[source.recording_id]})

@@ -1,0 +1,274 @@
+"""One recording counts once, however many timelines there are of it: copies, reviews, excerpts, joins.
+
+Each second of a recording belongs to the fullest timeline that has it. Its events there come from the newest
+review that covers the sound, or else from the fullest timeline that did not filter the sound out.
+"""
+
+import math
+import os
+from collections import Counter, defaultdict
+from collections.abc import Hashable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from itertools import chain
+
+from earwitness.ontology.selection import admits
+from earwitness.store.catalogue import Entry
+from earwitness.store.identity import Sighting
+from earwitness.store.inputs import is_media
+from earwitness.store.listing import FILE, Piece, base_name
+from earwitness.store.store import Store
+from earwitness.timeline import Event, Stretch, Timeline, by_onset, union, within
+
+SHORTEST_REST_SECONDS = 0.1
+
+
+@dataclass(slots=True, eq=False)
+class View:
+    """A timeline as it counts. Other timelines have its `ceded` stretches.
+
+    `layers` are the other timelines that add events to it, each with the shift from their seconds to its
+    own, and the stretches that they cover.
+    """
+
+    entry: Entry
+    ceded: list[Stretch] = field(default_factory=list)
+    layers: dict[tuple[Entry, float], list[Stretch]] | None = None
+
+    @property
+    def is_plain(self) -> bool:
+        return not (self.ceded or self.layers or self.entry.is_partial)
+
+    @property
+    def stretches(self) -> list[Stretch]:
+        """Those that were recorded and analysed, and that count here."""
+        pieces = self.entry.listing.pieces
+        own = union(
+            (piece.start, piece.end) for piece in pieces if piece.start < piece.end or len(pieces) == 1
+        )
+        return _less(own, self.ceded) if self.ceded else own
+
+    @property
+    def entries(self) -> list[Entry]:
+        return [self.entry, *(entry for entry, _ in self.layers or ())]
+
+    def listened_for(self, label: str) -> bool:
+        """Whether the lack of this sound means that it was not heard, and not that it was filtered out."""
+        if admits(self.entry.listing.filter, label):
+            return True
+        layers = (self.layers or {}).items()
+        covered = [
+            each for (entry, _), some in layers if admits(entry.listing.filter, label) for each in some
+        ]
+        return bool(covered) and not _less(self.stretches, covered)
+
+    def read(self, store: Store) -> Timeline:
+        timeline = self.entry.read(store)
+        if self.is_plain:
+            return timeline
+        layers = {(self.entry, 0.0): [(-math.inf, math.inf)], **(self.layers or {})}
+        lists: dict[str, list[Event]] = {"events": [], "rejected": []}
+        for entry, shift in sorted(layers, key=lambda layer: _authority(layer[0])):
+            other, covered = (
+                timeline if entry is self.entry else entry.read(store),
+                union(layers[entry, shift]),
+            )
+            for name, events in lists.items():
+                theirs = [
+                    event
+                    for event in getattr(other, name)
+                    if _is_on(event, other.channels, timeline.channels)
+                ]
+                lists[name] = _outside(events, entry, covered) + _cut(shifted(theirs, shift), covered)
+        if self.ceded or self.entry.is_partial:
+            lists = {name: _cut(events, self.stretches) for name, events in lists.items()}
+        is_reviewed = any(entry.listing.review for entry in self.entries)
+        return timeline.model_copy(
+            update={**{name: by_onset(each) for name, each in lists.items()}, "edited": is_reviewed}
+        )
+
+
+@dataclass
+class Counted:
+    """`repeats` pairs each timeline that gave way, wholly or in part, with the one that it gave way to."""
+
+    views: list[View]
+    repeats: dict[Entry, Entry] = field(default_factory=dict)
+
+
+def count_once(entries: Sequence[Entry], aliases: dict[str, str]) -> Counted:
+    views, repeats = {entry: View(entry) for entry in entries}, dict[Entry, Entry]()
+    for group in _recordings(entries, aliases):
+        owners: list[tuple[Entry, Piece]] = []
+        for entry, piece in sorted(group, key=lambda each: _fullness(each[0]), reverse=True):
+            ceded = []
+            for owner, its in owners:
+                if owner is not entry and (shared := _shared(entry, piece, owner, its)):
+                    ceded.append(shared)
+                    repeats.setdefault(entry, owner)
+                    if entry.listing.review or owner.listing.filter not in (None, entry.listing.filter):
+                        _add_layer(views[owner], its, entry, piece)
+            views[entry].ceded += ceded
+            if not ceded or _less([(piece.start, piece.end)], ceded):
+                owners.append((entry, piece))
+    return Counted([view for view in views.values() if not view.ceded or view.stretches], repeats)
+
+
+def with_reviews(entry: Entry, reviews: Sequence[Entry], aliases: dict[str, str]) -> View:
+    """The timeline under those of the `reviews` that are of its audio."""
+    view = View(entry)
+    for group in _recordings([entry, *reviews], aliases):
+        for its in (piece for each, piece in group if each is entry):
+            for review, piece in group:
+                if review is not entry and _shared(entry, its, review, piece):
+                    _add_layer(view, its, review, piece)
+    return view
+
+
+def shifted(events: Iterable[Event], seconds: float) -> list[Event]:
+    return [
+        event.model_copy(
+            update={"start": round(event.start + seconds, 3), "end": round(event.end + seconds, 3)}
+        )
+        if seconds
+        else event
+        for event in events
+    ]
+
+
+def _source_of(entry: Entry, place: int) -> Sighting | None:
+    """Where the audio of one piece was last seen. The file there may since have been replaced."""
+    return entry.sources[place] if place < len(entry.sources) else None
+
+
+def _recordings(entries: Sequence[Entry], aliases: dict[str, str]) -> Iterator[list[tuple[Entry, Piece]]]:
+    """The groups of two or more pieces that are one recording."""
+    pieces = [(entry, place, piece) for entry in entries for place, piece in enumerate(entry.listing.pieces)]
+    ids = Counter(aliases.get(piece.recording_id or "", piece.recording_id) for _, _, piece in pieces)
+    is_loose = None in ids or bool(aliases)
+    names = Counter(base_name(piece.name) for _, _, piece in pieces) if is_loose else Counter()
+    groups: dict[Hashable, list[tuple[Entry, Piece]]] = {}
+    found: list[list[tuple[Entry, Piece]]] = []
+    occurrences = Counter[Hashable]()
+    # Those with an id and a clock begin the groups, which the others can then join.
+    for entry, place, piece in sorted(pieces, key=lambda each: (not each[2].recording_id, not each[2].clock)):
+        own_id = aliases.get(piece.recording_id or "", piece.recording_id)
+        if (not own_id or ids[own_id] == 1) and names[base_name(piece.name)] < 2:
+            continue
+        by_contents: list[Hashable] = []
+        if own_id:
+            occurrences[entry, own_id] += 1
+            any_clock = own_id, occurrences[entry, own_id]
+            by_contents = [
+                (own_id, piece.clock[:19]) if piece.clock else any_clock,
+                *_file_ties(entry, place, own_id, aliases),
+            ]
+        by_name = _name_ties(entry, piece) if is_loose else []
+        group = next((groups[tie] for tie in by_contents or by_name if tie in groups), None)
+        if group is None:
+            found.append(group := [])
+        group.append((entry, piece))
+        for tie in (*by_contents, *by_name, *([any_clock] if own_id else [])):
+            groups.setdefault(tie, group)
+    return (group for group in found if len(group) > 1)
+
+
+def _file_ties(entry: Entry, place: int, own_id: str, aliases: dict[str, str]) -> list[Hashable]:
+    """Equal audio with different clocks is two recordings, unless it is one file that was renamed or
+    retagged.
+    """
+    source = _source_of(entry, place)
+    if not (source and source.path and aliases.get(source.recording_id, source.recording_id) == own_id):
+        return []
+    size_and_date = tuple(source.stamp.split()[:2])
+    renamed = [(own_id, source.inode, size_and_date)] if source.inode else []
+    return [(own_id, "at", source.path), (source.path, source.stamp), *renamed]
+
+
+def _name_ties(entry: Entry, piece: Piece) -> list[Hashable]:
+    """A timeline with no id is tied to one of its name and clock, if that lies beside it or begins alike."""
+    named, ties = (base_name(piece.name), piece.clock and piece.clock[:19]), list[Hashable]()
+    if entry.path:
+        folder, name = os.path.split(os.path.realpath(entry.path))
+        ties += [(named[0], folder, name), *([(named, folder)] if is_media(piece.name) else [])]
+    if entry.listing.first:
+        ties.append((named, "begins", entry.listing.first))
+    return ties
+
+
+def _fullness(entry: Entry) -> tuple[float, ...]:
+    listing, source = entry.listing, _source_of(entry, 0)
+    return (
+        not listing.filter,
+        not listing.channels,
+        len(listing.pieces),
+        round(sum(piece.end - piece.start for piece in listing.pieces)),
+        bool(listing.pieces[0].clock),
+        bool(source and os.path.exists(source.path)),  # noqa: PTH110 (a renamed recording shows its new name)
+        listing.review,
+        entry.slot == FILE,
+        entry.modified_ns,
+    )
+
+
+def _authority(entry: Entry) -> tuple[float, ...]:
+    review = entry.listing.review
+    return (review, entry.modified_ns) if review else (0, *_fullness(entry))
+
+
+def _shared(entry: Entry, piece: Piece, other: Entry, its: Piece) -> Stretch | None:
+    """The stretch that both have, in the seconds of `entry`. Different channels share nothing."""
+    channels = entry.listing.channels, other.listing.channels
+    if all(channels) and set(channels[0]).isdisjoint(channels[1]):
+        return None
+    shift = piece.offset - its.offset
+    start, end = max(piece.start, its.start + shift), min(piece.end, its.end + shift)
+    return (
+        (start, end)
+        if start < end or (start == end and its.start == its.end and piece.start == piece.end)
+        else None
+    )
+
+
+def _add_layer(view: View, its: Piece, other: Entry, piece: Piece) -> None:
+    shift = round(its.offset - piece.offset, 3)
+    view.layers = view.layers or defaultdict(list)
+    view.layers[other, shift].append((max(its.start, piece.start + shift), min(its.end, piece.end + shift)))
+
+
+def _is_on(event: Event, analysed: list[int], channels: list[int]) -> bool:
+    """False if the event is known to lie on none of the `channels`. No channels means all."""
+    own = event.channels or analysed
+    return not (own and channels) or not set(own).isdisjoint(channels)
+
+
+def _outside(events: list[Event], entry: Entry, covered: list[Stretch]) -> list[Event]:
+    """What is left of the events once `entry` speaks for its sounds and channels in the covered stretches."""
+    listing = entry.listing
+    replaced, kept = list[Event](), list[Event]()
+    for event in events:
+        (
+            replaced if admits(listing.filter, event.label) and _is_on(event, [], listing.channels) else kept
+        ).append(event)
+    return kept + _cut(replaced, _less([(-math.inf, math.inf)], covered))
+
+
+def _cut(events: list[Event], stretches: list[Stretch]) -> list[Event]:
+    """The parts of the events that lie in the stretches, less the slivers that a cut leaves."""
+    whole = set(events)
+    parts = chain(*within(events, stretches))
+    return [part for part in parts if part in whole or part.seconds >= SHORTEST_REST_SECONDS]
+
+
+def _less(stretches: list[Stretch], removed: Iterable[Stretch]) -> list[Stretch]:
+    """`stretches` are in order and apart."""
+    rest, holes = [], iter([*union(removed), (math.inf, math.inf)])
+    hole = next(holes)
+    for start, end in stretches:
+        while hole[0] < end:
+            rest.append((start, hole[0]))
+            start = max(start, hole[1])
+            if hole[1] > end:
+                break
+            hole = next(holes)
+        rest.append((start, end))
+    return [(start, end) for start, end in rest if end - start >= SHORTEST_REST_SECONDS]

@@ -1,0 +1,90 @@
+"""How well what was taught holds on examples and reviewed events that were held out."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from earwitness.detection.frames import Detector, Frames
+from earwitness.detection.segment import segment
+from earwitness.ontology.classes import SoundClass
+from earwitness.teaching.detector import TaughtDetector
+from earwitness.teaching.learning import Learner, Shot, built_in_detector, sounds_of
+from earwitness.teaching.matching import Template, match
+from earwitness.teaching.reviews import Verdict, is_kind_of
+from earwitness.timeline import Event
+
+MOST_CHECKED = 30
+FOLDS = 5
+
+
+class Replay:
+    """The built-in detector on a recording that it has already heard."""
+
+    def __init__(self, frames: Frames) -> None:
+        detector, self._frames = built_in_detector(), frames
+        self.name, self.sample_rate, self.classes = detector.name, detector.sample_rate, detector.classes
+
+    def detect(
+        self, blocks: Iterable[np.ndarray], *, start: float = 0.0, live: bool = False
+    ) -> Iterator[Frames]:
+        yield self._frames
+
+    def events(self, templates: Sequence[Template]) -> list[Event]:
+        detector: Detector = TaughtDetector(self, templates, self.name) if templates else self
+        return [event for state in segment(detector.detect([]), detector.classes) for event in state.closed]
+
+
+@dataclass
+class Errors:
+    missed: int = 0
+    false: int = 0
+
+    def count(self, shot: Shot, verdict: Verdict, templates: Sequence[Template]) -> None:
+        heard = any(
+            is_kind_of(event.label, shot.label) and event.overlap(verdict.heard) > 0
+            for event in Replay(shot.frames).events(templates)
+        )
+        self.missed += verdict.present and not heard
+        self.false += heard and not verdict.present
+
+
+def cross_validate(learner: Learner, new: Sequence[Verdict], earlier: Sequence[Template]) -> list[Errors]:
+    """The errors on the `new` verdicts: with the `earlier` templates, and with those of the other folds."""
+    before, after, wanted = Errors(), Errors(), set(map(id, new))
+    tested = [(shot, shot.verdict) for shot in learner.shots if shot.verdict and id(shot.verdict) in wanted]
+    tested.sort(key=lambda pair: (pair[1].label, pair[1].recording, pair[1].start))
+    for held in (tested[fold::FOLDS] for fold in range(min(FOLDS, len(tested)))):
+        # A relabelled event is two verdicts on one sound, and neither may teach the other.
+        rest = [s for s in learner.shots if not (s.verdict and any(s.verdict.meets(v) for _, v in held))]
+        templates = learner.templates(rest)
+        for shot, verdict in held:
+            before.count(shot, verdict, earlier)
+            after.count(shot, verdict, templates)
+    return [before, after]
+
+
+def leave_one_out(learner: Learner, warnings: list[str]) -> dict[str, list[bool]]:
+    """For each folder's sound, whether each example gets its label and no other from what the rest teach."""
+    sounds = sounds_of(shot for shot in learner.shots if not shot.verdict)
+    templates = [learner.template(sound, learner.shots) for sound in sounds]
+    recognised: dict[str, list[bool]] = defaultdict(list, {sound[0].label: [] for sound in sounds})
+    for own, sound in enumerate(sounds):
+        label = sound[0].label
+        if len(sound) < 3:
+            warnings.append(f"{label}: three examples or more are far more reliable")
+        for shot in sound[: MOST_CHECKED if len(sound) > 1 else 0]:
+            without = learner.template([other for other in sound if other is not shot], learner.shots)
+            peaks = match([*templates[:own], without, *templates[own + 1 :]], shot.views[0].points).max(
+                axis=0
+            )
+            found = [
+                each[0].label for each, peak in zip(sounds, peaks, strict=True) if peak >= SoundClass.high
+            ]
+            recognised[label].append(found == [label])
+            if mistaken := [other for other in found if other != label]:
+                warnings.append(f'{shot.name}: sounds like "{mistaken[0]}"; is it in the right folder?')
+            elif not found:
+                warnings.append(f'{shot.name}: unlike the other examples of "{label}"')
+    return recognised

@@ -1,0 +1,126 @@
+"""A detector that also scores taught sounds, in a projection where takes of one sound lie close."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
+from itertools import chain, tee
+from pathlib import Path
+
+import numpy as np
+
+from earwitness.detection.frames import Detector, Frames
+from earwitness.detection.segment import runs
+from earwitness.errors import UsageError
+from earwitness.io.tables import label_key
+from earwitness.ontology.classes import SoundClass, class_table, known_classes, lineages
+from earwitness.teaching.learning import built_in_detector
+from earwitness.teaching.matching import Template, built_in_projection, claimed, match, projected
+from earwitness.teaching.model_file import read_model
+
+CONTEXT_FRAMES = 25
+ESTABLISHED_FRAMES = 12
+
+
+def with_taught(detector: Detector, model_path: Path) -> Detector:
+    templates = read_model(Path(model_path))
+    silence = np.zeros(detector.sample_rate // 2, np.float32)
+    (probe,) = detector.detect([silence])
+    if probe.features is None:
+        raise UsageError(f"taught sounds need the built-in encoder, which {detector.name} does not use")
+    if probe.cnn_features is None:
+        detector = _WithCnnFeatures(detector)
+    return TaughtDetector(detector, templates, f"{detector.name} + {Path(model_path).name}")
+
+
+class _WithCnnFeatures:
+    """A user's own detector, with the features of the built-in CNN, in which the templates were learnt."""
+
+    def __init__(self, detector: Detector) -> None:
+        self.name, self.sample_rate, self.classes = detector.name, detector.sample_rate, detector.classes
+        self._detectors = detector, built_in_detector()
+
+    def detect(
+        self, blocks: Iterable[np.ndarray], *, start: float = 0.0, live: bool = False
+    ) -> Iterator[Frames]:
+        copies = zip(self._detectors, tee(blocks), strict=True)
+        streams = (detector.detect(copy, start=start, live=live) for detector, copy in copies)
+        return (replace(own, cnn_features=ours.cnn_features) for own, ours in zip(*streams, strict=True))
+
+
+class TaughtDetector:
+    """New sounds come last among the classes. A class that the detector knows gains the taught sounds."""
+
+    def __init__(self, detector: Detector, templates: Sequence[Template], name: str) -> None:
+        self.name, self.sample_rate = name, detector.sample_rate
+        self._detector, self._templates = detector, templates
+        classes = list(detector.classes)
+        columns = {label_key(sound.label): column for column, sound in enumerate(classes)}
+        self._targets: dict[int, int] = {}
+        for number, template in enumerate(templates):
+            if template.label:
+                self._targets[number] = columns.setdefault(label_key(template.label), len(classes))
+                if self._targets[number] == len(classes):
+                    audioset_id = class_table().get(template.label, {}).get("audioset_id") or None
+                    classes.append(SoundClass(template.label, audioset_id, gap_seconds=template.gap_seconds))
+        # The detector's own scores for such a class were found unreliable, so only the taught ones count.
+        self._untold = [column for column in self._targets.values() if not classes[column].told]
+        self.classes: Sequence[SoundClass] = [
+            replace(sound, told=True) if column in self._untold else sound
+            for column, sound in enumerate(classes)
+        ]
+        self._lows = np.array([sound.low for sound in classes])
+        # A tagger's "ding-dong" gives way with the built-in "doorbell" of which it is a kind.
+        built_in = {sound.label for sound in known_classes()}
+        names = [
+            {label_key(label), label_key(next((n for n in (label, *broader) if n in built_in), label))}
+            for label, broader in lineages(classes).items()
+        ]
+        wrong = (set(map(label_key, template.replaces)) for template in templates)
+        self._replaces = np.array([[not keys.isdisjoint(own) for own in names] for keys in wrong])
+
+    def detect(
+        self, blocks: Iterable[np.ndarray], *, start: float = 0.0, live: bool = False
+    ) -> Iterator[Frames]:
+        earlier = np.zeros((ESTABLISHED_FRAMES, len(self.classes)), np.float32)
+        for block, points, first in _in_context(self._detector.detect(blocks, start=start, live=live)):
+            taught, inside = match(self._templates, points), slice(first, first + len(block.scores))
+            own = np.pad(block.scores, ((0, 0), (0, len(self.classes) - block.scores.shape[1])))
+            guesses = np.concatenate([earlier, own])
+            guesses[:, self._untold] = 0
+            self._withdraw(guesses, claimed(taught)[inside])
+            earlier, scores = guesses[-ESTABLISHED_FRAMES:].copy(), guesses[ESTABLISHED_FRAMES:]
+            for number, column in self._targets.items():
+                scores[:, column] = np.maximum(
+                    scores[:, column], self._scaled(taught[inside, number], column)
+                )
+            yield replace(block, scores=scores)
+
+    def _scaled(self, scores: np.ndarray, column: int) -> np.ndarray:
+        """A template's scores, so that they cross a known class's thresholds where they cross their own."""
+        if column >= len(self._detector.classes):
+            return scores
+        sound = self.classes[column]
+        return np.interp(scores, (SoundClass.low, SoundClass.high, 1), (sound.low, sound.high, 1), left=0)
+
+    def _withdraw(self, guesses: np.ndarray, claims: np.ndarray) -> None:
+        """Zero the guesses at each taught sound, but for those that were sounding well before it.
+
+        `guesses` begins ESTABLISHED_FRAMES before `claims`.
+        """
+        for replaced, claim in zip(self._replaces, claims.T, strict=True):
+            for first, last in runs(claim):
+                new = np.median(guesses[first : first + ESTABLISHED_FRAMES], axis=0) <= self._lows
+                guesses[ESTABLISHED_FRAMES + first : ESTABLISHED_FRAMES + last, replaced & new] = 0
+
+
+def _in_context(heard: Iterator[Frames]) -> Iterator[tuple[Frames, np.ndarray, int]]:
+    """Each block, its projected frames with some of its neighbours', and where its own begin.
+
+    A block waits for the next, so that a sound on their border is matched whole.
+    """
+    pairs = ((block, projected(block)) for block in heard)
+    before = nothing = np.empty((0, len(built_in_projection().centre)), np.float32)
+    waiting, own = next(pairs, (None, nothing))
+    for block, points in chain(pairs, [(None, nothing)]):
+        if waiting:
+            yield waiting, np.concatenate([before, own, points[:CONTEXT_FRAMES]]), len(before)
+        before, waiting, own = np.concatenate([before, own])[-CONTEXT_FRAMES:], block, points

@@ -1,0 +1,166 @@
+"""The sound that a page plays: inside the page, in a small copy beside it, or the recording itself.
+
+Pages get shared, so it holds only the stretch and the channels that were analysed.
+"""
+
+import io
+import os
+from base64 import b64encode
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import BinaryIO
+from urllib.parse import quote
+
+import av
+import numpy as np
+
+from earwitness.audio.decode import Recording, load, open_recording, source_of
+from earwitness.timeline import Timeline, union
+
+LONGEST_EMBEDDED_SECONDS = 600
+LONGEST_EMBEDDED_WITHOUT_COPY_SECONDS = 3600
+LONG_RATE = 16000
+MOST_GAIN = 100
+LEAST_LINKED_PEAK = 0.1  # a fainter recording needs the gain that a copy gives
+ROOM_SECONDS = 2.0  # around an event on its own channel, for its edges to be moved
+GAP_SECONDS = 1.0  # between stretches, as a player stops a little late
+# Browsers play these and seek in them exactly. In a variable-bitrate MP3 they land seconds off.
+SEEKABLE = {("wav", "pcm_s16le"), ("wav", "pcm_s24le"), ("wav", "pcm_f32le"), ("flac", "flac")}
+
+
+@dataclass(frozen=True)
+class Stretch:
+    """The recording from `start` to `end`, which begins at second `at` of the page's sound.
+
+    The first is the whole, with no `channel`. The others hold events on the channels that hold them best.
+    """
+
+    channel: int | None
+    start: float
+    end: float
+    at: float
+
+
+def stretches(timeline: Timeline) -> list[Stretch]:
+    spans: defaultdict[int, list[tuple[float, float]]] = defaultdict(list)
+    for event in sorted(timeline.events, key=lambda event: event.start):
+        start = max(event.start - ROOM_SECONDS, timeline.start)
+        end = min(event.end + ROOM_SECONDS, timeline.duration)
+        if start < end and event.channels and event.channels[0] in (timeline.channels or event.channels):
+            spans[event.channels[0]].append((start, end))
+    laid = [Stretch(None, timeline.start, timeline.duration, 0.0)]
+    for channel, held in spans.items():
+        for start, end in union(held):
+            laid.append(Stretch(channel, start, end, _length(laid) + GAP_SECONDS))
+    return laid
+
+
+def _length(laid: list[Stretch]) -> float:
+    return laid[-1].at + laid[-1].end - laid[-1].start
+
+
+def open_analysed(timeline: Timeline, audio: Path, rate: int, channel: int | None = None) -> Recording:
+    return open_recording(
+        source_of(timeline, audio),
+        rate=rate,
+        channel=channel or tuple(timeline.channels) or None,
+        start=timeline.start,
+        end=timeline.duration,
+    )
+
+
+def preview_rate(timeline: Timeline) -> int:
+    return 32000 if (timeline.sample_rate or 0) > 24000 else 16000
+
+
+def page_sound(
+    timeline: Timeline, audio: Path, peak: float, output: Path | None, copy: Path | None
+) -> tuple[str | None, float]:
+    """Its address, and its length in seconds. `copy` is written if it is needed, to become `output`.mp3."""
+    laid, seconds = stretches(timeline), timeline.analysed_seconds
+    is_short = seconds <= LONGEST_EMBEDDED_SECONDS
+    if not is_short and len(laid) == 1 and peak >= LEAST_LINKED_PEAK and _plays_as_it_is(timeline, audio):
+        return _relative_url(audio, output), seconds
+    if not is_short and copy and output:
+        with copy.open("wb") as file:
+            _write_mp3(file, timeline, audio, LONG_RATE, peak)
+        return f"./{path_url(Path(output.name))}.mp3", _length(laid)
+    if seconds > LONGEST_EMBEDDED_WITHOUT_COPY_SECONDS:
+        return None, 0.0
+    content = io.BytesIO()
+    _write_mp3(content, timeline, audio, preview_rate(timeline) if is_short else LONG_RATE, peak)
+    return data_url("audio/mpeg", content.getvalue()), _length(laid)
+
+
+def _plays_as_it_is(timeline: Timeline, audio: Path) -> bool:
+    """Whether all of the file was analysed, with nothing mended or left out, and a browser can seek it."""
+    if timeline.start or timeline.channels or timeline.parts or timeline.warnings:
+        return False
+    try:
+        with av.open(audio) as container:
+            codec = container.streams.audio[0].codec_context
+            if (container.format.name, codec.name) not in SEEKABLE:
+                return False
+            if codec.channels > 2 or codec.sample_rate > 192_000:
+                return False
+    except (av.FFmpegError, IndexError, ValueError):
+        return False
+    after = timeline.duration + 0.1  # checked by decoding, as the length that a file states may be wrong
+    return not len(load(audio, start=after, end=after + 0.1))
+
+
+def _samples(timeline: Timeline, audio: Path, rate: int) -> Iterator[tuple[int, np.ndarray]]:
+    """Blocks, each with its position in the page's sound. Each channel is decoded once."""
+    laid = stretches(timeline)
+    for channel in dict.fromkeys(stretch.channel for stretch in laid):
+        left = [stretch for stretch in reversed(laid) if stretch.channel == channel]
+        position = round(timeline.start * rate)
+        with open_analysed(timeline, audio, rate, channel) as recording:
+            for block in recording.blocks():
+                while left and (first := round(left[-1].start * rate)) < position + len(block):
+                    last, skipped = round(left[-1].end * rate), max(first - position, 0)
+                    at = round(left[-1].at * rate) + position + skipped - first
+                    yield at, block[skipped : last - position]
+                    if last > position + len(block):
+                        break
+                    left.pop()
+                position += len(block)
+    yield round(_length(laid) * rate), np.zeros(1, np.float32)
+
+
+def _write_mp3(file: BinaryIO, timeline: Timeline, audio: Path, rate: int, peak: float) -> None:
+    """Every browser plays MP3, and seeks it exactly at a constant bitrate. A quiet recording is turned up."""
+    # One channel alone can be louder than the mix, whose peak this is, by as many times as there are.
+    channels = len({channel for event in timeline.events for channel in event.channels}) or 1
+    gain, written = np.float32(0.9 / max(peak, min(peak * channels, 0.9), 0.9 / MOST_GAIN)), 0
+    with av.open(file, "w", format="mp3") as container:
+        stream = container.add_stream(
+            "mp3", rate=rate, layout="mono", bit_rate=2 * rate, options={"compression_level": "7"}
+        )
+        assert isinstance(stream, av.AudioStream)
+        for position, block in _samples(timeline, audio, rate):
+            samples = np.pad(block * gain, (max(position - written, 0), 0))
+            if len(samples):
+                frame = av.AudioFrame.from_ndarray(samples[None], format="fltp", layout="mono")
+                frame.sample_rate = rate
+                container.mux(stream.encode(frame))
+                written += len(samples)
+        container.mux(stream.encode(None))
+
+
+def data_url(media_type: str, content: bytes) -> str:
+    return f"data:{media_type};base64,{b64encode(content).decode()}"
+
+
+def _relative_url(audio: Path, output: Path | None) -> str:
+    """From `output` to `audio`, so that the two can move together; absolute when there is no such way."""
+    if output is None or output.resolve().anchor != audio.resolve().anchor:
+        return audio.resolve().as_uri()
+    path = Path(os.path.relpath(audio.resolve(), output.resolve().parent))
+    return ("" if path.parts[0] == ".." else "./") + path_url(path)
+
+
+def path_url(path: Path) -> str:
+    return quote(os.fsencode(path.as_posix()))
