@@ -12,7 +12,17 @@ from earwitness.ontology.classes import classes_by_id
 from earwitness.ontology.selection import as_known
 from earwitness.timeline import FORMAT_VERSION, UNIDENTIFIED, Event, Timeline, by_onset
 
-_TIMED_LISTS = ("events", "captions", "subactivities", "activities", "chapters", "candidates", "rejected")
+_TIMED_LISTS = (
+    "events",
+    "captions",
+    "subactivities",
+    "activities",
+    "chapters",
+    "episodes",
+    "transcript",
+    "candidates",
+    "rejected",
+)
 _EDITED = "edited"  # in place of a checksum, which it never equals
 
 
@@ -25,7 +35,9 @@ def read_timeline(path: Path) -> Timeline:
         return timeline
     events = by_onset(as_known(map(_as_relabelled, timeline.events)))
     captions = [caption.model_copy(update={"events": [], "relations": []}) for caption in timeline.captions]
-    return timeline.model_copy(update={"events": events, "captions": captions, "events_checksum": _EDITED})
+    return timeline.model_copy(
+        update={"events": events, "captions": captions, "episodes": [], "events_checksum": _EDITED}
+    )
 
 
 def _parsed(path: Path) -> Timeline:

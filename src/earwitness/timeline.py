@@ -105,11 +105,33 @@ class Chapter(Span):
     sounds: list[str] = []
 
 
+class Episode(Span):
+    """Events that belong together in time, in a sentence or two. `events` are indices."""
+
+    text: str
+    events: list[int] = []
+    importance: float = Field(0.0, ge=0, le=1)
+
+
+class Word(Span):
+    text: str
+
+
+class Utterance(Span):
+    """A stretch of speech, written down. `channel` is set where each channel was analysed by itself."""
+
+    text: str
+    language: str | None = None
+    words: list[Word] = []
+    channel: PositiveInt | None = None
+
+
 class Part(Span):
-    """Where one file lies in a recording that was joined from several."""
+    """Where one file lies in a recording that was joined from several. `recorded_at` is its own clock."""
 
     source: str
     recording_id: str | None = None
+    recorded_at: str | None = None
 
 
 class Filter(Record):
@@ -170,6 +192,8 @@ class Timeline(Record):
     subactivities: list[Subactivity] = []
     activities: list[Activity] = []
     chapters: list[Chapter] = []
+    episodes: list[Episode] = []
+    transcript: list[Utterance] = []
     candidates: list[Event] = []
     rejected: list[Event] = []
     events_checksum: str | None = None

@@ -16,7 +16,16 @@ FILE, ANALYSIS = "", "analysis"
 # A review that `describe` only copied, from the same recording under another name, yields to the person's
 # own.
 UNREVIEWED, COPIED_REVIEW, OWN_REVIEW = 0, 1, 2
-_TEXTS = {"captions", "subactivities", "activities", "chapters", "candidates", "summary", "warnings"}
+_TEXTS = {
+    "captions",
+    "subactivities",
+    "activities",
+    "chapters",
+    "episodes",
+    "candidates",
+    "summary",
+    "warnings",
+}
 
 
 class Piece(NamedTuple):

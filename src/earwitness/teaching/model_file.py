@@ -82,7 +82,7 @@ def is_model(path: Path) -> bool:
 
 
 def is_as_written(path: Path) -> bool:
-    """For a model that no ledger lists, such as a copy. A zip program that edits one leaves its dates in it."""
+    """For a model that no ledger lists. A zip program that edits one leaves its dates in it."""
     again = io.BytesIO()
     with suppress(EarwitnessError), _opened(path) as archive:
         _Header.model_validate_json(archive.read(HEADER))
