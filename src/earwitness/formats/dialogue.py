@@ -11,7 +11,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from earwitness.errors import EarwitnessError
-from earwitness.io.tables import read_text
+from earwitness.io.reading import read_decoded
 
 _STAMP = r"(?:(\d{1,4}):)?(\d\d?):(\d\d?)(?:(?:[,.]|:(?=\d{3}))(\d+))?"
 _TIMING = re.compile(rf"\s*{_STAMP}\s*-+ ?>\s*{_STAMP}(\s.*|)")
@@ -49,9 +49,12 @@ class Dialogue:
         return [_to_srt(cue) if format == "srt" else _to_vtt(cue) for cue in self.cues]
 
 
-def read_dialogue(path: Path) -> Dialogue:
+def read_dialogue(path: Path, encoding: str | None = None) -> Dialogue:
     """The contents say which format it is, whatever the file's ending."""
-    lines = re.split(r"\r*\n|\r", read_text(path).replace("\ufeff", "").rstrip("\0\x1a"))
+    lines = re.split(
+        r"\r*\n|\r",
+        read_decoded(path, encoding, is_dialogue=True).text.replace("\ufeff", "").rstrip("\0\x1a"),
+    )
     timings = [(number, found) for number, line in enumerate(lines) if (found := _TIMING.fullmatch(line))]
     for number, line in enumerate(lines, 1):
         if _LIKE_TIMING.match(line) and not _TIMING.fullmatch(line):

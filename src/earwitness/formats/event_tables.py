@@ -76,7 +76,12 @@ _Named = tuple[str, Event | None]
 
 
 def read_events(
-    path: Path, notes: list[str] | None = None, *, tier: str = "events", any_scale: bool = False
+    path: Path,
+    notes: list[str] | None = None,
+    *,
+    encoding: str | None = None,
+    tier: str = "events",
+    any_scale: bool = False,
 ) -> dict[str, list[Event]]:
     """Each recording's events, by onset. A table with no filenames is one recording, named "".
 

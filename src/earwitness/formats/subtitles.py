@@ -59,9 +59,16 @@ class _Slot:
     wanted_end: int = 0
 
 
-def render(timeline: Timeline, format: str, subtitles: Path | None = None, only: Sequence[str] = ()) -> str:
+def render(
+    timeline: Timeline,
+    format: str,
+    subtitles: Path | None = None,
+    only: Sequence[str] = (),
+    encoding: str | None = None,
+    warnings: list[str] | None = None,
+) -> str:
     """`only` is what the timeline was narrowed to, so any speech that it left was asked for."""
-    dialogue = read_dialogue(subtitles) if subtitles else Dialogue(format, [])
+    dialogue = read_dialogue(subtitles, encoding) if subtitles else Dialogue(format, [])
     first = min((cue.start for cue in dialogue.cues), default=0)
     if first >= max(TIMECODE_ORIGIN, 1000 * timeline.duration):
         raise EarwitnessError(
