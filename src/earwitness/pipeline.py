@@ -1,7 +1,8 @@
 """The stages from audio to a timeline.
 
-    decode ─ detect ─ segment ─ events ─┬─ relate ─ caption ────────────┬─ Timeline
-                                        └─ sub-activities, activities ─┘
+    decode ─ detect ─ segment ─┬─ relate ─ caption ──────────────────────┬─ Timeline
+                               ├─ episodes, sub-activities, activities ─┤
+                               └─ transcribe ───────────────────────────┘
 
 `detect` streams the audio once, in flat memory. `narrate` needs only its events, so the store can keep what
 `detect` gave, and a new captioner, a new clock or a review costs no second pass over the audio.
@@ -28,15 +29,18 @@ from earwitness.detection.channels import detect_channels, measure_events
 from earwitness.detection.frames import Detections, Detector, Frames, RecentFrames
 from earwitness.detection.segment import segment
 from earwitness.detection.unidentified import add_unidentified
-from earwitness.errors import EarwitnessError, UsageError
+from earwitness.errors import EarwitnessError, UsageError, needs_extra
 from earwitness.io.clocks import frame_rate_of, parse_frame_rate
 from earwitness.loading import load_captioner, load_detector, load_hierarchy
 from earwitness.ontology.classes import SoundClass, known_classes
 from earwitness.ontology.selection import Selection, as_known
 from earwitness.settings import Settings
-from earwitness.timeline import Event, Filter, Record, Timeline, by_onset, checksum_of, within
+from earwitness.speech.activity import Speech, permitted, speech_columns, speech_in
+from earwitness.speech.transcription import WHISPER_RATE, Transcription
+from earwitness.timeline import Event, Filter, Record, Timeline, Utterance, by_onset, checksum_of, within
 
 LONGEST_TABLE_HOURS = 1000
+RECENT_EVENTS = 200  # more than can close while one utterance is spoken
 
 
 @dataclass(frozen=True)
@@ -45,7 +49,7 @@ class Hooks:
 
     on_frames: Callable[[Frames], object] | None = None
     on_progress: Callable[[float, float | None], object] | None = None
-    on_result: Callable[[Event | Passage], object] | None = None
+    on_result: Callable[[Event | Passage | Utterance], object] | None = None
 
 
 NO_HOOKS = Hooks()
@@ -55,17 +59,22 @@ class Detected(Record):
     """What one pass over the audio gave. `timeline` has the events, but as yet no clock and no summary.
 
     It has captions only if they had to be written during the pass. It has activities and chapters only if
-    sounds were filtered out: they rest on all sounds, and the others are not kept.
+    sounds were filtered out: they rest on all sounds, and the others are not kept. It has a transcript only
+    if the audio came from a pipe, which `transcribe` could not read again to find the `speech`.
     """
 
     timeline: Timeline
     is_silent: bool = False
     lost_to_filter: bool = False
+    speech: tuple[Speech, ...] = ()
 
     def renamed(self, path: Path) -> "Detected":
         """The same audio, in a file of another name."""
         name = os.fsencode(path.name).decode(errors="replace")
-        return self.model_copy(update={"timeline": self.timeline.model_copy(update={"source": name})})
+        return self.changed(source=name)
+
+    def changed(self, **fields: object) -> "Detected":
+        return self.model_copy(update={"timeline": self.timeline.model_copy(update=fields)})
 
 
 class Pipeline:
@@ -75,9 +84,17 @@ class Pipeline:
         self.settings, self._threads = settings, threads
         self.captioner = load_captioner(settings.captioner)
         self._hierarchy = load_hierarchy(settings.hierarchy)
+        self._whisper = None
+        if settings.transcribe:  # now, so that a missing model does not wait for the analysis
+            with needs_extra("speech", "--transcribe"):
+                from earwitness.speech.whisper import Whisper
+            self._whisper = Whisper(settings.speech_model, settings.language, threads)
 
     def describe(self, source: Source, *, live: bool = False, hooks: Hooks = NO_HOOKS) -> Timeline:
-        return self.narrate(self.detect(source, live=live, hooks=hooks), source)
+        detected = self.detect(source, live=live, hooks=hooks)
+        if self._whisper and _is_stored(source):
+            detected = detected.changed(transcript=self.transcribe(detected, source, hooks))
+        return self.narrate(detected, source)
 
     def detect(self, source: Source, *, live: bool = False, hooks: Hooks = NO_HOOKS) -> Detected:
         settings, detector = self.settings, self.detector
@@ -85,7 +102,18 @@ class Pipeline:
         selection = Selection(settings.only, settings.ignore, detector.classes)
         candidates, recent = Candidates(detector.classes), RecentFrames(3 * LONGEST_SECONDS)
         events: list[Event] = []
-        is_silent = True
+        is_silent, filter = True, Filter.of(settings.only, settings.ignore)
+        speech, voices = list[Speech](), speech_columns(detector.classes, filter)
+        piped = None
+        if self._whisper and not _is_stored(source):
+            piped = Transcription(self._whisper, detector.sample_rate, settings.start, live)
+
+        def announce(utterances: list[Utterance], growing: Sequence[Event] = ()) -> None:
+            if utterances and hooks.on_result:
+                heard = selection.events([*events[-RECENT_EVENTS:], *growing])
+                so_far = Timeline(source="", duration=utterances[-1].end + 1, filter=filter, events=heard)
+                for utterance in permitted(utterances, so_far):
+                    hooks.on_result(utterance)
 
         def collected(recording: Recording) -> Iterator[Detections]:
             """Keeps what the timeline needs, and passes on the events that the user asked for."""
@@ -99,6 +127,10 @@ class Pipeline:
                     _call(hooks.on_frames, frames)
                     _call(hooks.on_progress, frames.end, recording.expected_seconds)
                 events.extend(state.closed)
+                speech.extend(voiced := list(speech_in(frames, voices)) if frames else [])
+                if piped and frames:
+                    piped.expect(voiced)
+                    announce(piped.add(frames.audio, frames.end), state.open)
                 for event in (closed := selection.events(state.closed)):
                     _call(hooks.on_result, event)
                 yield replace(state, closed=closed, open=selection.events(state.open))
@@ -114,6 +146,7 @@ class Pipeline:
             else:
                 for _ in collected(recording):
                     pass
+        announce(piped.finish() if piped else [])
         events = by_onset(events)
         shown = selection.events(events)
         timeline = Timeline(
@@ -122,17 +155,41 @@ class Pipeline:
             duration=recording.duration,
             sample_rate=recording.sample_rate,
             channels=list(settings.channel_numbers),
-            filter=Filter.of(settings.only, settings.ignore),
+            filter=filter,
             parts=recording.parts,
             models={"detector": detector.name},
             events=shown,
             captions=as_captions(passages, shown),
+            transcript=piped.transcript if piped else [],
             candidates=selection.events(candidates.beside(events)),
             warnings=[*recording.warnings, *selection.stand_in_warnings()],
         )
         if timeline.filter:
             timeline = self._with_structure(timeline, events, source)
-        return Detected(timeline=timeline, is_silent=is_silent, lost_to_filter=bool(events) and not shown)
+        lost_to_filter = bool(events) and not shown
+        return Detected(
+            timeline=timeline, is_silent=is_silent, lost_to_filter=lost_to_filter, speech=tuple(speech)
+        )
+
+    def transcribe(self, detected: Detected, source: Source, hooks: Hooks = NO_HOOKS) -> list[Utterance]:
+        """The words where the detector heard speech. This decodes the audio again, and detects nothing."""
+        timeline = detected.timeline
+        if not (self._whisper and detected.speech):
+            return []
+        transcription = Transcription(self._whisper, WHISPER_RATE, timeline.start)
+        transcription.expect(detected.speech)
+        source, done = with_channels(source, self.settings.channel_numbers), timeline.start
+        with (
+            self._blas.limit(limits=1, user_api="blas"),
+            open_recording(source, rate=WHISPER_RATE, start=done, end=self.settings.end) as recording,
+        ):
+            for block in recording.audio_blocks(per_channel=self._is_per_channel(source)):
+                transcription.add([block])
+                _call(
+                    hooks.on_progress, done := done + block.samples.shape[1] / WHISPER_RATE, timeline.duration
+                )
+            transcription.finish()
+        return permitted(transcription.transcript, timeline)
 
     def narrate(self, detected: Detected, source: Source | None = None) -> Timeline:
         """The whole timeline.
@@ -262,6 +319,7 @@ class Pipeline:
     def _worded(self, detected: Detected) -> Timeline:
         """The timeline with its captions and summary."""
         timeline, events = detected.timeline, detected.timeline.events
+        timeline = timeline.model_copy(update={"transcript": permitted(timeline.transcript, timeline)})
         passages = relate(replay(events, timeline.duration), tag=self.settings.tag)
         captions = timeline.captions or as_captions(map(self._caption, passages), events)
         summary = summarise(
@@ -274,8 +332,14 @@ class Pipeline:
         if detected.lost_to_filter:
             summary = "Nothing was heard of the sounds that you asked for."
         models = timeline.models | {"captioner": self.captioner.name, "hierarchy": self._hierarchy.name}
+        models |= {"speech": self._whisper.name} if self._whisper else {}
         texts = {"captions": captions, "summary": summary, "events_checksum": checksum_of(events)}
         return timeline.model_copy(update=texts | {"models": models})
+
+
+def _is_stored(source: Source) -> bool:
+    """Whether it can be read twice, which a named pipe cannot."""
+    return can_reread(source) and ((path := first_file(source)) is None or path.is_file())
 
 
 def _call(hook: Callable[..., object] | None, *arguments: object) -> None:

@@ -10,7 +10,7 @@ from earwitness.io.tables import label_key
 from earwitness.ontology.audioset import audioset_names
 from earwitness.ontology.classes import classes_by_id
 from earwitness.ontology.selection import as_known
-from earwitness.timeline import FORMAT_VERSION, UNIDENTIFIED, Event, Timeline, by_onset
+from earwitness.timeline import FORMAT_VERSION, UNIDENTIFIED, Event, Timeline, Utterance, Word, by_onset
 
 _TIMED_LISTS = (
     "events",
@@ -31,6 +31,8 @@ def read_timeline(path: Path) -> Timeline:
     timeline = _parsed(Path(path))
     if impossible := _impossible(timeline):
         raise EarwitnessError(f"{path}: {impossible}")
+    if timeline.transcript:
+        timeline = timeline.model_copy(update={"transcript": list(map(_as_corrected, timeline.transcript))})
     if not (timeline.is_edited or _shows_edits(timeline)):
         return timeline
     events = by_onset(as_known(map(_as_relabelled, timeline.events)))
@@ -84,6 +86,19 @@ def _shows_edits(timeline: Timeline) -> bool:
     reviewed = timeline.rejected or any(event.confirmed for event in events)
     out_of_order = any(one.start > other.start for one, other in pairwise(events))
     return bool(moved or reviewed or out_of_order or any(map(_is_renamed, events)))
+
+
+def _as_corrected(utterance: Utterance) -> Utterance:
+    """A person corrects the `text`, and leaves the `words`. Subtitles and searches go by the words."""
+    words, texts = utterance.words, utterance.text.split()
+    if "".join(texts) == "".join("".join(word.text for word in words).split()):
+        return utterance
+    if len(texts) != len(words):
+        step = utterance.seconds / max(len(texts), 1)
+        starts = [utterance.start + step * place for place in range(len(texts))]
+        words = [Word(start=round(start, 3), end=round(start + step, 3), text="") for start in starts]
+    corrected = [word.model_copy(update={"text": text}) for word, text in zip(words, texts, strict=True)]
+    return utterance.model_copy(update={"words": corrected})
 
 
 def _is_renamed(event: Event) -> bool:

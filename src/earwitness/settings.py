@@ -1,6 +1,7 @@
 """Everything that a user can set about one analysis, declared once for the command line and for Python."""
 
 import os
+import re
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, fields
 from datetime import timedelta
@@ -13,7 +14,7 @@ from earwitness.io.clocks import iso, parse_frame_rate, parse_recorded_at
 LATEST_START_SECONDS = 10**9
 
 ChannelChoice = tuple[int, ...] | Literal["each", "mix"] | None
-Stage = Literal["clock", "excerpt", "detect", "filter", "caption", "hierarchy"]
+Stage = Literal["clock", "excerpt", "detect", "filter", "caption", "hierarchy", "transcribe"]
 
 
 def channels(choice: object) -> ChannelChoice:
@@ -125,8 +126,27 @@ class Settings:
     hierarchy: str = _option(
         "built-in", "hierarchy", "NAME", "What finds activities: built-in, none, or a folder."
     )
+    transcribe: bool = _option(
+        False, "transcribe", "", "Also write down what is said. Needs the speech extra."
+    )
+    speech_model: str = _option(
+        "small",
+        "transcribe",
+        "NAME",
+        "Whisper's size (tiny, base, small, medium, large-v3), a hub id, or a folder.",
+    )
+    language: str | None = _option(
+        None,
+        "transcribe",
+        "CODE",
+        "Of the speech, such as en or de.",
+        lambda code: re.split("[-_]", str(code).strip().lower())[0],
+        "detected",
+    )
 
     def __post_init__(self) -> None:
+        if not self.transcribe and (others := self.changed("transcribe")):
+            raise UsageError(f"--{next(iter(others)).replace('_', '-')} goes with --transcribe")
         if not 0 <= self.sensitivity <= 1:
             raise UsageError(f"sensitivity is from 0 to 1, not {self.sensitivity}")
         if self.tag not in (None, 0, 1, 2, 3):

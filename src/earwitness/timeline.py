@@ -11,6 +11,7 @@ from pydantic import BaseModel, ConfigDict, Field, PositiveInt
 
 FORMAT_VERSION = 1
 UNIDENTIFIED = "unidentified sound"
+UNSPACED_LANGUAGES = ("zh", "yue", "ja", "th", "lo", "my")
 
 Stretch = tuple[float, float]
 
@@ -124,6 +125,18 @@ class Utterance(Span):
     language: str | None = None
     words: list[Word] = []
     channel: PositiveInt | None = None
+
+    @classmethod
+    def of(cls, words: list[Word], language: str | None, channel: int | None = None) -> Self:
+        text = ("" if language in UNSPACED_LANGUAGES else " ").join(word.text for word in words)
+        return cls(
+            start=words[0].start,
+            end=words[-1].end,
+            text=text,
+            language=language,
+            words=words,
+            channel=channel,
+        )
 
 
 class Part(Span):

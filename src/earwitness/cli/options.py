@@ -13,6 +13,7 @@ from earwitness.settings import Settings
 _PANELS = {
     "Input": ("channel", "start", "end", "recorded_at", "frame_rate"),
     "Models": ("detector", "captioner", "tag", "hierarchy"),
+    "Speech": ("transcribe", "speech_model", "language"),
 }
 
 Command = Callable[..., None]

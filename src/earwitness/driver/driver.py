@@ -3,9 +3,11 @@
 import hashlib
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property, partial
+from functools import cache, cached_property, partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, BinaryIO, TextIO
+from typing import TYPE_CHECKING, Any, BinaryIO, TextIO, TypeVar
+
+from pydantic import TypeAdapter
 
 from earwitness.errors import EarwitnessError, Notes, UsageError, noting_failure
 from earwitness.io.names import match_recordings, relative_path
@@ -17,13 +19,15 @@ from earwitness.store.inputs import Job, find_jobs, is_audio, is_timeline
 from earwitness.store.listing import FILE, with_ids
 from earwitness.store.locate import Locator
 from earwitness.store.store import Store
-from earwitness.timeline import Event, Timeline
+from earwitness.timeline import Event, Timeline, Utterance
 
 if TYPE_CHECKING:
     from earwitness.audio.pieces import Samples
     from earwitness.driver.keys import Keys
     from earwitness.pipeline import Pipeline
 
+T = TypeVar("T")
+_adapter = cache(TypeAdapter)
 OnProgress = Callable[[float, float | None], object]
 OnJobProgress = Callable[[Job, float, float | None], object]
 
@@ -125,13 +129,31 @@ class Driver:
 
         sources = [sight(path) for path in job.files] if sources is None else sources
         ids = [source.recording_id for source in sources]
-        key = job_key(self.keys.of(*self._detection_stages()), job, ids) if store and all(ids) else ""
-        if store and key and scores is None and not force and (kept := store.stage(key)):
-            detected = Detected.model_validate_json(kept).renamed(job.source)
-        else:
-            detected = self.pipeline.detect(job.recording, hooks=self._hooks(scores, on_progress=on_progress))
-        timeline = self.pipeline.narrate(detected, job.recording)
-        stages = {"detect": (key, detected.model_dump_json())} if key else {}
+        stages: dict[str, tuple[str, str]] = {}
+
+        def stage(name: Stage, kind: type[T], run: Callable[[], T], reuse: bool = True) -> T:
+            if not (store and ids and all(ids)):
+                return run()
+            key, adapter = (
+                job_key(self.keys.of(name, *self._detection_stages()), job, [name, *ids]),
+                _adapter(kind),
+            )
+            kept = store.stage(key) if reuse and not force else None
+            result = adapter.validate_json(kept) if kept else run()
+            stages[name] = key, kept or adapter.dump_json(result).decode()
+            return result
+
+        pipeline, hooks = self.pipeline, self._hooks(scores, on_progress=on_progress)
+        detected = stage(
+            "detect", Detected, partial(pipeline.detect, job.recording, hooks=hooks), scores is None
+        )
+        detected = detected.renamed(job.source)
+        if self.settings.transcribe and job.source.is_file():
+            words = stage(
+                "transcribe", list[Utterance], partial(pipeline.transcribe, detected, job.recording, hooks)
+            )
+            detected = detected.changed(transcript=words)
+        timeline = pipeline.narrate(detected, job.recording)
         audio = sources or [Sighting(str(job.source), "", "")]
         return Described(with_ids(timeline, ids) if ids else timeline, audio, stages)
 
@@ -218,7 +240,7 @@ def flag_for_audio(settings: Settings, wants_scores: bool) -> str | None:
     return (
         "--format scores"
         if wants_scores
-        else next((f"--{name}" for name in settings.changed("detect")), None)
+        else next((f"--{name}" for name in settings.changed("detect", "transcribe")), None)
     )
 
 

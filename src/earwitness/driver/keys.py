@@ -12,7 +12,7 @@ from earwitness.store.inputs import Job, files_under
 from earwitness.version import __version__
 
 LARGEST_CHECKSUMMED_MODEL_BYTES = 256 << 20
-MODEL_SETTINGS = ("detector", "captioner", "hierarchy", "sounds")
+MODEL_SETTINGS = ("detector", "captioner", "hierarchy", "sounds", "speech_model")
 
 
 class Keys:

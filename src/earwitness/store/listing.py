@@ -49,6 +49,7 @@ class Listing(NamedTuple):
     review: int
     first: str | None
     checksum: str
+    has_words: bool
     totals: dict[str, tuple[int, float, float | None]]
 
     @classmethod
@@ -65,7 +66,14 @@ class Listing(NamedTuple):
         first = min(((e.start, e.end) for e in (*timeline.events, *timeline.rejected)), default=None)
         review = (COPIED_REVIEW if is_copy else OWN_REVIEW) if timeline.is_reviewed else UNREVIEWED
         facts = timeline.filter, timeline.channels, timeline.clock_source, review
-        return cls(_pieces(timeline), *facts, first and repr(first), checksum_of(timeline.events), totals)
+        return cls(
+            _pieces(timeline),
+            *facts,
+            first and repr(first),
+            checksum_of(timeline.events),
+            bool(timeline.transcript),
+            totals,
+        )
 
     @classmethod
     def parse(cls, text: str) -> Self:

@@ -10,6 +10,7 @@ from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import chain
+from typing import TypeVar
 
 from earwitness.ontology.selection import admits
 from earwitness.store.catalogue import Entry
@@ -17,9 +18,12 @@ from earwitness.store.identity import Sighting
 from earwitness.store.inputs import is_media
 from earwitness.store.listing import FILE, Piece, base_name
 from earwitness.store.store import Store
-from earwitness.timeline import Event, Stretch, Timeline, by_onset, union, within
+from earwitness.timeline import Event, Span, Stretch, Timeline, Utterance, by_onset, union, within
 
 SHORTEST_REST_SECONDS = 0.1
+_ALWAYS = [(-math.inf, math.inf)]
+
+Timed = TypeVar("Timed", bound=Span)
 
 
 @dataclass(slots=True, eq=False)
@@ -65,13 +69,17 @@ class View:
         timeline = self.entry.read(store)
         if self.is_plain:
             return timeline
-        layers = {(self.entry, 0.0): [(-math.inf, math.inf)], **(self.layers or {})}
+        layers = {(self.entry, 0.0): _ALWAYS, **(self.layers or {})}
         lists: dict[str, list[Event]] = {"events": [], "rejected": []}
+        transcript: list[Utterance] = []
         for entry, shift in sorted(layers, key=lambda layer: _authority(layer[0])):
             other, covered = (
                 timeline if entry is self.entry else entry.read(store),
                 union(layers[entry, shift]),
             )
+            if other.transcript:
+                spoken = [_shifted_words(utterance, shift) for utterance in other.transcript]
+                transcript = _begun_in(transcript, _less(_ALWAYS, covered)) + _begun_in(spoken, covered)
             for name, events in lists.items():
                 theirs = [
                     event
@@ -81,9 +89,14 @@ class View:
                 lists[name] = _outside(events, entry, covered) + _cut(shifted(theirs, shift), covered)
         if self.ceded or self.entry.is_partial:
             lists = {name: _cut(events, self.stretches) for name, events in lists.items()}
+            transcript = _begun_in(transcript, self.stretches)
         is_reviewed = any(entry.listing.review for entry in self.entries)
         return timeline.model_copy(
-            update={**{name: by_onset(each) for name, each in lists.items()}, "edited": is_reviewed}
+            update={
+                **{name: by_onset(each) for name, each in lists.items()},
+                "transcript": sorted(transcript, key=lambda each: each.start),
+                "edited": is_reviewed,
+            }
         )
 
 
@@ -105,7 +118,12 @@ def count_once(entries: Sequence[Entry], aliases: dict[str, str]) -> Counted:
                 if owner is not entry and (shared := _shared(entry, piece, owner, its)):
                     ceded.append(shared)
                     repeats.setdefault(entry, owner)
-                    if entry.listing.review or owner.listing.filter not in (None, entry.listing.filter):
+                    adds_words = entry.listing.has_words and not owner.listing.has_words
+                    if (
+                        entry.listing.review
+                        or adds_words
+                        or owner.listing.filter not in (None, entry.listing.filter)
+                    ):
                         _add_layer(views[owner], its, entry, piece)
             views[entry].ceded += ceded
             if not ceded or _less([(piece.start, piece.end)], ceded):
@@ -124,7 +142,7 @@ def with_reviews(entry: Entry, reviews: Sequence[Entry], aliases: dict[str, str]
     return view
 
 
-def shifted(events: Iterable[Event], seconds: float) -> list[Event]:
+def shifted(events: Iterable[Timed], seconds: float) -> list[Timed]:
     return [
         event.model_copy(
             update={"start": round(event.start + seconds, 3), "end": round(event.end + seconds, 3)}
@@ -133,6 +151,14 @@ def shifted(events: Iterable[Event], seconds: float) -> list[Event]:
         else event
         for event in events
     ]
+
+
+def _shifted_words(utterance: Utterance, seconds: float) -> Utterance:
+    return shifted([utterance], seconds)[0].model_copy(update={"words": shifted(utterance.words, seconds)})
+
+
+def _begun_in(transcript: list[Utterance], stretches: list[Stretch]) -> list[Utterance]:
+    return [each for each in transcript if any(start <= each.start < end for start, end in stretches)]
 
 
 def _source_of(entry: Entry, place: int) -> Sighting | None:
@@ -249,7 +275,7 @@ def _outside(events: list[Event], entry: Entry, covered: list[Stretch]) -> list[
         (
             replaced if admits(listing.filter, event.label) and _is_on(event, [], listing.channels) else kept
         ).append(event)
-    return kept + _cut(replaced, _less([(-math.inf, math.inf)], covered))
+    return kept + _cut(replaced, _less(_ALWAYS, covered))
 
 
 def _cut(events: list[Event], stretches: list[Stretch]) -> list[Event]:

@@ -1,0 +1,1 @@
+"""What was said: Whisper, run only where the detector hears speech."""

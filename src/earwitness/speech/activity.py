@@ -1,0 +1,86 @@
+"""Where there is speech, and which words a timeline may hold. Nothing here needs the [speech] extra."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from earwitness.detection.frames import Frames
+from earwitness.detection.segment import runs
+from earwitness.ontology.classes import SoundClass, ancestors, class_table, lineages
+from earwitness.ontology.selection import admits
+from earwitness.timeline import Event, Filter, Stretch, Timeline, Utterance, union
+
+SPEECH = "speech"
+# Far below what an event needs, since a missed word costs more than Whisper's look at a false alarm.
+LEAST_SCORE = 0.1
+
+
+class Speech(NamedTuple):
+    """`row` is that of the audio blocks: 0, unless each channel is analysed by itself."""
+
+    start: float
+    end: float
+    row: int = 0
+
+
+def speech_columns(classes: Sequence[SoundClass], filter: Filter | None) -> list[int]:
+    """The detector's classes of speech, less those that the filter leaves out."""
+    lines = lineages(classes).items()
+    return [
+        column
+        for column, (label, above) in enumerate(lines)
+        if SPEECH in (label, *above) and admits(filter, label)
+    ]
+
+
+def speech_in(frames: Frames, columns: list[int]) -> Iterator[Speech]:
+    scores = frames.channel_scores.values if frames.channel_scores else frames.scores[None]
+    edges = (
+        np.append(frames.start + frames.hop_seconds * np.arange(len(frames.scores)), frames.end)
+        .round(3)
+        .tolist()
+    )
+    for row, own in enumerate(scores[..., columns].max(2, initial=0)):
+        yield from (Speech(edges[first], edges[last], row) for first, last in runs(own > LEAST_SCORE))
+
+
+def permitted(transcript: Iterable[Utterance], timeline: Timeline) -> list[Utterance]:
+    """What is left of a transcript under the timeline's excerpt, filter and review.
+
+    If the filter leaves out any class of speech, only words under the speech events that remain are kept.
+    Words go too where a person rejected the speech, unless other speech is left there.
+    """
+    standing, rejected = _stretches(timeline.events), _stretches(timeline.rejected)
+    is_narrowed = not all(admits(timeline.filter, label) for label in class_table() if _is_speech(label))
+    kept = []
+    for utterance in transcript:
+        is_under = [
+            any(a < utterance.end and utterance.start < b for a, b in each)
+            for each in (standing, rejected)
+            if is_narrowed or rejected
+        ]
+        if is_under and not is_under[0] and (is_narrowed or is_under[1]):
+            continue
+        words = [
+            word
+            for word in utterance.words
+            if timeline.start <= (word.start + word.end) / 2 <= timeline.duration
+        ]
+        if (
+            len(words) == len(utterance.words)
+            and utterance.start < timeline.duration
+            and timeline.start < utterance.end
+        ):
+            kept.append(utterance)
+        elif words:
+            kept.append(Utterance.of(words, utterance.language, utterance.channel))
+    return kept
+
+
+def _is_speech(label: str) -> bool:
+    return SPEECH in (label, *ancestors(label))
+
+
+def _stretches(events: Iterable[Event]) -> list[Stretch]:
+    return union((event.start, event.end) for event in events if _is_speech(event.label))
