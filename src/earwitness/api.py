@@ -49,10 +49,19 @@ class Timeline(timeline.Timeline):
         """By the fields alone, wherever the recording lies."""
         return isinstance(other, timeline.Timeline) and self.model_dump() == other.model_dump()
 
-    def save(self, path: PathLike, format: str | None = None, *, force: bool = False) -> Path:
+    def save(
+        self,
+        path: PathLike,
+        format: str | None = None,
+        *,
+        force: bool = False,
+        subtitles: PathLike | None = None,
+        encoding: str | None = None,
+    ) -> Path:
         """Write one file, in `format` or else in the format that its ending names.
 
         A file that earwitness did not write, or that was edited since, is kept unless `force` is set.
+        `subtitles` is a dialogue file, in `encoding`, to merge into srt or vtt.
         """
         target = _path("path", path)
         endings = sorted(export.FORMATS.items(), key=lambda item: -len(item[1]))
@@ -68,14 +77,25 @@ class Timeline(timeline.Timeline):
         audio = Described(self, self._audio).first_file if is_intact else None
         first_id = self.parts[0].recording_id if self.parts else self.recording_id
         origin = self._audio[0] if self._audio else Sighting("", "", first_id) if first_id else None
-        guard = Guard([Path(each.path) for each in self._audio], force)
+        notes, dialogue = Notes(), None if subtitles is None else _path("subtitles", subtitles)
+        guard = Guard([*(Path(each.path) for each in self._audio), *filter(None, [dialogue])], force)
         with _in_keywords(), partial_beside(target) as sound:
-            text = export.render(self, format, audio=audio, output=target, sound_copy=sound)
+            text = export.render(
+                self,
+                format,
+                audio=audio,
+                output=target,
+                sound_copy=sound,
+                subtitles=dialogue,
+                encoding=encoding,
+                warnings=notes.warnings,
+            )
             if sound.exists():
                 guard.check(target, origin)
                 with guard.replacing(Path(f"{target}.mp3"), origin) as partial:
                     sound.replace(partial)
             guard.write_text(target, text, origin)
+        _report(notes, None)
         return target
 
     def to_dataframe(self) -> "pandas.DataFrame":

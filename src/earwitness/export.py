@@ -19,6 +19,8 @@ def render(
     subtitles: Path | None = None,
     sound_copy: Path | None = None,
     index: Path | None = None,
+    encoding: str | None = None,
+    warnings: list[str] | None = None,
 ) -> str:
     """The contents of one output file.
 
@@ -26,7 +28,8 @@ def render(
     from one to the other. `detail` opens the captions and events of a long recording in `text`.
     `srt` and `vtt` merge with the dialogue in `subtitles`, and cue speech if the timeline was narrowed
     with --only. `html` writes `sound_copy` if its sound must lie beside it, for the caller to name
-    `output`.mp3, and links to `index`, a path from the page.
+    `output`.mp3, and links to `index`, a path from the page. `encoding` is that of `subtitles`.
+    Lines for the user, such as the count of sounds that got no cue, are added to `warnings`.
     """
     from earwitness.formats import json, markers, text
     from earwitness.formats import write_tables as tables
@@ -51,9 +54,8 @@ def render(
         case "srt" | "vtt":
             from earwitness.formats.subtitles import render as render_subtitles
 
-            return render_subtitles(
-                timeline, format, subtitles, timeline.filter.only if timeline.filter else ()
-            )
+            only = timeline.filter.only if timeline.filter else ()
+            return render_subtitles(timeline, format, subtitles, only, encoding, warnings)
         case "scores":
             raise UsageError("a timeline keeps no frame scores: describe the audio itself to get them")
     writers = {

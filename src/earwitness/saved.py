@@ -6,6 +6,7 @@ from pathlib import Path
 
 from earwitness.errors import EarwitnessError
 from earwitness.io.documents import check_version, read_json, validate
+from earwitness.io.reading import read_bytes
 from earwitness.io.tables import label_key
 from earwitness.ontology.audioset import audioset_names
 from earwitness.ontology.classes import classes_by_id
@@ -36,16 +37,29 @@ def read_timeline(path: Path) -> Timeline:
     if not (timeline.is_edited or _shows_edits(timeline)):
         return timeline
     events = by_onset(as_known(map(_as_relabelled, timeline.events)))
+    # A label that was changed by hand is a verdict: the old one was wrong.
+    renamed = [
+        e.model_copy(update={"label": classes_by_id()[e.audioset_id or ""].label, "confirmed": False})
+        for e in timeline.events
+        if _is_renamed(e)
+    ]
+    rejected = by_onset([*timeline.rejected, *renamed])
     captions = [caption.model_copy(update={"events": [], "relations": []}) for caption in timeline.captions]
     return timeline.model_copy(
-        update={"events": events, "captions": captions, "episodes": [], "events_checksum": _EDITED}
+        update={
+            "events": events,
+            "captions": captions,
+            "episodes": [],
+            "rejected": rejected,
+            "events_checksum": _EDITED,
+        }
     )
 
 
 def _parsed(path: Path) -> Timeline:
     # Straight from the bytes is four times as fast, which a search of 10,000 timelines needs.
     with suppress(OSError, ValueError):
-        timeline = Timeline.model_validate_json(path.read_bytes())
+        timeline = Timeline.model_validate_json(read_bytes(path))
         if "format_version" in timeline.model_fields_set and timeline.format_version == FORMAT_VERSION:
             return timeline
     saved = read_json(path, object)
@@ -115,4 +129,7 @@ def _as_relabelled(event: Event) -> Event:
     """A dog renamed fox loses the dog's id, and an unidentified sound that got a name its description."""
     own_id = None if _is_renamed(event) else event.audioset_id
     description = event.description if event.label == UNIDENTIFIED else ""
-    return event.model_copy(update={"audioset_id": own_id, "description": description})
+    confirmed = event.confirmed or own_id != event.audioset_id or description != event.description
+    return event.model_copy(
+        update={"audioset_id": own_id, "description": description, "confirmed": confirmed}
+    )

@@ -10,11 +10,12 @@ from typing import Any, Literal, Self
 
 from earwitness.errors import UsageError, checked
 from earwitness.io.clocks import iso, parse_frame_rate, parse_recorded_at
+from earwitness.io.reading import known_encoding
 
 LATEST_START_SECONDS = 10**9
 
 ChannelChoice = tuple[int, ...] | Literal["each", "mix"] | None
-Stage = Literal["clock", "excerpt", "detect", "filter", "caption", "hierarchy", "transcribe"]
+Stage = Literal["text", "clock", "excerpt", "detect", "filter", "caption", "hierarchy", "transcribe"]
 
 
 def channels(choice: object) -> ChannelChoice:
@@ -100,6 +101,14 @@ class Settings:
     )
     frame_rate: str | float | None = _option(
         None, "clock", "R", "Of the timecode, where the file gives none: 25, 23.976, 29.97df.", _frame_rate
+    )
+    encoding: str | None = _option(
+        None,
+        "text",
+        "NAME",
+        "Of the --events or --subtitles file: utf-8, cp1250, gbk.",
+        known_encoding,
+        "detected",
     )
     only: tuple[str, ...] = _option((), "filter", "LABEL,...", "Report only these sounds.", shown="all")
     ignore: tuple[str, ...] = _option((), "filter", "LABEL,...", "Leave out these sounds.")

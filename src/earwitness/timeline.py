@@ -140,11 +140,15 @@ class Utterance(Span):
 
 
 class Part(Span):
-    """Where one file lies in a recording that was joined from several. `recorded_at` is its own clock."""
+    """Where one file lies in a recording that was joined from several.
+
+    `recorded_at` and `timecode` are those of its own first second.
+    """
 
     source: str
     recording_id: str | None = None
     recorded_at: str | None = None
+    timecode: str | None = None
 
 
 class Filter(Record):
@@ -180,6 +184,7 @@ class Timeline(Record):
     `candidates` are the best guesses where nothing passed its threshold, kept only on request.
     `sample_rate` is the source's own, and null where there was no audio.
     `recorded_at` (ISO 8601) and `timecode` are those of second 0; `clock_source` is the former's origin.
+    `timezone` is the IANA zone that times are shown in. `drop_frame` says how the timecode counts.
     `rejected` are the events that a person rejected or relabelled, as they were.
     `events_checksum` is that of the events when they were captioned.
     `edited` is true if a person changed the events before that.
@@ -195,8 +200,10 @@ class Timeline(Record):
     filter: Filter | None = None
     recorded_at: str | None = None
     clock_source: str | None = None
+    timezone: str | None = None
     timecode: str | None = None
     frame_rate: float | None = None
+    drop_frame: bool = False
     slate: Slate | None = None
     parts: list[Part] = []
     models: dict[str, str] = {}

@@ -131,7 +131,7 @@ def describe(
             raise UsageError("--subtitles holds the dialogue of one recording, so name only that one")
         from earwitness.formats.dialogue import read_dialogue
 
-        read_dialogue(Path(subtitles))  # a fault in it should not wait for the analysis
+        read_dialogue(Path(subtitles), settings.encoding)  # a fault in it should not wait for the analysis
     destination = Destination(Path(output or ""), formats, detail, force, _path(scores_dir), _path(subtitles))
     only_table = output is None and table and not (format or scores_dir or ray)
     if output is not None or only_table:
@@ -160,7 +160,7 @@ def describe(
     }
     if reason := next((name for name, holds in needs_output.items() if holds), None):
         raise UsageError(f"{reason} needs -o DIR for the outputs")
-    driver, printer = Driver(settings, jobs), _Printer(destination)
+    driver, printer = Driver(settings, jobs), _Printer(destination, settings.encoding)
     if piped:
         printer.stdin(driver)
     elif events:
@@ -200,8 +200,8 @@ def _to_folder(run: "Run", inputs: list[Path], piped: bool, events: Path | None,
 class _Printer:
     """Timelines in one format on standard output. `notes` are for standard error."""
 
-    def __init__(self, wanted: "Destination") -> None:
-        self.format, self._wanted = wanted.formats[0], wanted
+    def __init__(self, wanted: "Destination", encoding: str | None) -> None:
+        self.format, self._wanted, self._encoding = wanted.formats[0], wanted, encoding
         self.notes, self._printed = Notes(), False
         self._scores = sys.stdout if self.format == "scores" else None
         # On a terminal, the text shows its own warnings.
@@ -258,7 +258,14 @@ class _Printer:
             print_timeline(timeline, wanted.detail)
         elif not (is_streamed or self._scores):
             sys.stdout.write(
-                export.render(timeline, self.format, audio=described.first_file, subtitles=wanted.subtitles)
+                export.render(
+                    timeline,
+                    self.format,
+                    audio=described.first_file,
+                    subtitles=wanted.subtitles,
+                    encoding=self._encoding,
+                    warnings=self.notes.warnings,
+                )
             )
         sys.stdout.flush()
         self._printed = True

@@ -11,7 +11,7 @@ import typer
 from earwitness.settings import Settings
 
 _PANELS = {
-    "Input": ("channel", "start", "end", "recorded_at", "frame_rate"),
+    "Input": ("channel", "start", "end", "recorded_at", "frame_rate", "encoding"),
     "Models": ("detector", "captioner", "tag", "hierarchy"),
     "Speech": ("transcribe", "speech_model", "language"),
 }

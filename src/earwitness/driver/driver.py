@@ -198,7 +198,7 @@ class Driver:
         from earwitness.formats.event_tables import read_events
 
         remarks: list[str] = []
-        listed = read_events(table, remarks)
+        listed = read_events(table, remarks, encoding=self.settings.encoding)
         if not recordings:
             jobs = {key: Job(table, relative_path(key) or Path(table.name)) for key in listed or [""]}
             if len(set(jobs.values())) < len(jobs):

@@ -8,7 +8,7 @@ import os
 import time
 from collections import Counter
 from collections.abc import Callable, Generator, Iterator, Sequence
-from contextlib import closing, contextmanager, nullcontext
+from contextlib import AbstractContextManager, closing, contextmanager, nullcontext
 from dataclasses import dataclass, field, replace
 from itertools import count
 from pathlib import Path
@@ -48,7 +48,8 @@ class Run:
     """`results` grows as files finish, so it also tells how far an interrupted run came.
 
     `notes` are about no one job. `on_progress` gets a text, and the bytes done and in all. An exception
-    that it raises stops the run, with every finished recording kept.
+    that it raises stops the run, with every finished recording kept. `committing` is held while a
+    recording's outputs take their names.
     """
 
     settings: Settings
@@ -58,6 +59,7 @@ class Run:
     join: bool = False
     on_progress: Callable[[str, float, float], object] = lambda *_: None
     on_wait: Callable[[], object] = lambda: None
+    committing: AbstractContextManager[object] = field(default_factory=nullcontext)
     jobs: list[Job] = field(default_factory=list)
     results: list[JobResult] = field(default_factory=list)
     notes: Notes = field(default_factory=Notes)
@@ -68,7 +70,10 @@ class Run:
 
     def describe_files(self, paths: Sequence[Path], ray: str | None = None) -> None:
         jobs = self._driver.jobs(paths, self.join, self.notes)
-        with self._writing(jobs, always_index=any(map(os.path.isdir, paths))) as plan:
+        self.describe_jobs(jobs, ray, always_index=any(map(os.path.isdir, paths)))
+
+    def describe_jobs(self, jobs: list[Job], ray: str | None = None, always_index: bool = False) -> None:
+        with self._writing(jobs, always_index=always_index) as plan:
             left = []
             for job in jobs:
                 if is_up_to_date(job, plan, self._store):
@@ -92,9 +97,8 @@ class Run:
                     )
                 except EarwitnessError as error:
                     result = JobResult(job, "failed", Notes([str(error)]))
-                result.notes.warnings[:] = [
-                    w for w in result.notes.warnings if not w.startswith(f"{job.source}: ")
-                ]
+                repeated = {f"{job.source}: {warning}" for warning in each.timeline.warnings}
+                result.notes.warnings[:] = [line for line in result.notes.warnings if line not in repeated]
                 self._commit(result, plan)
 
     def describe_stdin(self) -> None:
@@ -255,7 +259,8 @@ class Run:
                 for stage, (key, value) in stages.items():
                     store.put("stages", outputs.stem, value, stage, key)
                 put_timeline(store, outputs.path("json"), result.described.timeline, ANALYSIS)
-                outputs.commit(result.record, result.staged, self._guard, notes, result.keeps_json)
+                with self.committing:
+                    outputs.commit(result.record, result.staged, self._guard, notes, result.keeps_json)
             elif result.status == "failed":
                 self._note_failure(result, plan)
         except EarwitnessError as error:

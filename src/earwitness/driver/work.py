@@ -189,7 +189,7 @@ def stage_outputs(
                 record.sources[0], [], record.key, record.timeline, detail, plan.destination.dialogue(format)
             )
             for each, partial in _render(
-                job, plan, replace(described, timeline=timeline), format, detail, scores
+                job, plan, replace(described, timeline=timeline), format, detail, scores, notes
             ).items():
                 staged[each] = Staged(partial, made._replace(checksums=[writes.checksum(partial)]))
     except BaseException:
@@ -208,7 +208,7 @@ def discard(staged: dict[str, Staged]) -> None:
 
 
 def _render(
-    job: Job, plan: Plan, described: Described, format: str, detail: bool, scores: Path | None
+    job: Job, plan: Plan, described: Described, format: str, detail: bool, scores: Path | None, notes: Notes
 ) -> dict[str, Path]:
     """The hidden file that holds this output and, for a long report, the one that holds its sound."""
     path = plan.destination.path(job.name, format)
@@ -224,6 +224,8 @@ def _render(
                 output=path,
                 detail=detail,
                 subtitles=plan.destination.subtitles,
+                encoding=plan.settings.encoding,
+                warnings=notes.warnings,
                 sound_copy=sound,
                 index=Path("../" * len(job.name.parent.parts), INDEX_NAME) if plan.has_index else None,
             )

@@ -38,18 +38,25 @@ class Archive:
 
     Recordings that have no current timeline are described when `views` is first read.
 
-    `seen` are the audio files that are known, by their real paths.
+    Unless it `describes`, they are only listed, as `undescribed`. `recordings` are all that were found, and
+    `seen` the audio files that are identified, both by their real paths.
     """
 
     def __init__(
-        self, sources: Sequence[Path | Described], driver: Driver, on_progress: OnProgress = lambda *_: None
+        self,
+        sources: Sequence[Path | Described],
+        driver: Driver,
+        on_progress: OnProgress = lambda *_: None,
+        *,
+        describes: bool = True,
     ) -> None:
         self.driver, self.on_progress = driver, on_progress
         self.notes, self.store = Notes(), Store(is_cache=True)
         self.seen: dict[str, Sighting] = {}
-        self._sources = sources
+        self._sources, self._describes = sources, describes
+        self.undescribed: list[Job] = []
         self._last_seen: dict[str, Sighting] = {}
-        self._recordings: dict[str, Job] = {}
+        self.recordings: dict[str, Job] = {}
 
     def __enter__(self) -> Self:
         return self
@@ -68,7 +75,7 @@ class Archive:
     @property
     def saved_labels(self) -> set[str]:
         """Those of the timelines that exist already. Nothing is described for this."""
-        return {label for entry in self._saved for label in entry.listing.totals}
+        return {label for entry in self.saved for label in entry.listing.totals}
 
     @cached_property
     def labels(self) -> set[str]:
@@ -77,7 +84,7 @@ class Archive:
     @cached_property
     def views(self) -> list[View]:
         """Each recording once, by name."""
-        entries, stale = self._without_stale(self._saved)
+        entries, stale = self._without_stale(self.saved)
         entries += self._describe_rest(entries)
         current = {self._id(piece.recording_id) for entry in entries for piece in entry.listing.pieces}
         for entry, now in stale.items():
@@ -110,7 +117,7 @@ class Archive:
                 yield view, view.read(self.store)
 
     @cached_property
-    def _saved(self) -> list[Entry]:
+    def saved(self) -> list[Entry]:
         catalogue, entered = Catalogue(self.store, self.notes.failures, self.on_progress), set[str]()
         entries: list[Entry] = []
         for source in self._sources:
@@ -125,7 +132,7 @@ class Archive:
                 self.store.enter(source.parent)
                 entries += _named(catalogue.in_file(source), "")
             else:
-                self._recordings.setdefault(os.path.realpath(source), Job(source, Path(source.name)))
+                self.recordings.setdefault(os.path.realpath(source), Job(source, Path(source.name)))
         return entries
 
     def _in_folder(self, folder: Path, catalogue: Catalogue, entered: set[str]) -> list[Entry]:
@@ -143,7 +150,7 @@ class Archive:
                         visible(parent, (name for name in media if (name, "") not in written))
                     ):
                         job = Job(path, inside / path.name, optional=not is_media(path))
-                        self._recordings.setdefault(os.path.realpath(path), job)
+                        self.recordings.setdefault(os.path.realpath(path), job)
                         recordings += not job.optional or is_audio(path)
         if is_new and not entries and not recordings and not self.notes.failures:
             self.notes.failures.append(f"{folder}: no timelines or recordings in this folder")
@@ -167,7 +174,7 @@ class Archive:
         self.store.commit()
         if not replaced:
             return list(entries), {}
-        for job in self._recordings.values():
+        for job in self.recordings.values():
             with suppress(EarwitnessError):
                 self._sight(job.source)
         for now in self.seen.values():
@@ -191,7 +198,7 @@ class Archive:
     def _current_sources(self, entry: Entry) -> list[Sighting | None]:
         """What now lies where each piece's audio was last seen, or else where the timeline's names lead."""
         pieces, known = entry.listing.pieces, entry.sources
-        if not known and not (entry.path and (pieces[0].recording_id or self._recordings)):
+        if not known and not (entry.path and (pieces[0].recording_id or self.recordings)):
             return []
         is_recorded = [source.recording_id for source in known] == [piece.recording_id for piece in pieces]
         places = [source.path for source in known]
@@ -200,7 +207,7 @@ class Archive:
             places = [os.path.normpath(f"{folder}{os.sep}{piece.name}") for piece in pieces]
         if not pieces[0].recording_id:  # with no id to check, it is taken to be of the audio beside it
             for place in places:
-                self._recordings.pop(place, None)
+                self.recordings.pop(place, None)
             return []
         now = list(map(self._sight_if_there, places))
         if now != known and not entry.held and (is_recorded or not known):
@@ -236,7 +243,11 @@ class Archive:
 
     def _describe_rest(self, entries: list[Entry]) -> list[Entry]:
         """The recordings that no unfiltered timeline is of. Of two copies, one is described."""
-        if not self._recordings:
+        if not self._describes:
+            held = {(source.path, source.recording_id) for entry in entries for source in entry.sources}
+            current = {path for path, now in self.seen.items() if (path, now.recording_id) in held}
+            self.undescribed = [job for path, job in self.recordings.items() if path not in current]
+        if not (self.recordings and self._describes):
             return []
         whole = [entry for entry in entries if not entry.listing.filter]
         clocks: dict[str | None, set[str | None]] = defaultdict(set)
@@ -248,7 +259,7 @@ class Archive:
                     (source.path, self._id(piece.recording_id)) for source in entry.sources[place : place + 1]
                 }
         waiting: dict[Job, Sighting] = {}
-        for job in self._recordings.values():
+        for job in self.recordings.values():
             with noting_failure(self.notes.failures):
                 if job.optional and not is_audio(job.source):
                     continue

@@ -51,6 +51,7 @@ class Listing(NamedTuple):
     checksum: str
     has_words: bool
     totals: dict[str, tuple[int, float, float | None]]
+    summary: str = ""
 
     @classmethod
     def of(cls, timeline: Timeline, is_copy: bool = False) -> Self:
@@ -73,6 +74,7 @@ class Listing(NamedTuple):
             checksum_of(timeline.events),
             bool(timeline.transcript),
             totals,
+            "" if timeline.is_edited else timeline.summary,
         )
 
     @classmethod
