@@ -1,6 +1,6 @@
-"""Time and memory of `find` and `tally` on many saved timelines: the table of docs/results/find.md.
+"""Time and memory of `find` and `tally` on many saved timelines: the table of docs/results/archive.md.
 
-Usage: python benchmarks/archive_speed.py [--timelines 10000 100000]
+Usage: python benchmarks/archive_speed.py [--archives 1000x100 10000x100 100000x15]
 """
 
 import argparse
@@ -9,53 +9,88 @@ import random
 import subprocess
 import sys
 import tempfile
+from concurrent.futures import ProcessPoolExecutor
 from datetime import datetime, timedelta
 from pathlib import Path
 
-from earwitness.pipeline import Pipeline
-from earwitness.settings import Settings
-from earwitness.timeline import Event
-
 SOUNDS = ("dog", "man speaking", "birdsong", "crow", "car passing", "rain", "door slam", "footsteps")
-EVENTS, SCENES = 15, 100
-COMMANDS = (("find", "dog then man"), ("find", "birds", "-f", "json"), ("tally",), ("tally", "--by", "file"))
+SCENES, SECONDS_PER_EVENT = 100, 4
+PARSE_ALL = """
+import sys
+from pathlib import Path
+from earwitness.timeline import Timeline
+for path in Path(sys.argv[1]).glob("*.json"):
+    Timeline.model_validate_json(path.read_bytes())
+"""
+COMMANDS = {
+    "Parsing every file": ("-c", PARSE_ALL),
+    "The first search": ("-m", "earwitness", "find", "siren"),
+    "`find siren`": ("-m", "earwitness", "find", "siren"),
+    '`find "dog then man"`': ("-m", "earwitness", "find", "dog then man"),
+    "`tally`": ("-m", "earwitness", "tally"),
+}
 
 
-def scenes() -> list[str]:
-    """The JSON of a minute of random events each, captions and all."""
+def scenes(events: int) -> list[str]:
+    """The JSON of random events, captions and all. One scene in a hundred has a siren."""
+    from earwitness.pipeline import Pipeline
+    from earwitness.settings import Settings
+    from earwitness.timeline import Event
+
     rng, pipeline = random.Random(0), Pipeline(Settings(captioner="rules", hierarchy="none"))
+    seconds = events * SECONDS_PER_EVENT
 
-    def event() -> Event:
-        start = round(rng.uniform(0, 55), 2)
+    def event(label: str) -> Event:
+        start = round(rng.uniform(0, seconds - 5), 2)
         end, confidence = round(start + rng.uniform(0.3, 5), 2), round(rng.uniform(0.4, 1), 3)
-        return Event(label=rng.choice(SOUNDS), start=start, end=end, confidence=confidence, level_dbfs=-30)
+        return Event(label=label, start=start, end=end, confidence=confidence, level_dbfs=-30)
 
-    told = (pipeline.from_events([event() for _ in range(EVENTS)], "NAME", 60) for _ in range(SCENES))
-    return [each.model_copy(update={"recorded_at": "CLOCK"}).model_dump_json(indent=2) for each in told]
+    texts = []
+    for number in range(SCENES):
+        labels = [*rng.choices(SOUNDS, k=events - 1), "dog" if number else "siren"]
+        timeline = pipeline.from_events(map(event, labels), "NAME", seconds)
+        texts.append(
+            timeline.model_copy(update={"recorded_at": "CLOCK", "recording_id": "ID"}).model_dump_json(
+                indent=2
+            )
+        )
+    return texts
 
 
 def measured(*arguments: str) -> str:
-    command = [sys.executable, "-m", "earwitness", *arguments]
-    process = subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
+    process = subprocess.Popen(
+        [sys.executable, *arguments], stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL
+    )
     _, status, usage = os.wait4(process.pid, 0)
-    assert status == 0, command
-    return f"{usage.ru_utime + usage.ru_stime:.1f} s, {usage.ru_maxrss / 1024:.0f} MB"
+    assert status == 0, arguments
+    return f"{usage.ru_utime + usage.ru_stime:.2f} s, {usage.ru_maxrss / 1024:.0f} MB"
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--timelines", type=int, nargs="+", default=[10_000, 100_000])
-    texts, done = scenes(), 0
-    print("| Timelines |", " | ".join(f"`{' '.join(command)}`" for command in COMMANDS), "|")
-    with tempfile.TemporaryDirectory() as folder:
-        for count in sorted(parser.parse_args().timelines):
-            for number in range(done, count):
-                began = datetime(2026, 6, 1) + timedelta(minutes=number)
+    parser.add_argument(
+        "--archives", nargs="+", default=["1000x100", "10000x100", "100000x15"], help="Timelines x events."
+    )
+    parser.add_argument("--keep", type=Path, help="Leave the archives in this folder.")
+    arguments = parser.parse_args()
+    print("| Timelines | Events in each |", " | ".join(COMMANDS), "|")
+    with tempfile.TemporaryDirectory() as scratch:
+        for size in arguments.archives:
+            count, events = map(int, size.split("x"))
+            with ProcessPoolExecutor(
+                1
+            ) as apart:  # a command's peak memory counts that of the process that starts it
+                texts, folder = apart.submit(scenes, events).result(), Path(arguments.keep or scratch, size)
+            folder.mkdir(parents=True)
+            for number in range(count):
+                began = datetime(2026, 6, 1) + timedelta(seconds=number * events * SECONDS_PER_EVENT)
                 name = f"SMA0001_{began:%Y%m%d_%H%M%S}.wav"
                 text = texts[number % SCENES].replace("NAME", name).replace("CLOCK", began.isoformat())
-                Path(folder, f"{name}.json").write_text(text, encoding="utf-8")
-            done = count
-            print(f"| {count:,} |", " | ".join(measured(*each, folder) for each in COMMANDS), "|", flush=True)
+                Path(folder, f"{name}.json").write_text(
+                    text.replace('"ID"', f'"{number:032x}"'), encoding="utf-8"
+                )
+            cells = (measured(*command, str(folder)) for command in COMMANDS.values())
+            print(f"| {count:,} | {events} |", " | ".join(cells), "|", flush=True)
 
 
 if __name__ == "__main__":

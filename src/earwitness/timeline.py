@@ -232,11 +232,6 @@ class Timeline(Record):
         return self.analysed_seconds - sum(max(0.0, gap) for gap in gaps)
 
     @property
-    def is_reviewed(self) -> bool:
-        """Whether a person has confirmed, rejected or changed any event."""
-        return self.edited or bool(self.rejected) or any(e.confirmed for e in self.events) or self.is_edited
-
-    @property
     def is_edited(self) -> bool:
         """Whether the events are no longer those that the captions and the summary were written for."""
         return self.events_checksum not in (None, checksum_of(self.events))

@@ -1,5 +1,6 @@
 """Whatever the command, a failure is one printable line."""
 
+import json
 import os
 import subprocess
 import sys
@@ -8,6 +9,7 @@ from pathlib import Path
 import pytest
 
 from tests.commands import describe
+from tests.commands import run as in_process
 
 COMMANDS = [("--version",), ("--help",), ("classes",), ("describe", "--events", "events.csv", "-f", "json")]
 
@@ -25,6 +27,24 @@ def run(command, folder, stdout):
 def test_a_full_disk_under_standard_output(command, tmp_path):
     with Path("/dev/full").open("w") as full:
         assert run(command, tmp_path, full) == (1, "earwitness: standard output: No space left on device\n")
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="needs a limit on the size of files")
+def test_unbuffered_output_that_is_cut_short_is_a_failure(tmp_path):
+    (tmp_path / "events.csv").write_text("start,end,label\n1,2,dog\n")
+    script = 'ulimit -f 1; "$0" -u -m earwitness describe --events events.csv -f html > page.html'
+    ended = subprocess.run(["sh", "-c", script, sys.executable], cwd=tmp_path, capture_output=True, text=True)
+    assert (ended.returncode, ended.stderr) == (1, "earwitness: standard output: File too large\n")
+
+
+def test_classes_stand_under_their_own_parents():
+    rows = {row["label"]: row["parent"] for row in json.loads(in_process("classes", "-f", "json").stdout)}
+    above = []
+    for line in in_process("classes").stdout.splitlines():
+        depth = (len(line) - len(line.lstrip())) // 2
+        label = max((label for label in rows if line.lstrip().startswith(label)), key=len)
+        above[depth:] = [label]
+        assert rows[label] == (above[depth - 1] if depth else None)
 
 
 @pytest.mark.parametrize("command", COMMANDS)

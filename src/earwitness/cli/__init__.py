@@ -1,6 +1,7 @@
 """The command line: parsing and printing only. Commands import what they need when they run."""
 
 import errno
+import io
 import os
 import sys
 from pathlib import Path
@@ -42,8 +43,10 @@ def _options(
 
 
 def main() -> None:
-    if sys.stdout is None:  # closed by the shell, as with >&-
-        sys.stdout = Path(os.devnull).open("w")  # noqa: SIM115
+    # NumPy's idle threads spin, on the cores that the detector and the other workers need.
+    if sys.argv[1:2] != ["train"]:
+        os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    _prepare_output()
     try:
         try:
             _plain_switches(typer.main.get_command(app))(prog_name="earwitness")
@@ -59,6 +62,18 @@ def main() -> None:
         name = error.filename or (error.errno in _FULL and "standard output")
         say(f"{name}: {error.strerror}" if name else str(error))
         sys.exit(1)
+
+
+def _prepare_output() -> None:
+    if sys.stdout is None:  # closed by the shell, as with >&-
+        sys.stdout = Path(os.devnull).open("w")  # noqa: SIM115
+    if not isinstance(sys.stdout, io.TextIOWrapper):
+        return
+    if isinstance(sys.stdout.buffer, io.RawIOBase):  # unbuffered, it would drop the rest of a short write
+        sys.stdout = open(sys.stdout.fileno(), "w", 1, sys.stdout.encoding, closefd=False)  # noqa: SIM115
+    # A pipe gets the same bytes as -o writes.
+    piped: dict[str, Any] = {} if sys.stdout.isatty() else {"encoding": "utf-8", "newline": ""}
+    sys.stdout.reconfigure(errors="replace", **piped)
 
 
 def _plain_switches(command: Any) -> Any:

@@ -1,10 +1,8 @@
 """`earwitness find` and `earwitness tally`: their flags, and what they print."""
 
 import gc
-import io
-import os
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -66,9 +64,11 @@ def find(
         total = found.total
         say(f"looking for {found.query}")
         if format == "text":
-            _print(printing.matches_text(found.matches))
+            sys.stdout.writelines(printing.matches_text(found.matches))
         else:
-            _print((printing.as_csv if format == "csv" else printing.as_json)(found.matches, search.Match))
+            sys.stdout.writelines(
+                (printing.as_csv if format == "csv" else printing.as_json)(found.matches, search.Match)
+            )
         said = f"{total:,} match{'es' * (total != 1)} in {counted(len(found.views), 'recording')} searched"
         if cut is not None:
             from earwitness.search.cut import cut as cut_out
@@ -107,15 +107,18 @@ def tally(
         with progress_bar() as archive.on_progress:
             counts = Tally(archive, by.lower(), comma_separated(only), comma_separated(ignore))
         if format in ("csv", "json"):
-            _print((printing.as_csv if format == "csv" else printing.as_json)(counts.counts(), Count))
+            sys.stdout.writelines(
+                (printing.as_csv if format == "csv" else printing.as_json)(counts.counts(), Count)
+            )
         elif counts.recordings:
-            _print(printing.tally_text(counts) if format == "text" else [printing.tally_html(counts)])
+            sys.stdout.writelines(
+                printing.tally_text(counts) if format == "text" else [printing.tally_html(counts)]
+            )
 
 
 @contextmanager
 def _opened(paths: list[str], settings: Settings) -> Iterator["Archive"]:
     """Afterwards, says what went wrong and sets the exit status."""
-    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     from earwitness.driver.driver import Driver
     from earwitness.search.archive import Archive
 
@@ -133,11 +136,3 @@ def _chosen(format: str, choices: tuple[str, ...]) -> str:
     if format.lower() not in choices:
         raise UsageError(f"no format named {format!r}: choose from {', '.join(choices)}")
     return format.lower()
-
-
-def _print(pieces: Iterable[str]) -> None:
-    if isinstance(sys.stdout, io.TextIOWrapper):
-        piped = {} if sys.stdout.isatty() else {"encoding": "utf-8", "newline": ""}
-        sys.stdout.reconfigure(errors="replace", **piped)  # type: ignore[arg-type]
-    sys.stdout.writelines(pieces)
-    sys.stdout.flush()

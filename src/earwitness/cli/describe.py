@@ -1,6 +1,5 @@
 """`earwitness describe`: its flags, and what it prints."""
 
-import io
 import os
 import sys
 from collections import Counter
@@ -99,10 +98,6 @@ def describe(
     ] = None,
 ) -> None:
     """Say what happens in recordings, when, and in what order."""
-    # NumPy's idle threads spin, on the cores that the detector and the other workers need.
-    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
-    if isinstance(sys.stdout, io.TextIOWrapper) and not sys.stdout.isatty():
-        sys.stdout.reconfigure(encoding="utf-8", newline="")  # the same bytes as -o writes
     from earwitness import export
     from earwitness.driver.driver import Driver, flag_for_audio
     from earwitness.driver.outputs import SUBTITLES, Destination

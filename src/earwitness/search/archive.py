@@ -54,6 +54,7 @@ class Archive:
         self.notes, self.store = Notes(), Store(is_cache=True)
         self.seen: dict[str, Sighting] = {}
         self._sources, self._describes = sources, describes
+        self._named_files: set[Entry] = set()  # their folders were not walked for recordings
         self.undescribed: list[Job] = []
         self._last_seen: dict[str, Sighting] = {}
         self.recordings: dict[str, Job] = {}
@@ -130,7 +131,8 @@ class Archive:
                 entries += self._in_folder(source, catalogue, entered)
             elif is_timeline(source):
                 self.store.enter(source.parent)
-                entries += _named(catalogue.in_file(source), "")
+                entries += (named := _named(catalogue.in_file(source), ""))
+                self._named_files.update(named)
             else:
                 self.recordings.setdefault(os.path.realpath(source), Job(source, Path(source.name)))
         return entries
@@ -198,7 +200,7 @@ class Archive:
     def _current_sources(self, entry: Entry) -> list[Sighting | None]:
         """What now lies where each piece's audio was last seen, or else where the timeline's names lead."""
         pieces, known = entry.listing.pieces, entry.sources
-        if not known and not (entry.path and (pieces[0].recording_id or self.recordings)):
+        if not known and not (entry.path and (self.recordings or entry in self._named_files)):
             return []
         is_recorded = [source.recording_id for source in known] == [piece.recording_id for piece in pieces]
         places = [source.path for source in known]

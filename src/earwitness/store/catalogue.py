@@ -168,8 +168,11 @@ class Catalogue:
                 base_name(timeline.source)
             ):
                 timeline = with_ids(timeline, [each for _, each in known][: max(len(timeline.parts), 1)])
-        written = store.written(path) if timeline.is_reviewed else None
-        is_copy = bool(written and written.key and checksum(Path(path)) in written.checksums)
+
+        def is_copy() -> bool:
+            written = store.written(path)
+            return bool(written and written.key and checksum(Path(path)) in written.checksums)
+
         if earlier and earlier.review and (kept := store.get("events", path)):
             rows[slot := f"review {rows[FILE][0]}"] = rows[FILE]
             store.put("listings", path, rows[slot][1], slot, rows[slot][0])

@@ -2,9 +2,11 @@
 
 import json
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path, PurePosixPath
 from typing import NamedTuple, Self
+
+from pydantic_core import from_json
 
 from earwitness.io.clocks import clock_at
 from earwitness.store.identity import digest
@@ -54,32 +56,38 @@ class Listing(NamedTuple):
     summary: str = ""
 
     @classmethod
-    def of(cls, timeline: Timeline, is_copy: bool = False) -> Self:
+    def of(cls, timeline: Timeline, is_copy: Callable[[], bool] = bool) -> Self:
         totals: dict[str, tuple[int, float, float | None]] = {}
         heard_until: dict[str, float] = {}
         for event in by_onset(timeline.events):
             count, seconds, level = totals.get(event.label, (0, 0.0, None))
             until = heard_until.get(event.label, 0.0)  # events of one sound may overlap, as on two channels
             seconds += max(event.end - max(event.start, until), 0.0)
-            levels = [each for each in (level, event.level_dbfs) if each is not None]
-            totals[event.label] = count + 1, seconds, max(levels, default=None)
+            if level is None or (event.level_dbfs is not None and event.level_dbfs > level):
+                level = event.level_dbfs
+            totals[event.label] = count + 1, round(seconds, 3), level
             heard_until[event.label] = max(until, event.end)
         first = min(((e.start, e.end) for e in (*timeline.events, *timeline.rejected)), default=None)
-        review = (COPIED_REVIEW if is_copy else OWN_REVIEW) if timeline.is_reviewed else UNREVIEWED
+        checksum = checksum_of(timeline.events)
+        is_edited = timeline.events_checksum not in (None, checksum)
+        is_reviewed = (
+            is_edited or timeline.edited or timeline.rejected or any(e.confirmed for e in timeline.events)
+        )
+        review = (COPIED_REVIEW if is_copy() else OWN_REVIEW) if is_reviewed else UNREVIEWED
         facts = timeline.filter, timeline.channels, timeline.clock_source, review
         return cls(
             _pieces(timeline),
             *facts,
             first and repr(first),
-            checksum_of(timeline.events),
+            checksum,
             bool(timeline.transcript),
             totals,
-            "" if timeline.is_edited else timeline.summary,
+            "" if is_edited else timeline.summary,
         )
 
     @classmethod
     def parse(cls, text: str) -> Self:
-        pieces, filter, *rest = json.loads(text)
+        pieces, filter, *rest = from_json(text)
         return cls([Piece(*piece) for piece in pieces], filter and Filter(**filter), *rest)
 
     def text(self) -> str:
@@ -119,7 +127,7 @@ def put_timeline(
     timeline: Timeline,
     slot: str = FILE,
     stamp: str = "",
-    is_copy: bool = False,
+    is_copy: Callable[[], bool] = bool,
 ) -> Listing:
     listing = Listing.of(timeline, is_copy)
     store.put("listings", path, listing.text(), slot, stamp)
