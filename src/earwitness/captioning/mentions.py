@@ -55,6 +55,11 @@ def certainty(event: Event) -> float:
     return 1.0 if event.confirmed else event.confidence
 
 
+def is_asserted(event: Event) -> bool:
+    """Whether a person vouches for it, in a review or a table, so that it is no slip of the detector's."""
+    return event.confirmed or (event.confidence == 1 and event.level_dbfs is None)
+
+
 @dataclass(frozen=True)
 class Mention:
     """One clause: a sound, and the events of it that the clause stands for."""
@@ -116,7 +121,7 @@ def by_sound(events: Iterable[Event]) -> tuple[Mention, ...]:
     return tuple(Mention(tuple(group)) for group in grouped.values())
 
 
-def ranked(events: Iterable[Event], told: Collection[Event]) -> list[Mention]:
+def ranked(events: Iterable[Event], told: Collection[Event], most: int = _MOST_TRIED) -> list[Mention]:
     """The sounds that add something. Those not yet `told` lead: the main one, then any lasting voice."""
 
     def is_old(sound: Mention) -> bool:
@@ -125,7 +130,7 @@ def ranked(events: Iterable[Event], told: Collection[Event]) -> list[Mention]:
     sounds = [Mention(sound.events[:_MOST_EVENTS]) for sound in by_sound(by_onset(events))]
     sounds.sort(key=lambda sound: (is_old(sound), -sound.salience))
     sounds[1:] = sorted(sounds[1:], key=lambda sound: (is_old(sound), not sound.is_lasting_voice))
-    sounds = sounds[:_MOST_TRIED]
+    sounds = sounds[:most]
     # Of a class and a kind of it, one speaks for both, and takes the better place of the two.
     spokesmen = (_spokesman(sound, sounds) for sound in sounds)
     kept: list[Mention] = []
@@ -172,8 +177,7 @@ def _is_needless(sound: Mention, better: Mention) -> bool:
     if sound.is_unidentified:
         is_slight = better.is_unidentified or sound.seconds < _SLIGHT_SECONDS
         return is_slight and sound.level_db < better.level_db + 3
-    # A person's word, in a review or a table, is no slip of the detector's.
-    if sound.confidence == 1 and all(e.confirmed or e.level_dbfs is None for e in sound.events):
+    if all(map(is_asserted, sound.events)):
         return False
     if not (group := neighbours(sound.label)) or group != neighbours(better.label):
         return False

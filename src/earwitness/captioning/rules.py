@@ -46,6 +46,11 @@ class RuleNarrator:
         return narrate(passage.steered(tag))
 
 
+def in_words(passage: Passage) -> str:
+    text = narrate(passage)
+    return text[0].lower() + text[1:-1]
+
+
 def narrate(passage: Passage) -> str:
     outline = passage.outline
     if not outline.phases:

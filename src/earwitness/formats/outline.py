@@ -1,17 +1,21 @@
-"""The contents of the text view: summary, activities and chapters, then captions and events if few."""
+"""The contents of the text view: the story of a long recording, or the captions and events of a short one."""
 
 from collections import defaultdict
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
+from earwitness.captioning.story import NOTABLE, time_text, with_story
 from earwitness.io.clocks import clock_at, clock_text, frame_rate_of, part_at, timecode_at
 from earwitness.io.text import clock, counted, one_line
+from earwitness.ontology.phrases import listed
 from earwitness.timeline import UNIDENTIFIED, Activity, Event, Slate, Span, Subactivity, Timeline
 
-# Past either number, the captions and events no longer fit on a screen or two.
-MOST_CAPTIONS = 12
-MOST_EVENTS = 40
-MOST_SOUNDS = 12
+# From this length, or past this many events, a recording is shown as a story.
+STORY_SECONDS, MOST_EVENTS = 120.0, 40
+# A story fits one screen, and is read in half a minute.
+MOST_ROWS, MOST_WORDS = 16, 230
+FEWEST_ROWS = 5
+MOST_UTTERANCES = 20
 
 
 @dataclass(frozen=True)
@@ -37,27 +41,46 @@ class TextView:
 
 
 def outline(timeline: Timeline, detail: bool) -> TextView:
-    long = len(timeline.captions) > MOST_CAPTIONS or len(timeline.events) > MOST_EVENTS
+    is_long = timeline.analysed_seconds >= STORY_SECONDS or len(timeline.events) > MOST_EVENTS
+    if is_long and timeline.events and not timeline.episodes:  # it was saved by an earlier release
+        timeline = with_story(timeline)
+    is_story = is_long and bool(timeline.episodes)
+    is_brief = is_story and not detail
+    activities = list(_activities(timeline, is_brief))
+    story = _story(timeline, MOST_ROWS - len(activities), is_brief) if is_story else []
+    chapters = [TextRow(_when(each, timeline), one_line(each.text)) for each in timeline.chapters]
+    transcript = [
+        TextRow(time_text(timeline, said.start) if is_brief else _when(said, timeline, tenths=True), text)
+        for said in timeline.transcript[: MOST_UTTERANCES if is_brief else None]
+        if (text := one_line(f"[ch {said.channel}] {said.text}" if said.channel else said.text))
+    ]
     sections = {
-        "Activities": list(_activities(timeline)),
-        "Chapters": [
-            TextRow(_when(chapter, timeline), one_line(chapter.text)) for chapter in timeline.chapters
-        ],
-        "Sounds": _sounds(timeline)[: None if detail else MOST_SOUNDS] if long else [],
-        "Timeline": _passages(timeline) if detail or not long else [],
-        "Best guesses, too faint or unsure to count": [
-            _bar(guess, timeline) for guess in timeline.candidates
-        ],
+        "Activities": activities,
+        "Episodes" if detail or activities else "": story,
+        "Chapters": chapters if detail else [],
+        "Sounds": _sounds(timeline) if is_long and detail else [],
+        "Timeline": [] if is_brief else _passages(timeline),
+        "Transcript": transcript,
+        "Best guesses, too faint or unsure to count": [_bar(each, timeline) for each in timeline.candidates],
     }
     notes = [f"Warning: {one_line(warning)}" for warning in timeline.warnings]
-    if long and not detail:
-        hidden = f"{counted(len(timeline.captions), 'caption')} and {counted(len(timeline.events), 'event')}"
-        notes.append(f"Add --detail to see {hidden}.")
+    if is_brief:
+        left_out = {
+            "lesser episode": len(timeline.episodes) - len(story),
+            "step": len(timeline.activities) + len(timeline.subactivities) - len(activities),
+            "more spoken line": max(len(timeline.transcript) - MOST_UTTERANCES, 0),
+        }
+        counts = listed([counted(count, noun) for noun, count in left_out.items() if count])
+        everything = f"Add --detail to see {'them, and ' if counts else ''}every event."
+        notes.append(f"Left out: {counts}. {everything}" if counts else everything)
+    is_repeated = len(timeline.captions) == 1 and not is_story
     return TextView(
         title=one_line(timeline.source),
         facts=f"{extent(timeline)}, {counted(len(timeline.events), 'event')}",
         recording=recording_facts(timeline),
-        summary=_summary(timeline),
+        summary=""
+        if is_repeated
+        else one_line(timeline.summary or "Nothing was heard." * (not timeline.events)),
         sections={heading: rows for heading, rows in sections.items() if rows},
         notes=notes,
     )
@@ -117,21 +140,38 @@ def event_remarks(timeline: Timeline, event: Event) -> list[str]:
     return remarks
 
 
-def _summary(timeline: Timeline) -> str:
-    if not timeline.events:
-        return one_line(timeline.summary) or "Nothing was heard."
-    said_below = [caption.text for caption in timeline.captions] == [timeline.summary]
-    return "" if said_below and len(timeline.events) <= MOST_EVENTS else one_line(timeline.summary)
+def _story(timeline: Timeline, room: int, is_brief: bool) -> list[TextRow]:
+    """The episodes in time order. A brief story has the most important, as many as there is `room` for."""
+    chosen, words = [], 0
+    for episode in sorted(timeline.episodes, key=lambda episode: -episode.importance):
+        words += 1 + len(episode.text.split())
+        is_too_much = len(chosen) >= room or words > MOST_WORDS * room / MOST_ROWS
+        if is_brief and len(chosen) >= FEWEST_ROWS and (is_too_much or episode.importance < NOTABLE):
+            break
+        chosen.append(episode)
+    chosen.sort(key=lambda episode: episode.start)
+    times = [_stretch(episode, timeline) for episode in chosen]
+    width = max(map(len, times))
+    return [TextRow(when.ljust(width), one_line(each.text)) for when, each in zip(times, chosen, strict=True)]
 
 
-def _activities(timeline: Timeline) -> Iterator[TextRow]:
+def _stretch(item: Span, timeline: Timeline) -> str:
+    start = time_text(timeline, item.start)
+    return f"{start}-{time_text(timeline, item.end)}" if item.seconds >= 60 else start
+
+
+def _activities(timeline: Timeline, is_brief: bool) -> Iterator[TextRow]:
+    """With their steps. Where a story has no room for all, the steps go first, then the shorter activities."""
     items: list[Activity | Subactivity] = [*timeline.activities, *timeline.subactivities]
+    if is_brief and len(items) > 2 * MOST_ROWS:
+        items = [*sorted(timeline.activities, key=lambda activity: -activity.seconds)[: MOST_ROWS // 2]]
     for item in sorted(items, key=lambda item: item.start):
+        when = _stretch(item, timeline) if is_brief else _when(item, timeline)
         if isinstance(item, Subactivity):
-            yield _bar(item, timeline)
+            yield replace(_bar(item, timeline), when=when)
         else:
             said = item.summary or item.caption
-            yield TextRow(_when(item, timeline), one_line(f"{item.label}: {said}" if said else item.label))
+            yield TextRow(when, one_line(f"{item.label}: {said}" if said else item.label))
 
 
 def _sounds(timeline: Timeline) -> list[TextRow]:
@@ -153,13 +193,13 @@ def _sounds(timeline: Timeline) -> list[TextRow]:
 
 def _passages(timeline: Timeline) -> list[TextRow]:
     """Captions and events in time order. An event never comes before the first caption that names it."""
-    told_at = {index: caption.start for caption in reversed(timeline.captions) for index in caption.events}
+    named_at = {index: caption.start for caption in reversed(timeline.captions) for index in caption.events}
     rows = [
         (caption.start, TextRow(_when(caption, timeline, tenths=True), one_line(caption.text)))
         for caption in timeline.captions
     ]
     for index, event in enumerate(timeline.events):
-        rows.append((max(event.start, told_at.get(index, 0.0)), _bar(event, timeline)))
+        rows.append((max(event.start, named_at.get(index, 0.0)), _bar(event, timeline)))
     return [row for _, row in sorted(rows, key=lambda entry: entry[0])]
 
 
@@ -169,7 +209,8 @@ def _bar(item: Event | Subactivity, timeline: Timeline) -> TextRow:
         name, remarks = event_name(item), event_remarks(timeline, item)
     when = _when(item, timeline, tenths=isinstance(item, Event))
     spans = [(item.start, item.end)]
-    return TextRow(when, name, f"{item.confidence:.0%}", spans, nested=True, remark="  ".join(remarks))
+    figure = " " if item.label == UNIDENTIFIED else f"{item.confidence:.0%}"
+    return TextRow(when, name, figure, spans, nested=True, remark="  ".join(remarks))
 
 
 def _when(item: Span, timeline: Timeline, *, tenths: bool = False) -> str:
@@ -182,6 +223,7 @@ def _when(item: Span, timeline: Timeline, *, tenths: bool = False) -> str:
         words += (
             f"  clock {now:%H:%M:%S}" if first.date() == last.date() else f"  clock {now:%Y-%m-%d %H:%M:%S}"
         )
+        words += f"{now:%z}" if first.utcoffset() != last.utcoffset() else ""
     if timecode := timecode_at(timeline, item.start):
         words += f"  TC {timecode}"
     return words

@@ -19,7 +19,7 @@ def render(timeline: Timeline, detail: bool = False) -> str:
     """Plain text. Lines are not wrapped, so that grep finds a whole caption or event."""
     page = outline(timeline, detail)
     blocks = ["\n".join([f"{page.title} ({page.facts})", *page.recording]), page.summary]
-    blocks += ["\n".join([heading, *_aligned(rows)]) for heading, rows in page.sections.items()]
+    blocks += ["\n".join(filter(None, [heading, *_aligned(rows)])) for heading, rows in page.sections.items()]
     blocks.append("\n".join(page.notes))
     return "\n\n".join(block for block in blocks if block) + "\n"
 
@@ -54,7 +54,7 @@ def _draw(page: TextView, stretch: tuple[float, float]) -> None:
     if page.summary:
         console.print(Text(f"\n{page.summary}"))
     for heading, rows in page.sections.items():
-        console.print(Text(f"\n{heading}", "bold"))
+        console.print(Text(f"\n{heading}" if heading else "", "bold"))
         console.print(Text("\n").join(_coloured(console, rows, stretch, colours)), soft_wrap=True)
     if page.notes:
         console.print(Text("\n" + "\n".join(page.notes), "italic"))

@@ -28,9 +28,11 @@ def timeline_tiers(timeline: Timeline) -> Tiers:
     """The levels that have something in them, the broadest first; always the events."""
     levels = {
         "chapters": [Interval(item.start, item.end, item.text) for item in timeline.chapters],
+        "episodes": [Interval(item.start, item.end, item.text) for item in timeline.episodes],
         "activities": [Interval(item.start, item.end, item.label) for item in timeline.activities],
         "steps": [Interval(item.start, item.end, item.label) for item in timeline.subactivities],
         "captions": [Interval(item.start, item.end, item.text) for item in timeline.captions],
+        "transcript": [Interval(item.start, item.end, item.text) for item in timeline.transcript],
     }
     events = [Interval(item.start, item.end, item.label) for item in timeline.events]
     return {name: intervals for name, intervals in levels.items() if intervals} | {"events": events}
@@ -88,14 +90,14 @@ def eaf_text(
 
 
 def _media_urls(audio: Path, output: Path | None) -> tuple[str, str]:
-    """Absolute, and relative to `output`. Not percent-encoded, because ELAN does not decode them."""
-    audio = audio.resolve()
-    path = audio.as_posix()
-    absolute = relative = f"file:{path}" if path.startswith("//") else f"file:///{path.lstrip('/')}"
-    if output and output.resolve().anchor == audio.anchor:
-        path = Path(os.path.relpath(audio, output.resolve().parent)).as_posix()
-        relative = path if path.startswith("../") else f"./{path}"
-    return one_line(absolute), one_line(relative)
+    """The file's bare name, and its path from `output`, since an absolute path would give a user's name away.
+
+    ELAN looks for both beside the file. They are not percent-encoded, because it does not decode them.
+    """
+    audio, folder = audio.resolve(), output.resolve().parent if output else Path.cwd()
+    is_reachable = folder.anchor == audio.anchor if output else audio.is_relative_to(folder)
+    path = Path(os.path.relpath(audio, folder)).as_posix() if is_reachable else audio.name
+    return one_line(f"file:///{audio.name}"), one_line(path if path.startswith("../") else f"./{path}")
 
 
 def _media_type(audio: Path) -> str:

@@ -91,6 +91,12 @@ def ancestors(label: str, classes: Sequence[SoundClass] | None = None) -> list[s
     return list((lineages(classes) if classes else _known_lineages()).get(label, ()))
 
 
+@cache
+def is_broad(label: str) -> bool:
+    """Whether the built-in detector has child classes of it."""
+    return any(sound.parent == label for sound in known_classes())
+
+
 def without_relatives(labels: Sequence[str]) -> list[str]:
     """Drop a label whose ancestor or descendant came earlier: "water" after "tap running"."""
     named: dict[str, list[str]] = {}

@@ -1,0 +1,182 @@
+"""Words a recording's episodes, and its summary: two or three sentences, for ten minutes or ten hours."""
+
+from bisect import bisect_left
+from collections.abc import Sequence
+from itertools import groupby
+
+from earwitness.captioning.episodes import Draft, as_one, find_episodes, heard_seconds
+from earwitness.captioning.mentions import DOUBTFUL, Mention, certainty
+from earwitness.captioning.outline import MOST_MENTIONS, plan
+from earwitness.captioning.passages import Passage
+from earwitness.captioning.rules import in_words
+from earwitness.io.clocks import clock_at
+from earwitness.io.text import clock, counted
+from earwitness.ontology.classes import ancestors
+from earwitness.ontology.phrases import Phrase, listed, phrase, sentence
+from earwitness.timeline import Episode, Event, Timeline
+
+SHORTEST_SECONDS = 60.0  # a shorter recording has no episodes, as its captions say it all
+NOTABLE = 0.15  # the importance from which an episode is worth a line
+_MOST_HEADLINES = 3
+_MOST_ACTIVITIES = 4
+_MOST_QUOTED_WORDS = 8
+_NUMBERS = (
+    "",
+    "once",
+    "twice",
+    *(f"{n} times" for n in ("three", "four", "five", "six", "seven", "eight", "nine")),
+)
+_ACTIVITY_WORDS = {"Prep": "preparing food", "Cook": "cooking", "Cleanup": "cleaning up"}
+
+
+def with_story(timeline: Timeline, is_silent: bool = True) -> Timeline:
+    """`timeline` with the episodes and the summary of its events, its transcript and its clock."""
+    events, episodes = timeline.events, []
+    if not events:
+        unnamed = "" if is_silent else " that could be named, though the recording is not silent"
+        summary = f"Nothing was heard{unnamed}."
+    elif timeline.analysed_seconds < SHORTEST_SECONDS:
+        summary = " ".join(map(sentence, _incident(as_one(events).sounds)))
+    else:
+        drafts = find_episodes(events, timeline.analysed_seconds)
+        places = {id(event): place for place, event in enumerate(events)}
+        episodes = [
+            Episode(
+                start=draft.start,
+                end=draft.end,
+                text=" ".join([*map(sentence, _sentences(draft)), *_quotation(draft, timeline)]),
+                events=sorted(places[id(event)] for event in draft.events),
+                importance=draft.importance,
+            )
+            for draft in drafts
+        ]
+        summary = _summary(drafts, timeline)
+    return timeline.model_copy(update={"episodes": episodes, "summary": summary})
+
+
+def time_text(timeline: Timeline, seconds: float) -> str:
+    """The time of day where the clock is known, and otherwise the offset, as a player shows it."""
+    if not (now := clock_at(timeline, seconds)):
+        return clock(seconds, hours=timeline.duration >= 3600)
+    day = f"{now.day} {now:%b} " if timeline.analysed_seconds > 20 * 3600 else ""
+    return f"{day}{now:%H:%M}" if timeline.analysed_seconds >= 15 * 60 else f"{now:%H:%M:%S}"
+
+
+def _length(seconds: float) -> str:
+    if seconds < 90:
+        return counted(round(seconds), "second")
+    hours, minutes = divmod(round(seconds / 60), 60)
+    return " ".join(counted(count, unit) for count, unit in ((hours, "hour"), (minutes, "minute")) if count)
+
+
+def _times(events: Sequence[Event]) -> str:
+    """As in "twice"; "up to twice" if most of the events, but not all, are guesses."""
+    guesses = sum(certainty(event) < DOUBTFUL for event in events)
+    words = _NUMBERS[len(events)] if len(events) < len(_NUMBERS) else f"{len(events):,} times"
+    return f"up to {words}" if len(events) / 2 < guesses < len(events) else words
+
+
+def _phrase(sound: Mention) -> Phrase:
+    """What was measured of one unidentified sound need not hold of the next."""
+    is_mixed = sound.is_unidentified and len({event.description for event in sound.events}) > 1
+    return phrase(sound.events[0].label) if is_mixed else sound.phrase
+
+
+def _clause(sound: Mention) -> str:
+    return f"possibly {_phrase(sound).gerund}" if sound.is_doubtful else _phrase(sound).clause
+
+
+def _nouns(sounds: Sequence[Mention]) -> str:
+    """The doubtful come last, so that their "possibly" is not read with the others."""
+    ordered = sorted(sounds, key=lambda sound: sound.is_doubtful)
+    return listed([f"{'possibly ' * sound.is_doubtful}{_phrase(sound).noun}" for sound in ordered])
+
+
+def _sentences(draft: Draft) -> list[str]:
+    if draft.kind == "incident":
+        return _incident(draft.sounds)
+    sound, *others = draft.sounds
+    if draft.kind == "returning":
+        seconds = heard_seconds(sound.events)
+        total = f", {_length(seconds)} in all" if seconds >= 60 else ""
+        how_often = "on and off" if sound.phrase.manner == "steady" and total else _times(sound.events)
+        return [f"{_clause(sound)} {how_often} over {_length(draft.seconds)}{total}"]
+    words = _nouns(draft.sounds) if others or draft.companion else _clause(sound)
+    is_unbroken = all(heard_seconds(each.events) >= 0.75 * draft.seconds for each in draft.sounds)
+    words += f"{'' if is_unbroken else ' on and off'} for {_length(draft.seconds)}"
+    if not is_unbroken and sound.phrase.manner == "counted":
+        words += f", {_times(sound.events)}"
+    if draft.companion:
+        words += f", with {_nouns([Mention(tuple(draft.companion))])} {_times(draft.companion)}"
+    return [words]
+
+
+def _incident(sounds: Sequence[Mention]) -> list[str]:
+    """The sounds in order, by the rules of the captions, and then any that the sentence could not hold."""
+    sound, *others = sounds
+    if not others:
+        seconds = max(event.end for event in sound.events) - sound.events[0].start
+        if seconds >= 8 and heard_seconds(sound.events) >= 0.75 * seconds:
+            return [f"{_clause(sound)} for {_length(seconds)}"]
+        if len(sound.events) > 1 and sound.phrase.manner != "counted" and seconds >= 8:
+            return [f"{_clause(sound)} on and off for {_length(seconds)}"]
+        is_counted = len(sound.events) > 1 and sound.phrase.manner == "counted"
+        return [f"{_clause(sound)} {_times(sound.events)}" if is_counted else _clause(sound)]
+    outline = plan([event for each in sounds[:MOST_MENTIONS] for event in each.events])
+    named = {mention.label for mention in outline.mentions}
+    rest = [each for each in sounds if each.label not in named]
+    return [in_words(Passage(0, 0, outline)), *([f"also {_nouns(rest)}"] if rest else [])]
+
+
+def _quotation(draft: Draft, timeline: Timeline) -> list[str]:
+    """The first words that were said, in an episode that names a voice."""
+    voices = (s for s in draft.sounds if "speech" in (s.label, *ancestors(s.label)))
+    if draft.kind == "returning" or not timeline.transcript or not (voice := next(voices, None)):
+        return []
+    first = voice.events[0]
+    place = bisect_left(timeline.transcript, first.start, key=lambda said: (said.start + said.end) / 2)
+    for said in timeline.transcript[place : place + 1]:
+        if said.start < voice.events[-1].end and (words := said.text.split()):
+            shown = " ".join(words[:_MOST_QUOTED_WORDS])[:80]
+            return [f'"{shown}"' if shown == " ".join(words) else f'"{shown.rstrip(",.;:")}..."']
+    return []
+
+
+def _summary(drafts: list[Draft], timeline: Timeline) -> str:
+    """The setting in a few words, the episodes that matter most, and the longest change of background."""
+    by_importance = sorted(drafts, key=lambda draft: -draft.importance)
+    backgrounds = sorted((d for d in by_importance if d.is_background), key=lambda draft: -draft.seconds)
+    seconds, setting = timeline.recorded_seconds, _activities(timeline)
+    if not setting and backgrounds and (share := heard_seconds(backgrounds[0].events) / seconds) > 0.6:
+        setting = f"{_nouns(backgrounds.pop(0).sounds)} {'throughout' if share > 0.9 else 'most of the time'}"
+    elif not setting and not timeline.filter and heard_seconds(timeline.events) < 0.4 * seconds:
+        setting = "mostly quiet"
+    news = [draft for draft in by_importance if not draft.is_background or draft.importance > 0.6]
+    least = max(NOTABLE, 0.6 * news[0].importance) if news else 0
+    news = [draft for draft in news if draft.importance >= least][:_MOST_HEADLINES] or news[:1]
+    headlines = [_headline(draft, timeline) for draft in sorted(news, key=lambda draft: draft.start)]
+    if len(headlines) > 1:
+        joint = "; " if any("," in headline for headline in headlines) else ", "
+        headlines = [joint.join([*headlines[:-1], f"and {headlines[-1]}"])]
+    changes = [_headline(draft, timeline) for draft in backgrounds if draft not in news]
+    return " ".join(map(sentence, filter(None, [setting, *headlines, *changes[:1]])))
+
+
+def _headline(draft: Draft, timeline: Timeline) -> str:
+    start, end = (time_text(timeline, seconds) for seconds in (draft.start, draft.end))
+    if draft.kind == "incident":
+        main = draft.sounds[: 1 + any(weight >= draft.weights[0] / 2 for weight in draft.weights[1:])]
+        words = _incident(main)[0] if len(main) > 1 else _clause(main[0])
+        return f"at {time_text(timeline, min(sound.events[0].start for sound in main))} {words}"
+    if draft.kind == "returning":
+        return f"{_clause(draft.sounds[0])} now and then from {start} to {end}"
+    return f"from {start} {_sentences(draft)[0].partition(', with')[0]}"
+
+
+def _activities(timeline: Timeline) -> str:
+    labels = groupby(activity.label for activity in timeline.activities)
+    names = [_ACTIVITY_WORDS.get(label, label) for label, _ in labels]
+    if len(names) <= _MOST_ACTIVITIES:
+        return f"it sounds like {', then '.join(names)}" if names else ""
+    kinds = listed(list(dict.fromkeys(names))[:_MOST_ACTIVITIES])
+    return f"it sounds like {kinds} by turns, beginning with {names[0]} and ending with {names[-1]}"
