@@ -5,6 +5,8 @@ import struct
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
+from earwitness.io.reading import decode
+
 ReadAt = Callable[[int, int], bytes]  # (offset, size)
 
 LARGEST_NOTE_BYTES = 1 << 24
@@ -23,6 +25,8 @@ RAW_FORMATS = {
     (7, 8): "mulaw",
 }
 EXTENSIBLE = 0xFFFE
+# The start of a `bext` chunk (EBU Tech 3285): description, originator, date, time, samples since midnight.
+BEXT = struct.Struct("<256s32s32x10s8sQ")
 
 
 class Chunk(NamedTuple):
@@ -35,7 +39,7 @@ class Chunk(NamedTuple):
 
 
 class Layout(NamedTuple):
-    """How a family of files begins, where its first chunk lies, and how a chunk is headed."""
+    """A family of chunked files: its signature, the offset of its first chunk, and a chunk's heading."""
 
     signature: re.Pattern[bytes]
     first: int
@@ -67,7 +71,10 @@ CAF = Layout(re.compile(rb"caff\x00\x01\x00\x00"), 8, struct.Struct(">4sQ"))
 
 
 class Header(NamedTuple):
-    """The chunks before the samples, by name, and the samples' own. Its length may be a placeholder."""
+    """`chunks` are those before the samples, by name, and `data` is the chunk of samples.
+
+    The header `is_open_ended` if the size of `data` is a placeholder.
+    """
 
     layout: Layout
     chunks: dict[bytes, Chunk]
@@ -77,7 +84,7 @@ class Header(NamedTuple):
 
     @property
     def raw_format(self) -> tuple[str | None, int, int]:
-        """FFmpeg's name for the samples if they are a WAV's plain ones, their rate, and the channels."""
+        """FFmpeg's name for the sample format (None unless it is PCM in a WAV), the rate and the channels."""
         tag, channels, rate, _, block_bytes = struct.unpack_from("<HHIIH", self.wav_format.ljust(14, b"\0"))
         if tag == EXTENSIBLE:
             tag = int.from_bytes(self.wav_format[24:26], "little")
@@ -85,7 +92,7 @@ class Header(NamedTuple):
 
 
 def read_header(read: ReadAt, start: int = 0) -> Header | None:
-    """Of a WAV, RF64, W64, AIFF or CAF file at `start`. It reads no further than the first sample."""
+    """The header of a WAV, RF64, W64, AIFF or CAF file at `start`. No sample is read."""
     opening = read(start, 12)
     if not (layout := next((one for one in (WAV, W64, AIFF, CAF) if one.signature.match(opening)), None)):
         return None
@@ -109,6 +116,6 @@ def contents(read: ReadAt, chunk: Chunk | None) -> bytes:
 
 
 def guano_fields(text: bytes) -> dict[str, str]:
-    """The `guan` chunk of bat and bird recorders."""
-    lines = (line.partition(":") for line in text.decode(errors="replace").strip("\0").splitlines())
+    """The fields of a `guan` chunk, in which bat and bird recorders write their metadata."""
+    lines = (line.partition(":") for line in decode(text)[0].strip("\0").splitlines())
     return {key.strip(): value.strip() for key, _, value in lines}

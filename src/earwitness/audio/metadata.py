@@ -3,6 +3,8 @@
 The file's own date is never used, since copying changes it, and no time zone is ever assumed.
 """
 
+import math
+import os
 import re
 import struct
 from collections.abc import Callable
@@ -10,52 +12,62 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta, timezone
 from fractions import Fraction
+from functools import partial
 from pathlib import Path
 from typing import Any, BinaryIO
 from xml.etree import ElementTree
 
 import av
 
-from earwitness.audio.chunks import WAV, contents, guano_fields, read_header
+from earwitness.audio.chunks import BEXT, WAV, contents, guano_fields, read_header
 from earwitness.audio.container import open_container
 from earwitness.errors import EarwitnessError, UsageError
-from earwitness.io.clocks import DEFAULT_RATE, FrameRate, iso, parse_frame_rate, parse_recorded_at
+from earwitness.io.clocks import DEFAULT_RATE, FrameRate, iso, parse_frame_rate
+from earwitness.io.named_times import recorder_in_name, time_in_name
+from earwitness.io.reading import decode
 from earwitness.timeline import Slate
 
 # Where a clock time may come from, the most trusted first. A container's creation time comes last,
-# because phones write it when the recording ends, and editors when they export.
-CLOCK_SOURCES = ("--recorded-at", "GUANO", "AudioMoth comment", "BWF", "camera", "file name", "container")
-UNSET_CLOCK_YEAR = 1970  # and earlier: what recorders write until their clock is set
-# EBU Tech 3285: description, originator and its reference, date, time, samples since midnight.
-BEXT = struct.Struct("<256s64x10s8sQ")
+# because editors overwrite it when they export.
+CLOCK_SOURCES = ("GUANO", "AudioMoth comment", "BWF", "camera", "file name", "container")
+UNSET_CLOCK_YEAR = 1970  # Recorders write this year, or an earlier one, until their clock is set.
+# The first firmware names no zone, and keeps UTC.
 AUDIOMOTH = re.compile(
-    r"Recorded at (\d\d:\d\d:\d\d) (\d\d)/(\d\d)/(\d{4}) \(UTC(?:([+-])(\d+)(?::(\d+))?)?\)"
+    r"Recorded at (\d\d:\d\d:\d\d(?:\.\d+)?) (\d\d)/(\d\d)/(\d{4}) "
+    r"(?:by AudioMoth|\(UTC(?:([+-])(\d+))?(?::(\d+))?\))"
 )
-# A two-digit year could be the day, and four digits after a date could be a counter: neither is read.
-NAMED_TIME = re.compile(
-    r"(?<!\d)((?:19|20)\d\d)[-_.]?(\d\d)[-_.]?(\d\d)(?:(?P<iso>T)|[-_ $]{0,3}| at )"
-    r"(\d\d|\d(?=[.:]))[-_.:h]?(\d\d)[-_.:m]?(\d\d)(?:[._]?\d{3})?(?!\d)(?:\s?(?P<half>[AP]M)(?![A-Za-z]))?"
-    r"(?P<zone>(?:Z|[_ ]?UTC)(?![A-Za-z+]|-\d)|(?(iso)[+-]|\+)(?:0\d|1[0-4]):?(?:00|30|45)(?!\d))?"
-)
+# GoPro's firmware up to HERO10 knows no zones, and writes local time where UTC belongs.
+ZONELESS_GOPRO = re.compile(r"(?:HD\d|H19|H21)\.")
 
 
 @dataclass(frozen=True)
 class Metadata:
-    """`fields` are a Timeline's: recorded_at, clock_source, timecode, frame_rate and slate."""
+    """`fields` are a Timeline's: recorded_at, clock_source, timecode, frame_rate, drop_frame and slate.
+
+    `time_reference` is the first sample's time in seconds since midnight, by the timecode generator.
+    `recorder` is equal for the files that one recorder wrote from the same inputs.
+    """
 
     fields: dict[str, Any]
     warnings: list[str]
+    time_reference: Fraction | None = None
+    recorder: tuple[str, ...] = ()
+
+    @property
+    def clock(self) -> datetime | None:
+        return self.fields["recorded_at"] and datetime.fromisoformat(self.fields["recorded_at"])
 
 
 @dataclass
 class _Found:
     """What the chunks and tags say. `since_midnight` is the time reference, in seconds."""
 
-    clocks: dict[str, datetime] = field(default_factory=dict)
+    clocks: dict[str, datetime | None] = field(default_factory=dict)
     since_midnight: Fraction | None = None
     timecode: str = ""
     rate: FrameRate | None = None
     slate: dict[str, Any] = field(default_factory=dict)
+    device: list[str] = field(default_factory=list)
     sample_rate: int = 0
     channels: int = 0
     warnings: list[str] = field(default_factory=list)
@@ -69,52 +81,62 @@ class _Found:
 
 
 def read_metadata(
-    path: str | Path | None,
-    *,
-    recorded_at: str | datetime | None = None,
-    frame_rate: str | float | None = None,
+    path: str | Path | None, frame_rate: str | float | None = None, recorded_at: Any = None
 ) -> Metadata:
-    """`recorded_at` overrides the file's, and `frame_rate` serves where it gives none. A pipe is not read."""
+    """`frame_rate` is used where the file gives none. A pipe is not read."""
     found = _Found()
-    if recorded_at is not None:
-        found.clocks["--recorded-at"] = parse_recorded_at(recorded_at)
-    asked_rate = None if frame_rate is None else parse_frame_rate(frame_rate)
     if path is not None:
-        # Whatever keeps a file from opening is for the decoder to report.
+        path = Path(os.path.abspath(path))  # noqa: PTH100 (keeps links' names)
+        # If the file does not open, the decoder will report why.
         with suppress(OSError, EarwitnessError, av.FFmpegError):
-            if Path(path).is_file():
-                with Path(path).open("rb") as file:
+            if path.is_file():
+                with path.open("rb") as file:
                     _read_file(found, file)
-        with suppress(ValueError):
-            _file_name(found, Path(path).name)
-    slate = Slate(**found.slate) if found.slate else None
-    return Metadata({**_clock(found), **_timecode(found, asked_rate), "slate": slate}, found.warnings)
+        found.clocks["file name"] = time_in_name(path)
+        found.device += [*recorder_in_name(path), *found.slate.get("tracks", {}).values()]
+    timecode = _timecode(found, None if frame_rate is None else parse_frame_rate(frame_rate))
+    fields = {**_clock(found), **timecode, "slate": Slate(**found.slate) if found.slate else None}
+    fields |= {"recorded_at": recorded_at, "clock_source": "--recorded-at"} if recorded_at else {}  # OLD
+    return Metadata(fields, found.warnings, found.since_midnight or None, tuple(found.device))
 
 
 def _clock(found: _Found) -> dict[str, str | None]:
     for source in CLOCK_SOURCES:
-        moment = found.clocks.get(source)
-        if moment and (moment.year > UNSET_CLOCK_YEAR or source == "--recorded-at"):
+        if (moment := found.clocks.get(source)) and moment.year > UNSET_CLOCK_YEAR:
+            # BWF has no field for the offset, so a recorder may give that in the name alone.
+            named = found.clocks.get("file name")
+            if (
+                named
+                and not moment.tzinfo
+                and abs(named.replace(tzinfo=None) - moment) < timedelta(minutes=1)
+            ):
+                moment = moment.replace(tzinfo=named.tzinfo)
             return {"recorded_at": iso(moment), "clock_source": source}
     return {"recorded_at": None, "clock_source": None}
 
 
 def _timecode(found: _Found, asked: FrameRate | None) -> dict[str, str | float | None]:
     rate, timecode = found.rate or asked, None
-    if found.rate and asked and asked != found.rate:
-        found.warnings.append(
-            f"The file gives its own frame rate, {found.rate}, so --frame-rate is not used."
-        )
     # Programs that know no timecode write a time reference of 0.
-    if found.timecode or found.since_midnight or (found.since_midnight == 0 and found.rate):
+    has_timecode = found.timecode or found.since_midnight or (found.since_midnight == 0 and found.rate)
+    if rate and asked and rate.exact == asked.exact and not has_timecode:
+        rate = asked  # A picture's rate does not say whether to count in drop-frame.
+    if asked and asked != rate:
+        found.warnings.append(f"The file gives its own frame rate, {rate}, so --frame-rate is not used.")
+    if has_timecode:
         if not rate:
             rate = DEFAULT_RATE
             found.warnings.append(f"Its timecode has no frame rate, so {rate} is taken; see --frame-rate.")
         if found.timecode:
             rate = rate._replace(drop=bool(re.search("[;.]", found.timecode)) and rate.timebase % 30 == 0)
-        frame = rate.frame(found.timecode) if found.timecode else rate.frames(found.since_midnight or 0)
+            frame = rate.frame(found.timecode)
+            found.since_midnight = found.since_midnight or (frame or 0) / rate.exact
+        else:
+            # A stamp in whole samples may fall short of its frame's start by just under one sample.
+            stamp = (found.since_midnight or 0) + Fraction(999, 1000 * (found.sample_rate or 48000))
+            frame = math.floor(stamp * rate.exact)
         timecode = None if frame is None else rate.timecode(frame)
-    return {"timecode": timecode, "frame_rate": rate.fps if rate else None}
+    return {"timecode": timecode, "frame_rate": rate and rate.fps, "drop_frame": bool(rate and rate.drop)}
 
 
 def _read_file(found: _Found, file: BinaryIO) -> None:
@@ -128,7 +150,7 @@ def _read_file(found: _Found, file: BinaryIO) -> None:
     if header:
         chunks = [*header.chunks.values(), *header.layout.notes(read, header.data.end)]
         _, found.sample_rate, found.channels = header.raw_format
-        for chunk in chunks:  # iXML follows, since it says the same at greater length
+        for chunk in chunks:  # BWF is read first, so that iXML's fuller fields replace its own.
             if chunk.name == b"bext":
                 found.read("BWF", _bext, contents(read, chunk))
         readers = {b"iXML": ("iXML", _ixml), b"guan": ("GUANO", _guano), b"LIST": ("AudioMoth", _info)}
@@ -140,13 +162,12 @@ def _read_file(found: _Found, file: BinaryIO) -> None:
 
 
 def _text(content: bytes) -> str:
-    from ftfy import guess_bytes
-
-    return guess_bytes(content.partition(b"\0")[0])[0].strip()
+    return decode(content.partition(b"\0")[0])[0].strip()
 
 
 def _bext(found: _Found, content: bytes) -> None:
-    description, day, time, samples = BEXT.unpack_from(content)
+    description, originator, day, time, samples = BEXT.unpack_from(content)
+    found.device.append(_text(originator))
     if found.sample_rate and samples < 2 * 86400 * found.sample_rate:
         found.since_midnight = Fraction(samples, found.sample_rate)
     _bext_description(found, _text(description))
@@ -154,9 +175,9 @@ def _bext(found: _Found, content: bytes) -> None:
 
 
 def _bext_description(found: _Found, description: str) -> None:
-    """Field recorders write lines such as sSCENE=12A, after a letter for their make."""
+    """Field recorders write lines such as sSCENE=12A. The first letter stands for the make."""
     lines = dict(re.findall(r"(?m)^[a-z]?([A-Z]+\d*)=([^\r\n]*)", description.replace("\r", "\n")))
-    # The numbers are the recorder's tracks, of which the file holds only those that were armed.
+    # TRK numbers count all the recorder's tracks, but the file holds only those that were armed.
     tracks = {int(key[3:]): name.strip() for key, name in lines.items() if re.fullmatch(r"TRK[1-9]\d*", key)}
     if len(tracks) == found.channels:
         tracks = {channel: tracks[number] for channel, number in enumerate(sorted(tracks), 1)}
@@ -167,7 +188,7 @@ def _bext_description(found: _Found, description: str) -> None:
 
 
 def _bext_clock(found: _Found, day: str, time: str) -> None:
-    """Any character may separate the numbers."""
+    """Read the origination date and time. BWF allows any character between their numbers."""
     date, clock = (re.findall(r"\d+", text) for text in (day, time))
     if not any(map(int, date)):
         return
@@ -216,17 +237,20 @@ def _slate(found: _Found, scene: str, take: str, notes: str, tracks: dict[int, s
 
 
 def _guano(found: _Found, content: bytes) -> None:
-    if stamp := guano_fields(content).get("Timestamp"):
+    fields = guano_fields(content)
+    found.device += [fields.get(name, "") for name in ("Make", "Model", "Serial")]
+    if stamp := fields.get("Timestamp"):
         # Wildlife Acoustics writes the zone as -5:00.
         found.clocks["GUANO"] = datetime.fromisoformat(re.sub(r"([+-])(\d:\d\d)$", r"\g<1>0\2", stamp))
 
 
 def _info(found: _Found, content: bytes) -> None:
-    _audiomoth(found, content.decode("latin-1"))
+    _audiomoth(found, decode(content)[0])
 
 
 def _audiomoth(found: _Found, comment: str) -> None:
     if said := AUDIOMOTH.search(comment):
+        found.device += sorted(set(re.findall(r"(?:AudioMoth|deployment) ([\dA-F]{16})", comment)))
         time, day, month, year, sign, hours, minutes = said.groups("0")
         offset = timedelta(hours=int(hours), minutes=int(minutes))
         moment = datetime.fromisoformat(f"{year}-{month}-{day}T{time}")
@@ -236,7 +260,7 @@ def _audiomoth(found: _Found, comment: str) -> None:
 
 
 def _read_tags(found: _Found, file: BinaryIO) -> None:
-    """Of a camera's or a phone's container, or those that a WAV's conversion to FLAC kept."""
+    """Read the tags of a camera's or a phone's file, or those that a WAV kept when it was converted."""
     with open_container(file, "", []) as container:
         owners: list[Any] = [*container.streams, container]
         tags = {key.lower(): text.strip() for owner in owners for key, text in owner.metadata.items()}
@@ -244,11 +268,16 @@ def _read_tags(found: _Found, file: BinaryIO) -> None:
             found.rate = FrameRate.nearest(video.guessed_rate or 0)
         for audio in container.streams.audio[:1]:
             found.sample_rate = audio.codec_context.sample_rate if audio.codec_context else 0
+        seconds = max(container.duration or 0, 0) / av.time_base
+    found.device += [
+        text for key, text in sorted(tags.items()) if key.endswith(("make", "model", "firmware"))
+    ]
     found.read("AudioMoth", _audiomoth, tags.get("comment"))
-    found.read("container", _tags, tags)
+    found.read("container", _timecode_tags, tags)
+    found.read("container", partial(_clock_tags, seconds=seconds), tags)
 
 
-def _tags(found: _Found, tags: dict[str, str]) -> None:
+def _timecode_tags(found: _Found, tags: dict[str, str]) -> None:
     found.timecode = tags.get("timecode", "")
     if found.rate and ";" in found.timecode:
         found.rate = FrameRate.nearest(found.rate.exact, drop=True)
@@ -256,17 +285,19 @@ def _tags(found: _Found, tags: dict[str, str]) -> None:
         found.since_midnight = Fraction(int(tags["time_reference"]), found.sample_rate)
         _bext_description(found, tags.get("comment", ""))
         _bext_clock(found, tags.get("date", ""), tags.get("creation_time", "")[:8])
-    keys = {"camera": "com.apple.quicktime.creationdate", "container": "creation_time"}
-    for source, key in keys.items():
-        if re.match(r"\d{4}-\d\d-\d\d.\d\d:", tags.get(key, "")):
-            found.clocks[source] = datetime.fromisoformat(tags[key])
 
 
-def _file_name(found: _Found, name: str) -> None:
-    if said := NAMED_TIME.search(name):
-        year, month, day, hour, minute, second = said.group(1, 2, 3, 5, 6, 7)
-        hours = int(hour) % 12 + 12 * (said["half"] == "PM") if said["half"] else int(hour)
-        zone = re.sub(r".?UTC", "Z", said["zone"] or "")
-        found.clocks["file name"] = datetime.fromisoformat(
-            f"{year}-{month}-{day}T{hours:02}:{minute}:{second}{zone}"
-        )
+def _clock_tags(found: _Found, tags: dict[str, str], seconds: float) -> None:
+    """`seconds` is the recording's length."""
+    for source, key in {"camera": "com.apple.quicktime.creationdate", "container": "creation_time"}.items():
+        # FFmpeg appends the header's time to that of a tag, after a semicolon.
+        if re.match(r"\d{4}-\d\d-\d\d.\d\d:", stamp := tags.get(key, "").partition(";")[0]):
+            found.clocks[source] = datetime.fromisoformat(stamp)
+    if not (created := found.clocks.get("container")):
+        return
+    if any(re.match(r"com\.(?:\w+\.)?android\.", key) for key in tags):  # Android stamps the end.
+        created -= timedelta(seconds=round(seconds))
+    if offset := tags.get("com.samsung.android.utc_offset"):
+        created = created.astimezone(datetime.strptime(offset, "%z").tzinfo)
+    is_local = ZONELESS_GOPRO.match(tags.get("firmware", ""))
+    found.clocks["container"] = created.replace(tzinfo=None) if is_local else created

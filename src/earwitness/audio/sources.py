@@ -1,4 +1,4 @@
-"""What can be listened to: a file, a pipe or samples; consecutive files; or some channels of either."""
+"""The sources of audio: a file, a pipe, an array, consecutive files, or some channels of any of these."""
 
 from collections.abc import Generator
 from dataclasses import dataclass, replace
@@ -7,23 +7,24 @@ from typing import BinaryIO
 
 from earwitness.audio.media import MediaReader
 from earwitness.audio.pieces import ArrayReader, Piece, Samples
+from earwitness.io.zones import CLOCK_SLACK_SECONDS
 from earwitness.timeline import Part, Timeline
-
-# A recorder's clock counts whole seconds, so a part that begins this near the end of the last follows it.
-CLOCK_SLACK_SECONDS = 1.5
 
 
 @dataclass(frozen=True)
 class Joined:
-    """Consecutive files. `names` are their paths from `folder`, and `starts` their times by the clock.
+    """Consecutive files. `names` are their paths from `folder`, and `starts` their times in the whole.
 
     A file whose start is not clearly after the end of the one before follows it at once.
+    `clocks` and `timecodes` are those of each file's first second.
     """
 
     folder: Path
     names: tuple[str, ...]
     starts: tuple[float, ...]
     expected_seconds: float | None = None
+    clocks: tuple[str | None, ...] = ()
+    timecodes: tuple[str | None, ...] = ()
 
     @property
     def paths(self) -> list[Path]:
@@ -32,7 +33,7 @@ class Joined:
 
 @dataclass(frozen=True)
 class Channels:
-    """Some channels of a source, counted from 1. Whoever is handed it hears no others."""
+    """Some channels of a source, counted from 1. Readers drop the other channels."""
 
     source: str | Path | BinaryIO | Samples | Joined
     numbers: tuple[int, ...]
@@ -44,22 +45,22 @@ Source = str | Path | BinaryIO | Samples | Joined | Channels
 def with_channels(source: Source, channels: int | tuple[int, ...] | None) -> Source:
     if channels is None or channels == ():
         return source
-    return Channels(_whole(source), (channels,) if isinstance(channels, int) else channels)
+    return Channels(all_channels(source), (channels,) if isinstance(channels, int) else channels)
 
 
 def can_reread(source: Source) -> bool:
-    return isinstance(_whole(source), str | Path | Samples | Joined)
+    return isinstance(all_channels(source), str | Path | Samples | Joined)
 
 
 def first_file(source: Source) -> Path | None:
-    whole = _whole(source)
+    whole = all_channels(source)
     if isinstance(whole, Joined):
         return whole.paths[0]
     return Path(whole) if isinstance(whole, str | Path) else None
 
 
 def source_of(timeline: Timeline, audio: Path) -> Source:
-    """What a timeline was heard from, on its clock. `audio` is its file, or the first of its parts."""
+    """The audio that a timeline describes, with the same times. `audio` is its file, or its first part."""
     parts = timeline.parts
     names, starts = tuple(part.source for part in parts), tuple(part.start for part in parts)
     joined = Joined(audio.parent, names, starts, timeline.duration)
@@ -67,18 +68,18 @@ def source_of(timeline: Timeline, audio: Path) -> Source:
 
 
 def open_reader(source: Source) -> "ArrayReader | MediaReader | JoinedReader":
-    whole, channels = _whole(source), source.numbers if isinstance(source, Channels) else ()
+    whole, channels = all_channels(source), source.numbers if isinstance(source, Channels) else ()
     if isinstance(whole, Samples):
         return ArrayReader(whole, channels)
     return JoinedReader(whole, channels) if isinstance(whole, Joined) else MediaReader(whole, channels)
 
 
-def _whole(source: Source) -> str | Path | BinaryIO | Samples | Joined:
+def all_channels(source: Source) -> str | Path | BinaryIO | Samples | Joined:
     return source.source if isinstance(source, Channels) else source
 
 
 class JoinedReader:
-    """Has one file open at a time. `parts` are where those that it has read lie."""
+    """Reads consecutive files, with one open at a time. `parts` lists those that it has read so far."""
 
     def __init__(self, joined: Joined, channels: tuple[int, ...]) -> None:
         self._joined, self._channels = joined, channels
@@ -100,7 +101,7 @@ class JoinedReader:
         self._reader.close()
 
     def pieces(self, start: float, seconds: float) -> Generator[Piece, None, None]:
-        """Of a part that ends before `start`, only the last moment is read, to learn where it ends."""
+        """A file that ends before `start` is read only at its end, to learn its exact length."""
         joined, end, form = self._joined, 0.0, None
         for index, (name, by_clock) in enumerate(zip(joined.names, joined.starts, strict=True)):
             if index:
@@ -112,7 +113,7 @@ class JoinedReader:
                 for piece in self._reader.pieces(max(0.0, start - began), seconds):
                     piece = replace(piece, start=began + piece.start)
                     before, form = form, (piece.sample_rate, len(piece.channels))
-                    if piece.start == began == last_end and form == before:  # no click at the cut
+                    if piece.start == began == last_end and form == before:  # Resample across the cut.
                         piece = replace(piece, follows=True)
                     end = piece.end
                     yield piece

@@ -2,20 +2,24 @@
 
 import re
 from bisect import bisect_right
-from datetime import datetime, timedelta
+from collections.abc import Sequence
+from datetime import UTC, datetime, timedelta
 from fractions import Fraction
 from typing import NamedTuple
 
+from timecode import Timecode
+
 from earwitness.errors import UsageError
-from earwitness.timeline import Timeline
+from earwitness.io.zones import comes_twice, in_zone
+from earwitness.timeline import Part, Timeline
 
 _WHOLE_RATES = (24, 25, 30, 48, 50, 60, 96, 100, 120)
 _RATES = (*map(Fraction, _WHOLE_RATES), *(Fraction(1000 * whole, 1001) for whole in (24, 30, 48, 60, 120)))
-_TIMECODE = re.compile(r"(\d\d)[:;](\d\d)[:;](\d\d)([:;.])(\d{2,3})")
+_TIMECODE = re.compile(r"\d\d[:;]\d\d[:;]\d\d[:;.]\d{2,3}")
 
 
 class FrameRate(NamedTuple):
-    """Frames a second, exactly. Drop-frame timecode skips frame numbers, to keep up with the clock."""
+    """An exact frame rate. Drop-frame timecode skips frame numbers to keep up with the clock."""
 
     exact: Fraction
     drop: bool = False
@@ -28,21 +32,12 @@ class FrameRate(NamedTuple):
 
     @property
     def fps(self) -> float:
-        """As people write it and a timeline stores it: 29.97."""
+        """The rate as people write it and a timeline stores it, such as 29.97."""
         return round(float(self.exact), 3)
 
     @property
     def timebase(self) -> int:
         return round(self.exact)
-
-    @property
-    def frames_a_day(self) -> int:
-        return 144 * (600 * self.timebase - 9 * self._dropped)
-
-    @property
-    def _dropped(self) -> int:
-        """The numbers skipped at the start of each minute but the tenth."""
-        return self.timebase // 15 if self.drop else 0
 
     def __str__(self) -> str:
         return f"{self.fps:g} fps{' drop-frame' if self.drop else ''}"
@@ -51,27 +46,26 @@ class FrameRate(NamedTuple):
         return round(seconds * self.exact)
 
     def timecode(self, frame: int) -> str:
-        """Of a frame counted from midnight. It starts again at the next."""
-        tens, rest = divmod(frame % self.frames_a_day, self.frames_a_day // 144)
-        short_minutes = max(rest - self._dropped, 0) // (60 * self.timebase - self._dropped)
-        second, number = divmod(rest + short_minutes * self._dropped, self.timebase)
-        hour, minute = divmod(10 * tens + second // 60, 60)
-        return f"{hour:02}:{minute:02}:{second % 60:02}{';' if self.drop else ':'}{number:02}"
+        """The timecode of a frame counted from midnight. It wraps at the next midnight."""
+        return str(Timecode(self._counting_rate, frames=frame + 1))
 
     def frame(self, timecode: str) -> int | None:
-        """The frames since midnight; None for what is no timecode."""
-        if not (found := _TIMECODE.fullmatch(timecode)):
+        """The frames since midnight, or None if the text is not a timecode."""
+        if not _TIMECODE.fullmatch(timecode):
             return None
-        hour, minute, second, number = map(int, found.group(1, 2, 3, 5))
-        minutes = 60 * hour + minute
-        return (60 * minutes + second) * self.timebase + number - (minutes - minutes // 10) * self._dropped
+        return Timecode(self._counting_rate).tc_to_frames(timecode.replace(".", ";")) - 1
+
+    @property
+    def _counting_rate(self) -> str:
+        """The library counts in drop-frame only at the NTSC rates, and 30 drop-frame counts as 29.97 does."""
+        return f"{self.timebase}000/1001" if self.drop else str(self.timebase)
 
 
 DEFAULT_RATE = FrameRate(Fraction(25))
 
 
 def parse_frame_rate(rate: str | float) -> FrameRate:
-    """25, 23.976, 30000/1001 or 29.97ndf. 29.97 and 59.94 are drop-frame unless they say otherwise."""
+    """Read a rate such as 25, 23.976, 30000/1001 or 29.97ndf. Plain 29.97 and 59.94 are drop-frame."""
     words = str(rate).lower().replace(",", ".")
     found = re.fullmatch(r"\s*(\d{1,6}(?:\.\d+|/[1-9]\d*)?)[ -]*(?:fps)? *(df?|drop|ndf?)?\s*", words)
     if found and (plain := FrameRate.nearest(Fraction(found[1]))):
@@ -82,8 +76,9 @@ def parse_frame_rate(rate: str | float) -> FrameRate:
 
 
 def parse_recorded_at(time: str | datetime) -> datetime:
-    """What a user gave as the start of a recording. A date alone would be a guess at midnight."""
-    words = str(time).strip().upper()
+    """Read what a user gave as the start of a recording. A date without a time is refused."""
+    if (words := str(time).strip().upper()) == "NOW":
+        return datetime.now(UTC).astimezone()
     try:
         if len(words) > len("2026-06-01"):
             return datetime.fromisoformat(words)
@@ -99,34 +94,116 @@ def iso(moment: datetime) -> str:
 
 
 def clock_at(timeline: Timeline, seconds: float) -> datetime | None:
-    """With a time zone only if the recording gave one. None without a clock."""
+    """The time of a second of the timeline, by the clock of the file that holds it. None without a clock.
+
+    It is in the timeline's zone, if there is one, and has a fixed offset or none. The offset may change
+    during a recording, so ask for each second, and do not add seconds to the result.
+    """
+    part = _part_at(timeline, seconds)
+    clock, origin = (part.recorded_at, part.start) if part and part.recorded_at else (timeline.recorded_at, 0)
     try:
-        return datetime.fromisoformat(timeline.recorded_at or "") + timedelta(seconds=seconds)
-    except (ValueError, OverflowError):
+        began = in_zone(datetime.fromisoformat(clock or ""), timeline.timezone)
+        return in_zone(began + timedelta(seconds=seconds - origin), timeline.timezone)
+    except (ValueError, OverflowError, KeyError, OSError):  # a time or a zone that was typed wrongly
         return None
 
 
+def clock_steps(timeline: Timeline) -> list[tuple[float, datetime]]:
+    """The second and the time at which each file and each hour begins. The clock runs evenly in between."""
+    starts, steps = [part.start for part in timeline.parts] or [0.0], []
+    for second, end in zip(starts, [*starts[1:], timeline.duration], strict=True):
+        while moment := clock_at(timeline, second):
+            steps.append((second, moment))
+            second = round(second + 3600 - 60 * moment.minute - moment.second - moment.microsecond / 1e6, 6)
+            if second >= end:
+                break
+    return steps
+
+
 def clock_text(moment: datetime) -> str:
-    """2026-06-01 23:59:00, and " UTC+02:00" where the zone is known."""
+    """Such as "2026-06-01 23:59:00", followed by " UTC+02:00" where the offset is known."""
     return f"{moment:%Y-%m-%d %H:%M:%S} {moment.tzname() or ''}".rstrip()
 
 
+def clock_keys(clock: str | None) -> set[str]:
+    """Two readings of one file's clock share a key, though one was given a zone or converted to another."""
+    if not clock:
+        return set()
+    moment = datetime.fromisoformat(clock)
+    return {clock[:19], str(moment.timestamp() // 1)} if moment.tzinfo else {clock[:19]}
+
+
+def with_clock(
+    timeline: Timeline,
+    recorded_at: str | None = None,
+    frame_rate: str | float | None = None,
+    timezone: str | None = None,
+) -> Timeline:
+    """The timeline under --recorded-at, --frame-rate and --timezone."""
+    if frame_rate:
+        timeline = _at_rate(timeline, parse_frame_rate(frame_rate))
+    if recorded_at:
+        timeline = with_starts(timeline, [recorded_at, *[None] * len(timeline.parts)])
+        timeline = timeline.model_copy(update={"clock_source": "--recorded-at"})
+    zone, warnings = timezone or timeline.timezone, timeline.warnings
+    if not (recorded_at or zone):
+        return timeline
+    timeline = timeline.model_copy(update={"timezone": zone})
+    if (
+        zone
+        and clock_at(timeline, 0)
+        and comes_twice(datetime.fromisoformat(timeline.recorded_at or ""), zone)
+    ):
+        warnings = [*warnings, f"Its clock time comes twice that night in {zone}; the first is taken."]
+    clocks = (clock_at(timeline, second) for second in [part.start for part in timeline.parts] or [0])
+    return with_starts(timeline, [clock and iso(clock) for clock in clocks]).model_copy(
+        update={"warnings": warnings}
+    )
+
+
+def _at_rate(timeline: Timeline, new: FrameRate) -> Timeline:
+    """Each timecode keeps its time of day."""
+    old = frame_rate_of(timeline)
+
+    def recounted(timecode: str | None) -> dict[str, str | None]:
+        return {"timecode": timecode and new.timecode(new.frames((old.frame(timecode) or 0) / old.exact))}
+
+    changes = {
+        "frame_rate": new.fps,
+        "drop_frame": new.drop,
+        "parts": [part.model_copy(update=recounted(part.timecode)) for part in timeline.parts],
+        "warnings": [warning for warning in timeline.warnings if "--frame-rate" not in warning],
+    }
+    return timeline.model_copy(update=changes | recounted(timeline.timecode))
+
+
+def with_starts(timeline: Timeline, clocks: Sequence[str | None]) -> Timeline:
+    """The timeline with these times for the starts of its files: one for each part, or else just one."""
+    pairs = zip(timeline.parts, clocks, strict=False)
+    parts = [part.model_copy(update={"recorded_at": clock}) for part, clock in pairs]
+    return timeline.model_copy(update={"recorded_at": clocks[0], "parts": parts})
+
+
 def frame_rate_of(timeline: Timeline) -> FrameRate:
-    drop = ";" in (timeline.timecode or "")
+    drop = ";" in timeline.timecode if timeline.timecode else timeline.drop_frame
     return FrameRate.nearest(timeline.frame_rate or 0, drop) or DEFAULT_RATE
 
 
 def timecode_at(timeline: Timeline, seconds: float) -> str | None:
-    if not timeline.timecode:
+    """The timecode of a second of the timeline, by the timecode of the file that holds it."""
+    part = _part_at(timeline, seconds)
+    timecode, origin = (part.timecode, part.start) if part and part.timecode else (timeline.timecode, 0)
+    if not timecode or (first := (rate := frame_rate_of(timeline)).frame(timecode)) is None:
         return None
-    rate = frame_rate_of(timeline)
-    first = rate.frame(timeline.timecode)
-    return None if first is None else rate.timecode(first + rate.frames(seconds))
+    return rate.timecode(first + rate.frames(max(seconds - origin, 0)))
 
 
 def part_at(timeline: Timeline, seconds: float) -> tuple[str, float]:
     """The file that holds this second of a joined recording, and the second within that file."""
-    if not (begun := bisect_right(timeline.parts, seconds, key=lambda part: part.start)):
-        return timeline.source, seconds
-    part = timeline.parts[begun - 1]
-    return part.source, round(seconds - part.start, 3)
+    part = _part_at(timeline, seconds)
+    return (part.source, round(seconds - part.start, 3)) if part else (timeline.source, seconds)
+
+
+def _part_at(timeline: Timeline, seconds: float) -> Part | None:
+    begun = bisect_right(timeline.parts, seconds, key=lambda part: part.start)
+    return timeline.parts[begun - 1] if begun else None

@@ -1,119 +1,182 @@
-"""`--join`: which files are consecutive parts of one recording, and in what order."""
+"""`--join`: which files one recorder wrote in a row, and where each lies in the joined recording."""
 
+import math
 import os
 import re
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from datetime import datetime
+from datetime import datetime, timedelta
+from fractions import Fraction
 from pathlib import Path
+from typing import Any
 
-from earwitness.audio.metadata import NAMED_TIME, read_metadata
-from earwitness.audio.sources import CLOCK_SLACK_SECONDS, Joined
-from earwitness.errors import EarwitnessError
+from earwitness.audio.sources import Joined
+from earwitness.audio.timing import read_in_zone
+from earwitness.errors import EarwitnessError, UsageError
+from earwitness.io.clocks import iso
+from earwitness.io.zones import CLOCK_SLACK_SECONDS, in_zone
+from earwitness.settings import Settings
 from earwitness.store.inputs import Job, is_audio, is_timeline, name_and_length
 
-# After a longer pause another recording begins, so that a week of nights is seven.
+DAY_SECONDS = 24 * 3600
+# After a longer pause another recording begins, so that a week of nights is seven recordings.
 LONGEST_GAP_SECONDS = 12 * 3600
-_DATE = re.compile(r"(?:19|20)\d\d(?:[-_./]?\d\d){2}")
+# A timecode counts whole frames, and the tracks of one take may differ in length by this much.
+FRAME_SLACK_SECONDS = 0.1
+# Timecode in record-run stands still between takes. Only the clock shows that they were this far apart.
+SHORTEST_BREAK_SECONDS = 10
+# How many runs a file may continue, counting back from the newest. A take has a run for each track.
+MOST_OPEN_RUNS = 64
 
 
 @dataclass(frozen=True)
 class _File:
+    """`stamp` is the clock time that the recorder wrote. `clock` and `start` are its place in its run."""
+
     job: Job
-    clock: datetime | None
     seconds: float
+    stamp: datetime | None
+    time_reference: Fraction | None
+    timecode: str | None
+    clock: datetime | None
+    start: float = 0.0
 
 
-def join(jobs: Sequence[Job], warnings: list[str]) -> list[Job]:
+def join(jobs: Sequence[Job], warnings: list[str], settings: Settings = Settings()) -> list[Job]:  # noqa: B008
     """One job for each run of consecutive files, under the name of its first. Other jobs stay as they are."""
     recorders: defaultdict[object, list[_File]] = defaultdict(list)
-    joined = []
+    others = []
     for job in jobs:
-        if file := _opened(job):
-            recorders[_recorder(file)].append(file)
-        else:
-            joined.append(job)
-    for files in recorders.values():
-        if [str(file.job.name) for file in files] == sorted(str(file.job.name) for file in files):
-            files.sort(key=_numbered_name)  # a shell lists part10 before part2; any other order was meant
-        runs = _by_clock(files, warnings) if files[0].clock else [[(file, 0.0) for file in files]]
-        joined += map(_as_job, runs)
+        if (seconds := _length(job)) is None:
+            others.append(job)
+            continue
+        metadata = read_in_zone(job.source, settings.frame_rate, settings.timezone)
+        stamp = metadata.clock and in_zone(metadata.clock, settings.timezone)
+        file = _File(job, seconds, stamp, metadata.time_reference, metadata.fields["timecode"], stamp)
+        # Times with and without an offset cannot be compared.
+        recorders[metadata.recorder, stamp and stamp.tzinfo is None].append(file)
+    runs = [run for files in recorders.values() for run in _runs(files, warnings)]
+    if settings.recorded_at and len(runs) > 1:
+        raise UsageError(
+            f"--recorded-at is the start of one recording, but {runs[1][0].job.source} does not follow"
+            f" {runs[0][-1].job.source}: describe each run of files with its own start"
+        )
     if len(recorders) > 1:
         warnings.append(
-            "--join: files from other folders or recorders, or with no clock time, are kept apart."
+            "--join: files from other folders, recorders or tracks, or with no clock time, are kept apart."
         )
-    return sorted(joined, key=lambda job: job.name)
+    return sorted([*others, *map(_as_job, runs)], key=lambda job: job.name)
 
 
-def _opened(job: Job) -> _File | None:
-    """None for what is no recording. If that is a fault, describing it will say so."""
+def _length(job: Job) -> float | None:
+    """None if it is not a recording. If that is a fault, describing it will say so."""
     if is_timeline(job.source) or not job.size or (job.optional and not is_audio(job.source)):
         return None
     try:
-        seconds = name_and_length(job.source)[1] or 0.0
+        return name_and_length(job.source)[1] or 0.0
     except EarwitnessError:
         return None
-    clock = read_metadata(job.source).fields["recorded_at"]
-    return _File(job, clock and datetime.fromisoformat(clock), seconds)
 
 
-def _recorder(file: _File) -> tuple[object, ...]:
-    """Its folder, less any date; what stands before the time in its name; and its kind of clock."""
-    name = file.job.name
-    stamp = NAMED_TIME.search(name.name)
-    folder = _DATE.sub("", name.parent.as_posix())
-    serial = name.name[: stamp.start()] if stamp else ""
-    if serial.strip("_- ").isdecimal():  # a file counter
-        serial = ""
-    return folder, serial, file.clock and file.clock.tzinfo is None
+def _runs(files: list[_File], warnings: list[str]) -> list[list[_File]]:
+    """Each file continues the run that it follows most closely, or else begins one."""
+    # A shell lists part10 before part2. Any order but these two was meant by the user.
+    by_number = sorted(files, key=_numbered_name)
+    is_listing = files in (by_number, sorted(files, key=lambda file: str(file.job.name)))
+    runs: list[list[_File]] = []
+    lengths: defaultdict[datetime | None, list[float]] = defaultdict(list)
+    for file in files:
+        lengths[file.stamp].append(file.seconds)
+    # Some recorders stamp every part of a recording with the time of the first. Tracks are equally long.
+    split = {stamp for stamp, each in lengths.items() if max(each) - min(each) > 2 * FRAME_SLACK_SECONDS}
+    for file in _in_time_order(by_number if is_listing else files):
+        gaps = [(_gap(run[-1], file, file.stamp in split, is_listing), run) for run in runs[-MOST_OPEN_RUNS:]]
+        if fitting := [each for each in gaps if -CLOCK_SLACK_SECONDS <= each[0] < LONGEST_GAP_SECONDS]:
+            gap, run = min(fitting, key=lambda each: abs(each[0]))
+            step, clock = run[-1].seconds + gap, run[-1].clock
+            if clock and file.stamp:  # It keeps its own offset from UTC.
+                clock += timedelta(seconds=step)
+                clock = clock.astimezone(file.stamp.tzinfo) if clock.tzinfo else clock
+            run.append(replace(file, start=run[-1].start + step, clock=clock))
+            continue
+        if overlapped := [run[-1] for gap, run in gaps if gap < 0]:
+            warnings.append(
+                f"{file.job.source}: not joined to {overlapped[-1].job.source}, as their times overlap."
+            )
+        elif runs and not file.stamp:
+            warnings.append(
+                f"{file.job.source}: not joined to {runs[-1][-1].job.source}, as it is not the next file."
+            )
+        runs.append([file])
+    return runs
 
 
-def _numbered_name(file: _File) -> list[str | int]:
+def _in_time_order(files: list[_File]) -> list[_File]:
+    """By clock, and where clocks are equal or absent by time reference. Otherwise the order is kept."""
+    firsts = {file.stamp: file for file in reversed(files)}
+    return sorted(files, key=lambda file: (file.stamp or 0, _timecode_step(firsts[file.stamp], file) or 0))
+
+
+def _gap(before: _File, file: _File, is_split: bool, is_listing: bool) -> float:
+    """The seconds from the end of `before` to the start of `file`. Infinite if it does not follow."""
+    step = _timecode_step(before, file)
+    by_timecode = math.inf if step is None else step - before.seconds
+    if before.clock and file.stamp and file.stamp != before.stamp:
+        by_clock = (file.stamp - before.clock).total_seconds() - before.seconds
+        is_unbroken = abs(by_timecode) < FRAME_SLACK_SECONDS and by_clock < SHORTEST_BREAK_SECONDS
+        return 0.0 if is_unbroken else by_clock
+    if step == 0:  # two tracks of one take, however short
+        return -math.inf
+    if step is not None:
+        return by_timecode
+    earlier, later = _numbered_name(before), _numbered_name(file)
+    if file.stamp:
+        return 0.0 if is_split and earlier[1::2] != later[1::2] else -math.inf
+    return 0.0 if not is_listing or _is_next(earlier, later) else math.inf
+
+
+def _timecode_step(before: _File, file: _File) -> float | None:
+    """The seconds between their time references, by the shorter way round midnight."""
+    if not (before.time_reference and file.time_reference):
+        return None
+    return math.remainder(file.time_reference - before.time_reference, DAY_SECONDS)
+
+
+def _numbered_name(file: _File) -> list[Any]:
+    """Text and numbers in turn: ["take", 10, ""]."""
     pieces = re.split(r"(\d+)", file.job.name.with_suffix("").as_posix().casefold())
     return [int(piece) if place % 2 else piece for place, piece in enumerate(pieces)]
 
 
-def _by_clock(files: list[_File], warnings: list[str]) -> list[list[tuple[_File, float]]]:
-    """Runs of files, each with its start in the run. One that overlaps its run's last begins another."""
-    by_clock: defaultdict[datetime, list[_File]] = defaultdict(list)
-    for file in files:
-        assert file.clock
-        by_clock[file.clock].append(file)
-    runs: list[tuple[datetime, list[tuple[_File, float]]]] = []
-    for clock, same in sorted(by_clock.items()):
-        # Some recorders stamp every part with the time of the first. Tracks of one take are equally long.
-        is_split = max(file.seconds for file in same) - min(file.seconds for file in same) > 0.2
-        for parts in [same] if is_split else [[file] for file in same]:
-            gaps = [(clock - began).total_seconds() - run[-1][1] - run[-1][0].seconds for began, run in runs]
-            fitting = [gap for gap in gaps if -CLOCK_SLACK_SECONDS <= gap < LONGEST_GAP_SECONDS]
-            if not fitting and gaps and min(gaps) < 0:
-                other = runs[gaps.index(min(gaps))][1][-1][0].job.source
-                warnings.append(
-                    f"{parts[0].job.source}: not joined to {other}, as their clock times overlap."
-                )
-            if not fitting:
-                runs.append((clock, []))
-            began, run = runs[gaps.index(min(fitting, key=abs))] if fitting else runs[-1]
-            start = (clock - began).total_seconds()
-            for file in parts:
-                run.append((file, start))
-                start += file.seconds
-    return [run for _, run in runs]
+def _is_next(earlier: list[Any], later: list[Any]) -> bool:
+    """Whether one name counts on from the other, as REC2 does from REC1, and REC1-0001 too.
+
+    Names without numbers show no gap, so they are taken in order.
+    """
+    if len(later) == len(earlier) + 2:
+        return later[:-3] == earlier[:-1] and later[-3].startswith(earlier[-1]) and later[-2] <= 2
+    if len(later) != len(earlier):
+        return False
+    changed = [(old, new) for old, new in zip(earlier, later, strict=True) if old != new]
+    if changed and all(isinstance(old, int) for old, _ in changed):
+        (old, new), *rest = changed
+        return new == old + 1 and all(new in (0, 1, old + 1) for old, new in rest)
+    return len(later) == 1
 
 
-def _as_job(run: list[tuple[_File, float]]) -> Job:
-    jobs = [file.job for file, _ in run]
+def _as_job(run: list[_File]) -> Job:
+    jobs = [file.job for file in run]
     if len(jobs) == 1:
         return jobs[0]
     folder = jobs[0].source.absolute().parent
-    names = tuple(Path(os.path.relpath(job.source.absolute(), folder)).as_posix() for job in jobs)
-    last, last_start = run[-1]
-    seconds = max(last_start + last.seconds, sum(file.seconds for file, _ in run))
-    return replace(
-        jobs[0],
-        size=sum(job.size for job in jobs),
-        optional=False,
-        joined=Joined(folder, names, tuple(start for _, start in run), seconds),
-        later_parts=tuple(jobs[1:]),
+    joined = Joined(
+        folder,
+        names=tuple(Path(os.path.relpath(job.source.absolute(), folder)).as_posix() for job in jobs),
+        starts=tuple(round(file.start, 6) for file in run),
+        expected_seconds=max(run[-1].start + run[-1].seconds, sum(file.seconds for file in run)),
+        clocks=tuple(file.clock and iso(file.clock) for file in run),
+        timecodes=tuple(file.timecode for file in run),
     )
+    size = sum(job.size for job in jobs)
+    return replace(jobs[0], size=size, optional=False, joined=joined, later_parts=tuple(jobs[1:]))
