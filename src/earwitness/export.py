@@ -84,7 +84,9 @@ def table_format(path: Path) -> str:
     return format
 
 
-def render_table(recordings: Iterable[tuple[Path, Timeline, Path | None]], format: str) -> Iterator[str]:
+def render_table(
+    recordings: Iterable[tuple[Path, Timeline, Path | None]], format: str, path: Path = Path()
+) -> Iterator[str]:
     """The events of many recordings, piece by piece. Each comes with its name and its audio."""
     from json import dumps
 
@@ -94,7 +96,11 @@ def render_table(recordings: Iterable[tuple[Path, Timeline, Path | None]], forma
         (timeline.model_copy(update={"source": os.fsencode(name.as_posix()).decode(errors="replace")}), audio)
         for name, timeline, audio in recordings
     )
-    if format == "raven":
+    if format == "recordings":
+        from earwitness.formats.recordings import render_recordings
+
+        yield from render_recordings((timeline for timeline, _ in named), path)
+    elif format == "raven":
         yield from tables.render_raven_table(named)
     elif format == "jsonl":
         for timeline, _ in named:

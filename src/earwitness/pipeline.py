@@ -23,7 +23,7 @@ from earwitness.audio.polyphony import names_ambisonic
 from earwitness.audio.sources import can_reread, first_file, with_channels
 from earwitness.captioning.passages import LONGEST_SECONDS, Passage, as_captions, relate, replay
 from earwitness.captioning.rules import Evidence
-from earwitness.captioning.summary import summarise
+from earwitness.captioning.story import with_story
 from earwitness.detection.candidates import Candidates
 from earwitness.detection.channels import detect_channels, measure_events
 from earwitness.detection.frames import Detections, Detector, Frames, RecentFrames
@@ -49,6 +49,7 @@ class Hooks:
 
     on_frames: Callable[[Frames], object] | None = None
     on_progress: Callable[[float, float | None], object] | None = None
+    on_detections: Callable[[Detections], object] | None = None
     on_result: Callable[[Event | Passage | Utterance], object] | None = None
 
 
@@ -131,9 +132,13 @@ class Pipeline:
                 if piped and frames:
                     piped.expect(voiced)
                     announce(piped.add(frames.audio, frames.end), state.open)
-                for event in (closed := selection.events(state.closed)):
+                asked = replace(
+                    state, closed=selection.events(state.closed), open=selection.events(state.open)
+                )
+                _call(hooks.on_detections, asked)
+                for event in asked.closed:
                     _call(hooks.on_result, event)
-                yield replace(state, closed=closed, open=selection.events(state.open))
+                yield asked
 
         stretch = {"rate": detector.sample_rate, "start": settings.start, "end": settings.end, "live": live}
         # NumPy's idle BLAS threads spin, on the cores that the detector needs.
@@ -232,6 +237,7 @@ class Pipeline:
             "parts": [part.cut_to(0, duration) for part in saved.parts if part.start < duration],
             "events": (shown := selection.events(events)),
             "captions": [],
+            "episodes": [],
             "candidates": [],
             "rejected": selection.events(saved.rejected),
             "edited": saved.edited or saved.is_edited,
@@ -256,7 +262,8 @@ class Pipeline:
             old, new = frame_rate_of(saved), parse_frame_rate(self.settings.frame_rate)
             given["timecode"] = new.timecode(new.frames((old.frame(saved.timecode) or 0) / old.exact))
             given["warnings"] = [warning for warning in saved.warnings if "--frame-rate" not in warning]
-        return saved.model_copy(update=given)
+        timed = saved.model_copy(update=given)
+        return with_story(timed) if timed.episodes else timed
 
     @cached_property
     def detector(self) -> Detector:
@@ -322,18 +329,14 @@ class Pipeline:
         timeline = timeline.model_copy(update={"transcript": permitted(timeline.transcript, timeline)})
         passages = relate(replay(events, timeline.duration), tag=self.settings.tag)
         captions = timeline.captions or as_captions(map(self._caption, passages), events)
-        summary = summarise(
-            events,
-            timeline.recorded_seconds,
-            activities=timeline.activities,
-            chapters=timeline.chapters,
-            silent=detected.is_silent,
-        )
+        timeline = with_story(timeline, detected.is_silent)
         if detected.lost_to_filter:
-            summary = "Nothing was heard of the sounds that you asked for."
+            timeline = timeline.model_copy(
+                update={"summary": "Nothing was heard of the sounds that you asked for."}
+            )
         models = timeline.models | {"captioner": self.captioner.name, "hierarchy": self._hierarchy.name}
         models |= {"speech": self._whisper.name} if self._whisper else {}
-        texts = {"captions": captions, "summary": summary, "events_checksum": checksum_of(events)}
+        texts = {"captions": captions, "events_checksum": checksum_of(events)}
         return timeline.model_copy(update=texts | {"models": models})
 
 

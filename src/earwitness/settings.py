@@ -95,7 +95,7 @@ class Settings:
         None,
         "clock",
         "TIME",
-        "When the recording began, as 2026-06-01T23:59:00.",
+        "When the recording began, as 2026-06-01T23:59:00, or `now` for live input.",
         lambda time: iso(parse_recorded_at(time)),
         "what the file says",
     )

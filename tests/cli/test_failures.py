@@ -32,7 +32,7 @@ def test_a_full_disk_under_standard_output(command, tmp_path):
 @pytest.mark.skipif(sys.platform == "win32", reason="needs a limit on the size of files")
 def test_unbuffered_output_that_is_cut_short_is_a_failure(tmp_path):
     (tmp_path / "events.csv").write_text("start,end,label\n1,2,dog\n")
-    script = 'ulimit -f 1; "$0" -u -m earwitness describe --events events.csv -f html > page.html'
+    script = 'ulimit -f 1; "$0" -u -m earwitness describe --events events.csv -f json > page.json'
     ended = subprocess.run(["sh", "-c", script, sys.executable], cwd=tmp_path, capture_output=True, text=True)
     assert (ended.returncode, ended.stderr) == (1, "earwitness: standard output: File too large\n")
 

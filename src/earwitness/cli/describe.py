@@ -3,7 +3,7 @@
 import os
 import sys
 from collections import Counter
-from contextlib import ExitStack
+from contextlib import ExitStack, nullcontext
 from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -69,6 +69,12 @@ def describe(
         str | None,
         option("Output", "Write the whole run's events: .csv, .tsv, .raven.txt or .jsonl.", metavar="FILE"),
     ] = None,
+    recordings_table: Annotated[
+        str | None,
+        option(
+            "Output", "Write one row for each recording: its length, clock, text and sounds.", metavar="FILE"
+        ),
+    ] = None,
     scores_dir: Annotated[
         str | None,
         option("Output", "Also write frame scores here, as sed_scores_eval reads them.", metavar="DIR"),
@@ -105,14 +111,15 @@ def describe(
     inputs, piped = [Path(path) for path in paths or []], "-" in (paths or [])
     formats = comma_separated([name.lower() for name in format or []]) or ("jsonl" if piped else "text",)
     has_folder = not piped and any(map(os.path.isdir, inputs))
+    any_table = table or recordings_table
     if not inputs and not events:
         raise UsageError("name a recording or a folder, or - for standard input")
     if unknown := [name for name in formats if name not in export.FORMATS]:
         raise UsageError(f"no format named {unknown[0]!r}: choose from {', '.join(export.FORMATS)}")
     if jobs is not None and jobs < 1:
         raise UsageError(f"--jobs is 1 or more, not {jobs}")
-    if piped and (len(inputs) > 1 or events or ray or table):
-        raise UsageError("standard input goes with no other input, and with neither --table nor --ray")
+    if piped and (len(inputs) > 1 or events or ray or any_table):
+        raise UsageError("standard input goes with no other input, and with no table and no --ray")
     if events and (has_folder or ray):
         raise UsageError("--events goes with the recordings that it names, not with a folder or --ray")
     if events and (flag := "--scores-dir" if scores_dir else flag_for_audio(settings, "scores" in formats)):
@@ -128,7 +135,7 @@ def describe(
 
         read_dialogue(Path(subtitles), settings.encoding)  # a fault in it should not wait for the analysis
     destination = Destination(Path(output or ""), formats, detail, force, _path(scores_dir), _path(subtitles))
-    only_table = output is None and table and not (format or scores_dir or ray)
+    only_table = output is None and any_table and not (format or scores_dir or ray)
     if output is not None or only_table:
         from earwitness.driver.run import Run
 
@@ -142,6 +149,7 @@ def describe(
                 _path(table),
                 jobs,
                 join,
+                recordings_table=_path(recordings_table),
                 on_wait=lambda: say(f"waiting for another run in {output}"),
             )
             raise typer.Exit(_to_folder(run, inputs, piped, _path(events), ray))
@@ -149,7 +157,7 @@ def describe(
         "a folder": has_folder and not join,
         "more than one format": len(formats) > 1,
         "more than one input": len(inputs) > 1 and formats != ("text",) and not join,
-        "--format beside --table": table,
+        "--format beside a table": any_table,
         "--scores-dir": scores_dir,
         "--ray": ray,
     }
@@ -186,7 +194,9 @@ def _to_folder(run: "Run", inputs: list[Path], piped: bool, events: Path | None,
         counts = Counter(result.status for result in run.results)
         tallies = ", ".join(f"{count} {status}" for status, count in counts.items())
         where = (
-            f"outputs in {run.destination.folder}" if run.destination.formats else f"events in {run.table}"
+            f"outputs in {run.destination.folder}"
+            if run.destination.formats
+            else f"rows in {run.table or run.recordings_table}"
         )
         say(f"{tallies}; {where}")
     return report(Notes(failures))
@@ -232,13 +242,12 @@ class _Printer:
 
     def stdin(self, driver: "Driver") -> None:
         from earwitness.driver.driver import Described
-        from earwitness.driver.live import standard_input
-        from earwitness.formats.json import line
+        from earwitness.driver.live import LiveLog, standard_input
 
         live = self.format == "jsonl"
-        on_result = (lambda result: print(line(result), end="", flush=True)) if live else None
-        with standard_input() as stream:
-            timeline = driver.describe_stream(stream, scores=self._scores, live=live, on_result=on_result)
+        with standard_input() as stream, LiveLog(driver.settings) if live else nullcontext() as log:
+            hooks = {"on_detections": log.on_detections, "on_result": log.on_result} if log else {}
+            timeline = driver.describe_stream(stream, scores=self._scores, live=live, **hooks)
         self._print(Described(timeline), "standard input", is_streamed=live)
 
     def _print(self, described: "Described", name: object, is_streamed: bool = False) -> None:

@@ -23,10 +23,8 @@ def stored_timeline(store: Store, stem: Path) -> Timeline | None:
 
 
 def write_table(
-    path: Path, folder: Path, jobs: Sequence[Job], settings: Settings, store: Store, guard: Guard
+    path: Path, format: str, folder: Path, jobs: Sequence[Job], settings: Settings, store: Store, guard: Guard
 ) -> None:
-    format = export.table_format(path)
-
     def recordings() -> Iterator[tuple[Path, Timeline, Path | None]]:
         for job in sorted(jobs, key=lambda job: job.name):
             timeline, record = stored_timeline(store, folder / job.name), store.record(folder / job.name)
@@ -40,7 +38,7 @@ def write_table(
                 yield job.name, timeline, audio
 
     with guard.replacing(path) as partial, partial.open("wb") as file:
-        file.writelines(part.encode() for part in export.render_table(recordings(), format))
+        file.writelines(part.encode() for part in export.render_table(recordings(), format, path))
 
 
 def write_index(folder: Path, failed: dict[Path, str], store: Store, guard: Guard) -> None:

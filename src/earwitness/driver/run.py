@@ -57,6 +57,7 @@ class Run:
     table: Path | None = None
     workers: int | None = None
     join: bool = False
+    recordings_table: Path | None = None
     on_progress: Callable[[str, float, float], object] = lambda *_: None
     on_wait: Callable[[], object] = lambda: None
     committing: AbstractContextManager[object] = field(default_factory=nullcontext)
@@ -65,6 +66,7 @@ class Run:
     notes: Notes = field(default_factory=Notes)
 
     def __post_init__(self) -> None:
+        self._tables = [table for table in (self.table, self.recordings_table) if table]
         self._driver = Driver(self.settings, self.workers)
         self._store, self._guard = Store(self.destination.folder), Guard()
 
@@ -145,8 +147,7 @@ class Run:
         self._check(jobs)
         self._make_folders()
         # If a user forgets the table's name, the first recording is taken for it.
-        table = self.table
-        media = [table] if table and table.is_file() and (is_media(table) or is_audio(table)) else []
+        media = [table for table in self._tables if table.is_file() and (is_media(table) or is_audio(table))]
         sources = [path for job in jobs if not job.optional for path in job.files]
         protected = [
             *inputs,
@@ -161,7 +162,7 @@ class Run:
         index = destination.folder / INDEX_NAME
         with self._store:
             with writes.locked(
-                destination.folder, [*names, *([Path(table.name)] if table else [])], self.on_wait
+                destination.folder, [*names, *(Path(table.name) for table in self._tables)], self.on_wait
             ):
                 self._store.create(self._store.root or "")
                 reviews = Reviews([entry for entry in self._catalogue(folders) if entry.listing.review])
@@ -174,9 +175,14 @@ class Run:
                     self._catalogue(folders)  # so that the first search finds the new JSON files listed
                 done = [result.job for result in self.results if result.status in ("described", "up to date")]
                 is_ours = done or not any(result.status == "kept" for result in self.results)
-                if table and is_ours:
+                for table in self._tables if is_ours else ():
                     with noting_failure(self.notes.failures):
-                        write_table(table, destination.folder, done, self.settings, self._store, guard)
+                        format = (
+                            "recordings" if table is self.recordings_table else export.table_format(table)
+                        )
+                        write_table(
+                            table, format, destination.folder, done, self.settings, self._store, guard
+                        )
             if has_index and is_ours and (jobs or index.is_file()):
                 lines = self.notes.failures if "html" in destination.formats else self.notes.warnings
                 with writes.locked(destination.folder, [INDEX_NAME]), noting_failure(lines):
@@ -192,6 +198,8 @@ class Run:
                 raise UsageError(
                     f"{shared}: --scores-dir has one file a name, and two recordings have this one"
                 )
+        if len({table.resolve() for table in self._tables}) < len(self._tables):
+            raise UsageError("--table and --recordings-table name the same file")
         if self.table:
             export.table_format(self.table)
 
@@ -199,7 +207,7 @@ class Run:
         for folder in (
             self.destination.folder,
             self.destination.scores_dir,
-            self.table and self.table.parent,
+            *(table.parent for table in self._tables),
         ):
             if folder:
                 writes.make_folder(folder)

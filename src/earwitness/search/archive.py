@@ -10,6 +10,7 @@ from typing import Self
 
 from earwitness.driver.driver import Described, Driver
 from earwitness.errors import EarwitnessError, Notes, noting_failure
+from earwitness.formats.json import is_live_log, read_log
 from earwitness.io.text import counted
 from earwitness.ontology.classes import SoundClass
 from earwitness.settings import Settings
@@ -29,6 +30,8 @@ from earwitness.store.listing import ANALYSIS, base_name
 from earwitness.store.overlap import View, count_once
 from earwitness.store.store import Record, Store
 from earwitness.timeline import Timeline
+
+LOG_ENDINGS = (".jsonl", ".ndjson", ".log")
 
 OnProgress = Callable[[str, float, float | None], object]
 
@@ -129,6 +132,8 @@ class Archive:
                     )
             elif os.path.isdir(source):  # noqa: PTH112 (never raises)
                 entries += self._in_folder(source, catalogue, entered)
+            elif source.suffix.lower() in LOG_ENDINGS[:2] or (not is_media(source) and is_live_log(source)):
+                entries += self._in_log(source)
             elif is_timeline(source):
                 self.store.enter(source.parent)
                 entries += (named := _named(catalogue.in_file(source), ""))
@@ -142,10 +147,13 @@ class Archive:
         entries, recordings, is_new = list[Entry](), 0, False
         for parent, names in walk(folder, self.notes.failures, entered):
             inside, is_new = Path(parent).relative_to(folder), True
+            prefix = f"{inside.as_posix()}/".removeprefix("./")
+            for log in sorted(
+                visible(parent, (name for name in names if name.lower().endswith(LOG_ENDINGS)))
+            ):
+                entries += self._in_log(log, prefix) if is_live_log(log) else []
             with noting_failure(self.notes.failures):
-                entries += _named(
-                    catalogue.in_folder(parent, names), f"{inside.as_posix()}/".removeprefix("./")
-                )
+                entries += _named(catalogue.in_folder(parent, names), prefix)
                 if media := [name for name in names if is_media(name) or may_be_media(name)]:
                     written = self.store.rows("files", parent)  # the files of --cut are no recordings
                     for path in sorted(
@@ -157,6 +165,13 @@ class Archive:
         if is_new and not entries and not recordings and not self.notes.failures:
             self.notes.failures.append(f"{folder}: no timelines or recordings in this folder")
         return entries
+
+    def _in_log(self, path: Path, inside: str = "") -> list[Entry]:
+        """Each run of live input that wrote to this file."""
+        with noting_failure(self.notes.failures):
+            runs = read_log(path, self.notes.warnings)
+            return _named([Entry.of(searchable(run, str(path))) for run in runs], inside)
+        return []
 
     def _without_stale(self, entries: list[Entry]) -> tuple[list[Entry], dict[Entry, Sighting]]:
         """A timeline is stale where its file now holds other audio, unless its own audio is known elsewhere.
