@@ -106,7 +106,12 @@ class Timeline(timeline.Timeline):
             raise EarwitnessError("to_dataframe needs pandas: run pip install pandas") from error
         rows = [{"source": self.source, **event.model_dump()} for event in self.events]
         frame = pandas.DataFrame(rows, columns=["source", *Event.model_fields])
-        frame["clock"] = pandas.to_datetime([clock_at(self, event.start) for event in self.events])
+        clocks = [clock_at(self, event.start) for event in self.events]
+        # pandas refuses mixed offsets, which a night on which the clocks change has.
+        is_mixed = len({clock and clock.utcoffset() for clock in clocks}) > 1
+        frame["clock"] = pandas.to_datetime(clocks, utc=is_mixed or bool(self.timezone))
+        if self.timezone:
+            frame["clock"] = frame["clock"].dt.tz_convert(self.timezone)
         return frame.astype(dict.fromkeys(("start", "end", "confidence", "level_dbfs"), float))
 
     def _repr_html_(self) -> str:

@@ -18,9 +18,10 @@ from threadpoolctl import ThreadpoolController
 
 from earwitness.activities.chapters import recorded_chapters
 from earwitness.audio.decode import Recording, Source, load, open_recording
-from earwitness.audio.metadata import Metadata, read_metadata
+from earwitness.audio.metadata import read_metadata
 from earwitness.audio.polyphony import names_ambisonic
 from earwitness.audio.sources import can_reread, first_file, with_channels
+from earwitness.audio.timing import with_metadata
 from earwitness.captioning.passages import LONGEST_SECONDS, Passage, as_captions, relate, replay
 from earwitness.captioning.rules import Evidence
 from earwitness.captioning.story import with_story
@@ -30,7 +31,7 @@ from earwitness.detection.frames import Detections, Detector, Frames, RecentFram
 from earwitness.detection.segment import segment
 from earwitness.detection.unidentified import add_unidentified
 from earwitness.errors import EarwitnessError, UsageError, needs_extra
-from earwitness.io.clocks import frame_rate_of, parse_frame_rate
+from earwitness.io.clocks import with_clock
 from earwitness.loading import load_captioner, load_detector, load_hierarchy
 from earwitness.ontology.classes import SoundClass, known_classes
 from earwitness.ontology.selection import Selection, as_known
@@ -202,7 +203,7 @@ class Pipeline:
         Its `source` lends its clock and slate, and its audio to models that need it.
         """
         source = source and with_channels(source, self.settings.channel_numbers)
-        timeline = self.with_metadata(detected.timeline, source)
+        timeline = with_metadata(detected.timeline, source, **self.settings.changed("clock"))
         if not timeline.filter:
             timeline = self._with_structure(timeline, timeline.events, source)
         return self._worded(detected.model_copy(update={"timeline": timeline}))
@@ -243,27 +244,12 @@ class Pipeline:
             "edited": saved.edited or saved.is_edited,
             "warnings": warnings,
         }
-        timeline = self._with_structure(self.with_clock(saved.model_copy(update=changes)), events, None)
+        timeline = self._with_structure(
+            with_clock(saved.model_copy(update=changes), **settings.changed("clock")), events, None
+        )
         return self._worded(
             Detected(timeline=timeline, is_silent=not events, lost_to_filter=bool(events) and not shown)
         )
-
-    def with_metadata(self, timeline: Timeline, source: Source | None) -> Timeline:
-        """`timeline` with the clock, timecode and slate of its recording's file, or of the settings."""
-        metadata = self._metadata(source)
-        return timeline.model_copy(
-            update=metadata.fields | {"warnings": timeline.warnings + metadata.warnings}
-        )
-
-    def with_clock(self, saved: Timeline) -> Timeline:
-        """`saved` with --recorded-at and --frame-rate. Its timecode keeps its time of day at the new rate."""
-        given = {name: value for name, value in self._metadata(None).fields.items() if value}
-        if self.settings.frame_rate and saved.timecode:
-            old, new = frame_rate_of(saved), parse_frame_rate(self.settings.frame_rate)
-            given["timecode"] = new.timecode(new.frames((old.frame(saved.timecode) or 0) / old.exact))
-            given["warnings"] = [warning for warning in saved.warnings if "--frame-rate" not in warning]
-        timed = saved.model_copy(update=given)
-        return with_story(timed) if timed.episodes else timed
 
     @cached_property
     def detector(self) -> Detector:
@@ -293,13 +279,9 @@ class Pipeline:
     def _is_per_channel(self, source: Source) -> bool | None:
         """Whether each channel is analysed by itself. None leaves that to the recording's layout."""
         if self.settings.channel is None:
-            slate = self._metadata(source).fields["slate"]
+            slate = read_metadata(first_file(source)).fields["slate"]
             return False if slate and names_ambisonic(list(slate.tracks.values())) else None
         return self.settings.channel == "each" or len(self.settings.channel_numbers) > 1
-
-    def _metadata(self, source: Source | None) -> Metadata:
-        path = first_file(source) if source else None
-        return read_metadata(path, recorded_at=self.settings.recorded_at, frame_rate=self.settings.frame_rate)
 
     def _with_structure(self, timeline: Timeline, events: list[Event], source: Source | None) -> Timeline:
         """`timeline` with its sub-activities, activities and chapters. `events` include any filtered out."""

@@ -36,7 +36,7 @@ def read_timeline(path: Path) -> Timeline:
         timeline = timeline.model_copy(update={"transcript": list(map(_as_corrected, timeline.transcript))})
     if not (timeline.is_edited or _shows_edits(timeline)):
         return timeline
-    events = by_onset(as_known(map(_as_relabelled, timeline.events)))
+    events = by_onset(as_known(map(as_relabelled, timeline.events)))
     # A label that was changed by hand is a verdict: the old one was wrong.
     renamed = [
         e.model_copy(update={"label": classes_by_id()[e.audioset_id or ""].label, "confirmed": False})
@@ -125,7 +125,7 @@ def _is_renamed(event: Event) -> bool:
     )
 
 
-def _as_relabelled(event: Event) -> Event:
+def as_relabelled(event: Event) -> Event:
     """A dog renamed fox loses the dog's id, and an unidentified sound that got a name its description."""
     own_id = None if _is_renamed(event) else event.audioset_id
     description = event.description if event.label == UNIDENTIFIED else ""

@@ -11,6 +11,7 @@ from typing import Any, Literal, Self
 from earwitness.errors import UsageError, checked
 from earwitness.io.clocks import iso, parse_frame_rate, parse_recorded_at
 from earwitness.io.reading import known_encoding
+from earwitness.io.zones import parse_timezone
 
 LATEST_START_SECONDS = 10**9
 
@@ -98,6 +99,14 @@ class Settings:
         "When the recording began, as 2026-06-01T23:59:00, or `now` for live input.",
         lambda time: iso(parse_recorded_at(time)),
         "what the file says",
+    )
+    timezone: str | None = _option(
+        None,
+        "clock",
+        "ZONE",
+        "An IANA name such as Europe/Berlin, for clocks that give no zone and for showing times.",
+        parse_timezone,
+        "each recorder's own",
     )
     frame_rate: str | float | None = _option(
         None, "clock", "R", "Of the timecode, where the file gives none: 25, 23.976, 29.97df.", _frame_rate

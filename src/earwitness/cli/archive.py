@@ -17,14 +17,16 @@ from earwitness.settings import Settings, comma_separated
 if TYPE_CHECKING:
     from earwitness.search.archive import Archive
 
-_PANEL = "For recordings that are not yet described"
 Paths = Annotated[
     list[str],
-    typer.Argument(metavar="PATH...", help="Saved timelines, output folders of describe, or recordings."),
+    typer.Argument(
+        metavar="PATH...",
+        help="Saved timelines, output folders, logs of live input, or recordings to describe now.",
+    ),
 ]
 
 
-@with_settings("sounds", "detector", panel=_PANEL)
+@with_settings("timezone", "sounds", "detector")
 def find(
     settings: Settings,
     query: Annotated[
@@ -82,7 +84,7 @@ def find(
                 say(line)
 
 
-@with_settings("sounds", "detector", panel=_PANEL)
+@with_settings("timezone", "sounds", "detector")
 def tally(
     settings: Settings,
     paths: Paths,

@@ -15,7 +15,7 @@ class Format(StrEnum):
     json = "json"
 
 
-@with_settings("detector", "sounds", panel="Models")
+@with_settings("detector", "sounds")
 def classes(
     settings: Settings,
     format: Annotated[Format, typer.Option("--format", "-f", case_sensitive=False)] = Format.text,

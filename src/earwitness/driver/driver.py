@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, BinaryIO, TextIO, TypeVar
 from pydantic import TypeAdapter
 
 from earwitness.errors import EarwitnessError, Notes, UsageError, noting_failure
+from earwitness.io.clocks import with_clock
 from earwitness.io.names import match_recordings, relative_path
 from earwitness.saved import read_timeline
 from earwitness.settings import Settings, Stage
@@ -73,7 +74,7 @@ class Driver:
         if join:
             from earwitness.store import joining
 
-            jobs = joining.join(jobs, notes.warnings)
+            jobs = joining.join(jobs, notes.warnings, self.settings)
         self.check_clock(sum(not job.optional for job in jobs))
         return jobs
 
@@ -168,7 +169,12 @@ class Driver:
         """Captioned afresh if its events were edited or the settings call for it."""
         if saved.is_edited or self.settings.changed("excerpt", "filter", "caption", "hierarchy"):
             return self.pipeline.from_timeline(saved)
-        return self.pipeline.with_clock(saved) if self.settings.changed("clock") else saved
+        if not (clock := self.settings.changed("clock")):
+            return saved
+        from earwitness.captioning.story import with_story
+
+        timed = with_clock(saved, **clock)
+        return with_story(timed) if timed.episodes else timed  # a story gives times of day
 
     def from_events(
         self,
@@ -179,6 +185,7 @@ class Driver:
     ) -> Described:
         """Events that are already known. Their `recording` lends its length, its clock and its sound."""
         from earwitness.audio.decode import open_recording
+        from earwitness.audio.timing import with_metadata
 
         known = Timeline(source=name, duration=0, events=list(events), warnings=list(warnings))
         if recording is None:
@@ -189,7 +196,8 @@ class Driver:
             )
         audio = [sight(recording)] if isinstance(recording, Path) else []
         known = with_ids(known, [audio[0].recording_id if audio else _stream_id(recording)])
-        return Described(self.pipeline.from_timeline(self.pipeline.with_metadata(known, recording)), audio)
+        known = with_metadata(known, recording, **self.settings.changed("clock"))
+        return Described(self.pipeline.from_timeline(known), audio)
 
     def from_table(
         self, table: Path, recordings: Sequence[Path], notes: Notes

@@ -11,6 +11,7 @@ from typing import Self
 from earwitness.driver.driver import Described, Driver
 from earwitness.errors import EarwitnessError, Notes, noting_failure
 from earwitness.formats.json import is_live_log, read_log
+from earwitness.io.clocks import clock_keys, with_starts
 from earwitness.io.text import counted
 from earwitness.ontology.classes import SoundClass
 from earwitness.settings import Settings
@@ -28,6 +29,7 @@ from earwitness.store.inputs import (
 )
 from earwitness.store.listing import ANALYSIS, base_name
 from earwitness.store.overlap import View, count_once
+from earwitness.store.repeated_hour import settle_clocks
 from earwitness.store.store import Record, Store
 from earwitness.timeline import Timeline
 
@@ -99,6 +101,8 @@ class Archive:
             else:
                 self.notes.failures.append(f"{line}; describe it again")
         result = count_once(entries, self.store.aliases)
+        if zone := self.driver.settings.timezone:
+            settle_clocks([view.entry for view in result.views], zone)
         if repeats := [
             (loser, winner) for loser, winner in result.repeats.items() if loser.path != winner.path
         ]:
@@ -118,7 +122,11 @@ class Archive:
             if not number % 200:
                 self.on_progress(f"{number:,} of {len(views):,} timelines", number, len(views))
             with noting_failure(self.notes.failures):
-                yield view, view.read(self.store)
+                timeline = view.read(self.store)
+                if zone := self.driver.settings.timezone:
+                    clocks = [piece.clock for piece in view.entry.listing.pieces]
+                    timeline = with_starts(timeline, clocks).model_copy(update={"timezone": zone})
+                yield view, timeline
 
     @cached_property
     def saved(self) -> list[Entry]:
@@ -271,7 +279,7 @@ class Archive:
         places = set()
         for entry in whole:
             for place, piece in enumerate(entry.listing.pieces):
-                clocks[self._id(piece.recording_id)].add(piece.clock and piece.clock[:19])
+                clocks[self._id(piece.recording_id)] |= clock_keys(piece.clock) or {None}
                 places |= {
                     (source.path, self._id(piece.recording_id)) for source in entry.sources[place : place + 1]
                 }
@@ -306,8 +314,8 @@ class Archive:
         clock = read_metadata(job.source).fields["recorded_at"]
         aliases = (old for old, new in self.store.aliases.items() if new == now.recording_id)
         known = clocks[now.recording_id].union(*(clocks[old] for old in aliases))
-        clocks[now.recording_id].add(clock and clock[:19])
-        return bool(known) and (clock is None or clock[:19] in known)
+        clocks[now.recording_id] |= clock_keys(clock) or {None}
+        return bool(known) and (clock is None or bool(known & clock_keys(clock)))
 
     def _id(self, recording_id: str | None) -> str | None:
         return self.store.aliases.get(recording_id or "", recording_id)

@@ -12,6 +12,7 @@ from dataclasses import dataclass, field
 from itertools import chain
 from typing import TypeVar
 
+from earwitness.io.clocks import clock_keys
 from earwitness.ontology.selection import admits
 from earwitness.store.catalogue import Entry
 from earwitness.store.identity import Sighting
@@ -185,7 +186,7 @@ def _recordings(entries: Sequence[Entry], aliases: dict[str, str]) -> Iterator[l
             occurrences[entry, own_id] += 1
             any_clock = own_id, occurrences[entry, own_id]
             by_contents = [
-                (own_id, piece.clock[:19]) if piece.clock else any_clock,
+                *([(own_id, key) for key in clock_keys(piece.clock)] or [any_clock]),
                 *_file_ties(entry, place, own_id, aliases),
             ]
         by_name = _name_ties(entry, piece) if is_loose else []
