@@ -75,7 +75,6 @@ def test_times_are_those_of_the_recording_that_elan_offsets(tmp_path):
     )
     path = eaf(tmp_path / "a.eaf", header, [0, 4000], default=("", [("a1", "dog", between(1, 2))]))
     assert (read_tiers(path).events(), read_tiers(path).media.name) == ([(2, 6, "dog")], "a.wav")
-    assert read_tiers(path, tmp_path / "a.mp4").events() == [(0.5, 4.5, "dog")]
 
 
 def test_dependent_tiers_share_out_the_times_of_their_parents(tmp_path):

@@ -9,11 +9,12 @@ from hypothesis import strategies as st
 
 from earwitness.errors import EarwitnessError
 from earwitness.export import render
-from earwitness.timeline import UNIDENTIFIED, Event, Filter, Timeline
+from earwitness.timeline import UNIDENTIFIED, Event, Filter, Timeline, Utterance, Word
 
 srt, webvtt = pytest.importorskip("srt"), pytest.importorskip("webvtt")
 
 LABELS = ["dog", "rain", "door slam", "toothbrush", "man speaking", UNIDENTIFIED, "a & <b", "very long " * 12]
+TOP = r"{\an8}"
 SPOKEN = [(1000, 3000, "Café?\n1984"), (4000, 6500, "<i>Tom & Jerry</i>")]
 CLEAN = (
     "1\n00:00:01,000 --> 00:00:03,000\nCafé?\n1984\n\n2\n00:00:04,000 --> 00:00:06,500\n<i>Tom & Jerry</i>\n"
@@ -57,8 +58,10 @@ def cues(timeline, format="srt", **options):
             part * unit for part, unit in zip(stamp.to_tuple(), (3600_000, 60_000, 1000, 1), strict=True)
         )
 
+    tops = [TOP * line.endswith(" line:0") for line in text.splitlines() if " --> " in line]
     return [
-        (time(c.start_time), time(c.end_time), html.unescape(c.raw_text)) for c in webvtt.from_string(text)
+        (time(c.start_time), time(c.end_time), top + html.unescape(c.raw_text))
+        for c, top in zip(webvtt.from_string(text), tops, strict=True)
     ]
 
 
@@ -94,7 +97,11 @@ def test_every_rule_holds(tmp_path_factory, sounds, turns):
     found = cues(timeline, subtitles=path)
 
     assert found == cues(timeline, "vtt", subtitles=path)
-    assert all(before[1] <= after[0] for before, after in pairwise(found))
+    for at_top in (True, False):
+        placed = [cue for cue in found if cue[2].startswith(TOP) == at_top]
+        assert all(before[1] <= after[0] for before, after in pairwise(placed))
+        assert spoken or not (at_top and placed)
+    found = [(start, end, text.removeprefix(TOP)) for start, end, text in found]
     assert [(a, b, text.partition("\n[")[0]) for a, b, text in found if text[0] == "x"] == spoken
     fit = [
         e for e in timeline.events if e.confidence >= 0.5 and e.label not in ("man speaking", UNIDENTIFIED)
@@ -165,6 +172,13 @@ def test_a_sound_during_dialogue_takes_a_pause_or_a_free_line(tmp_path):
         CLEAN.replace("\n\n", "\n").rstrip().encode(),
         CLEAN.removeprefix("1\n").replace("\n2\n", "\n").encode(),
         STYLED.encode(),
+        STYLED.replace("03.000\n", "03.000\n\n").encode(),
+        STYLED.replace("Café?\n", "Café?\n\n").replace("NOTE checked\n\n", "").encode(),
+        STYLED.replace("NOTE checked\n\n", "NOTE\nchecked\n\nsecond\n").replace("<i>", "<i.low>").encode(),
+        f"WEBVTT\n\n{CLEAN}".replace(",", ".").replace("1984\n\n", "1984\n").encode(),
+        CLEAN.replace("\n2\n", "\n").encode(),
+        CLEAN.replace("\n2\n", "\n17\n").encode(),
+        CLEAN.replace("00:00:04,000 --> 00:00:06,500", "00:00:06,500 --> 00:00:04,000").encode(),
     ],
 )
 def test_dialogue_as_it_is_really_saved(tmp_path, content):
@@ -174,7 +188,7 @@ def test_dialogue_as_it_is_really_saved(tmp_path, content):
 
 def test_styles_and_positions_stay(tmp_path):
     (path := tmp_path / "a.vtt").write_text(STYLED, encoding="utf-8")
-    kept = STYLED.replace("NOTE checked\n\n", "").replace("00:0", "00:00:0")
+    kept = STYLED.replace("00:0", "00:00:0")
     assert render(heard(), "vtt", subtitles=path).strip() == kept.strip()
     dialogue(path, [(0, 1000, r'{\an8}<font color="red">1 < 2</font>')])
     assert render(heard(), "srt", subtitles=path) == path.read_text()
@@ -187,7 +201,6 @@ def test_styles_and_positions_stay(tmp_path):
         ("", "no SRT or WebVTT cues"),
         ("[Script Info]\nTitle: a", "no SRT or WebVTT cues"),
         (CLEAN.replace("00:00:06,500", "00:00:06:12"), "line 7: not times"),
-        (CLEAN.replace("06,500", "02,000"), "line 7: the cue ends before"),
         (CLEAN.replace("00:00:0", "10:00:0"), "times from 0:00"),
     ],
 )
@@ -205,3 +218,143 @@ def test_ffmpeg_reads_the_same_cues_from_both_formats(tmp_path):
     command = ["ffmpeg", "-v", "error", "-i", tmp_path / "a.vtt", "-f", "srt", "-"]
     converted = subprocess.run(command, capture_output=True, text=True, check=True).stdout
     assert converted.split() == render(timeline, "srt", subtitles=path).split()
+
+
+@pytest.mark.parametrize(
+    ("encoding", "lines"),
+    [
+        ("cp1250", ["Słyszałeś to?", "Ktoś jest w ogrodzie."]),
+        ("cp1251", ["Ты это слышал?", "Они идут."]),
+        ("cp1252", ["café"]),
+        ("cp1252", ["¿Dónde está el niño?", "It\u2019s here…"]),
+        ("cp1254", ["Bunu duydun mu?", "İşte geliyorlar, ağabey."]),
+        ("gbk", ["你听到了吗", "他们来了。"]),
+        ("shift_jis", ["聞こえた", "彼らが来る。"]),
+        ("utf-16-le", ["Ты это слышал?"]),
+    ],
+)
+def test_dialogue_in_a_code_page(tmp_path, encoding, lines):
+    path = dialogue(tmp_path / "a.srt", [(n * 2000, n * 2000 + 1500, line) for n, line in enumerate(lines)])
+    path.write_bytes(path.read_text().encode(encoding))
+    warnings = []
+    assert words(heard(), subtitles=path, warnings=warnings) == lines
+    assert ["--encoding" in line for line in warnings] == [True] * (encoding != "utf-16-le")
+
+
+def test_a_named_encoding_is_followed(tmp_path):
+    path = dialogue(tmp_path / "a.srt", [(0, 1000, "Déjà vu")])
+    path.write_bytes(path.read_text().encode("cp850"))
+    assert words(heard(), subtitles=path, encoding="cp850") == ["Déjà vu"]
+    with pytest.raises(EarwitnessError, match=r"a\.srt: not text in utf-8"):
+        words(heard(), subtitles=path, encoding="utf-8")
+
+
+def test_a_film_given_as_dialogue_is_refused_unread(tmp_path):
+    with (tmp_path / "film.mp4").open("wb") as film:
+        film.truncate(17 << 20)
+    with pytest.raises(EarwitnessError, match=r"film\.mp4: over the limit of 16 MB"):
+        render(heard(), "srt", subtitles=tmp_path / "film.mp4")
+
+
+def test_a_sound_gets_no_voice_or_italics_from_the_dialogue(tmp_path):
+    (path := tmp_path / "a.vtt").write_text("WEBVTT\n\n00:00.000 --> 00:06.000\n<v Bob><i.low>1 < 2 > 0\n")
+    timeline = heard(("dog", 1, 1.4))
+    assert "<v Bob><i.low>1 < 2 > 0</i></v>\n[dog barks]\n" in render(timeline, "vtt", subtitles=path)
+    assert words(timeline, subtitles=path) == ["<i>1 < 2 > 0</i>\n[dog barks]"]
+
+
+def test_a_reversed_cue_keeps_its_words(tmp_path):
+    path, warnings = dialogue(tmp_path / "a.srt", [(1000, 3000, "One"), (14_000, 2000, "Two")]), []
+    assert cues(heard(), subtitles=path, warnings=warnings) == [(1000, 3000, "One"), (14_000, 16_000, "Two")]
+    assert "a.srt: line 6: the cue ends before it begins" in warnings[0]
+
+
+def test_dialogue_with_no_gaps_leaves_the_top_of_the_picture(tmp_path):
+    spoken = [(start, start + 3000, "Two lines\nof talk") for start in range(0, 60_000, 3000)]
+    path, warnings = dialogue(tmp_path / "a.srt", spoken), []
+    found = cues(heard(("dog", 10, 10.4)), subtitles=path, warnings=warnings)
+    assert (found, warnings) == (sorted([*spoken, (10_000, 11_500, f"{TOP}[dog barks]")]), [])
+
+    crowded = heard(*((f"sound {number}", 10, 10.4) for number in range(9)))
+    for format in ("srt", "vtt"):
+        cued = render(crowded, format, subtitles=path, warnings=warnings).count("[sound")
+    assert warnings == [f"film.mp4: the subtitles have no room for {9 - cued} sounds, the first at 0:10"]
+
+
+@pytest.mark.parametrize(
+    ("events", "kept"),
+    [
+        ([("music", 5, 20, 0.9), ("guitar", 6, 14, 0.7)], ["guitar"]),
+        ([("crow", 1, 4, 0.8), ("animal", 3, 6, 0.9)], ["crow"]),
+        ([("guitar", 6, 14, 0.9), ("piano", 6.5, 12, 0.6)], ["guitar"]),
+        ([("alarm", 5, 15, 0.7), ("siren", 5.5, 15, 0.95)], ["siren"]),
+        ([("music", 0, 50, 0.9), ("guitar", 30, 40, 0.8)], ["music", "guitar"]),
+        ([("guitar", 6, 14, 1), ("piano", 9, 14, 1)], ["guitar", "piano"]),
+        ([("wind", 0, 20, 0.6), ("gunshot", 10, 11, 0.7)], ["wind"]),
+        ([("gunshot", 10, 11, 0.9)], ["gunshot"]),
+    ],
+)
+def test_one_source_is_cued_once_and_an_alarming_one_only_when_sure(events, kept):
+    alone = [words(heard(event))[0] for event in events if event[0] in kept]
+    assert words(heard(*events)) == alone
+
+
+def transcribed(text, *events, seconds_a_word=0.35, language="en"):
+    """Each "|" is a silence of two seconds."""
+    timed, now = [], 1.0
+    for word in text.split():
+        if word != "|":
+            timed.append(Word(start=now, end=now + seconds_a_word, text=word))
+        now += 2 if word == "|" else seconds_a_word
+    transcript = [Utterance.of(timed, language)] if timed else []
+    return heard(*events, duration=now + 5).model_copy(update={"transcript": transcript})
+
+
+def test_a_transcript_is_cut_at_sentences_clauses_and_pauses():
+    timeline = transcribed(
+        "Did you hear that, Mr. Brown? I think that someone has come into the garden again,"
+        " although we locked the gate before we went to bed. | Stay <here>",
+        ("man speaking", 1, 14),
+        ("dog", 10.7, 11),
+    )
+    assert words(timeline) == [
+        "Did you hear that, Mr. Brown?",
+        "I think that someone has\ncome into the garden again,",
+        "although we locked the gate\nbefore we went to bed.",
+        "[dog barks]",
+        "Stay <here>",
+    ]
+
+
+def test_a_transcript_that_was_corrected_by_hand_is_followed():
+    timeline = transcribed("Recognise speech.")
+    corrected = timeline.transcript[0].model_copy(update={"text": "Wreck a nice beach."})
+    assert words(timeline.model_copy(update={"transcript": [corrected]})) == ["Wreck a nice beach."]
+    assert words(transcribed("你 听到 了 吗", language="zh")) == ["你听到了吗"]
+
+
+@given(
+    st.lists(st.sampled_from(["a", "and", "word", "yes,", "No.", "why?", "extraordinary", "|"]), max_size=80),
+    st.floats(0.05, 1.5),
+)
+def test_cues_of_speech_keep_every_word_and_rule(said, seconds_a_word):
+    timeline = transcribed(" ".join(said), seconds_a_word=seconds_a_word)
+    found, timed = cues(timeline), [word for each in timeline.transcript for word in each.words]
+    assert all(before[1] <= after[0] for before, after in pairwise(found))
+    for start, end, text in found:
+        own, timed = timed[: len(text.split())], timed[len(text.split()) :]
+        assert text.split() == [word.text for word in own]
+        assert start == round(1000 * own[0].start) < end <= start + 7000
+        assert len(text.splitlines()) <= 2 and max(map(len, text.splitlines())) <= 42
+        assert seconds_a_word < 1.1 or len(text) * 1000 <= 17 * (end - start)
+    assert not timed
+
+
+def test_speech_with_no_words_gets_one_line(tmp_path):
+    timeline, warnings = heard(("speech", 1, 9), ("man speaking", 5, 13)), []
+    render(timeline, "srt", subtitles=dialogue(tmp_path / "a.srt", SPOKEN), warnings=warnings)
+    render(transcribed("Hello", ("speech", 1, 2)), "srt", warnings=warnings)
+    assert warnings == []
+    render(timeline, "srt", warnings=warnings)
+    (line,) = warnings
+    assert "12 seconds of speech" in line and "--transcribe" in line and "--subtitles" in line

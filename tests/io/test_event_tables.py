@@ -7,11 +7,11 @@ from hypothesis import strategies as st
 from earwitness.errors import EarwitnessError
 from earwitness.export import FORMATS, render
 from earwitness.formats import write_tables as tables
-from earwitness.formats.event_tables import read_events
+from earwitness.formats.event_tables import read_event_table, read_events
 from earwitness.io.names import match_recordings
 from earwitness.ontology.audioset import audioset_classes
 from earwitness.ontology.selection import as_known
-from earwitness.timeline import Event, Subactivity, Timeline
+from earwitness.timeline import Event, Part, Subactivity, Timeline
 
 RAVEN = "Selection\tView\tChannel\tBegin Time (s)\tEnd Time (s)"
 BIRDNET = f"{RAVEN}\tLow Freq (Hz)\tHigh Freq (Hz)"
@@ -95,6 +95,36 @@ TABLES = {
     ),
     "audacity: labels like headings": ("1\t2\tstart\n3\t4\t7\n", {"": [(1, 2, "start"), (3, 4, "7")]}),
     "audacity: under a title": ("Labels\n2,000000\t6,000000\tdog\n", {"": DOG}),
+    "audacity: a label like a header": (
+        "2\t6\tdog\n7\t8\tcall, begin, end, song\n",
+        {"": [*DOG, (7, 8, "call, begin, end, song")]},
+    ),
+    "dcase: a label like a header": ("a;2;6;start, end, label\n", {"a": [(2, 6, "start, end, label")]}),
+    "dcase: few-shot": (
+        "Audiofilename,Starttime,Endtime,Q\na.wav,2,6,POS\na.wav,7,8,UNK\n",
+        {"a.wav": [(2, 6, "Q")]},
+    ),
+    "dcase: few-shot, several classes": (
+        "Audiofilename,Starttime,Endtime,dog,cat\na.wav,2,6,POS,NEG\na.wav,7,8,UNK,POS\n",
+        {"a.wav": [*DOG, (7, 8, "cat")]},
+    ),
+    "raven: saved by R": (
+        '"Selection"\t"Begin Time (s)"\t"End Time (s)"\t"Species"\n1\t2\t6\t"dog"\n',
+        {"": DOG},
+    ),
+    "raven: Begin Time edited": (
+        f"{RAVEN}\tBegin File\tFile Offset (s)\tSpecies\n1\tS\t1\t2\t6\ta.wav\t1.5\tdog\n",
+        {"a.wav": DOG},
+    ),
+    "raven: Begin Time edited in a sequence": (
+        f"{RAVEN}\tBegin File\tFile Offset (s)\tSpecies\n1\tS\t1\t2\t6\ta.wav\t2\tdog\n"
+        "2\tS\t1\t22\t26\tb.wav\t3\tdog\n3\tS\t1\t27\t28\tb.wav\t7\tcat\n4\tS\t1\t29\t30\tb.wav\t9\tcat\n",
+        {"a.wav": DOG, "b.wav": [*DOG, (7, 8, "cat"), (9, 10, "cat")]},
+    ),
+    "a row added without the recording's name": (
+        "source,start,end,label\na.wav,2,6,dog\n,7,8,cat\n",
+        {"a.wav": [*DOG, (7, 8, "cat")]},
+    ),
     "audacity: silence": ("", {}),
     "tut": ("a.wav\tstreet\t2\t6\tdog\nb.wav\tstreet\n", {"a.wav": DOG, "b.wav": []}),
     "tut 2017": ("audio/a.wav\tstreet\t2\t6\tdog\tmixture\ta001\n", {"audio/a.wav": DOG}),
@@ -151,6 +181,11 @@ def test_a_table_as_its_tool_writes_it(tmp_path, name, encoding):
             "File Offset",
         ),
         (f"{RAVEN}\tFile Offset (s)\tSpecies\n1\tS\t1\t22\t26\t2\tdog\n", "Begin File"),
+        (
+            f"{RAVEN}\tBegin File\tFile Offset (s)\tSpecies\n"
+            "1\tS\t1\t22\t26\tb\t3\tdog\n2\tS\t1\t27\t28\tb\t7\tcat\n",
+            r"Begin Time \(s\) and File Offset \(s\) disagree",
+        ),
         ("n/a\t6\tdog\n7\t8\tcat\n", "line 1: onset is 'n/a'"),
         ("default\t\t2000\t6000\t4000\tdog\n", "milliseconds"),
         ("filename\tevent_labels\na.wav\tDog,Speech\n", "evaluate classes"),
@@ -227,3 +262,34 @@ def test_every_audioset_strong_name_has_its_id(reference):
     classes = dict(zip(names, audioset_classes(names, 0.1, 0.2), strict=True))
     assert len({sound.audioset_id for sound in classes.values()} - {None}) == 447
     assert classes["Glass shatter"].label == "glass breaking"
+
+
+def test_a_table_with_rows_and_no_event_says_so(tmp_path):
+    notes = []
+    assert events_of(tmp_path, "filename,onset,offset,event_label\na.wav,,,\n", notes=notes) == {"a.wav": []}
+    assert notes == ["none of its rows is an event, with a label and times"]
+
+
+@pytest.mark.parametrize(
+    ("label", "saved_as", "named"),
+    [*((word, "cp1252", None) for word in ("niño", "château", "café")), ("собака", "cp1251", "cp1251")],
+)
+def test_a_table_in_a_code_page(tmp_path, label, saved_as, named):
+    notes = []
+    read = events_of(tmp_path, f"2\t6\t{label}\n".encode(saved_as), notes=notes, encoding=named)
+    assert spans(read) == {"": [(2, 6, label)]}
+    assert ["--encoding" in note for note in notes] == ([] if named else [True])
+
+
+def test_our_csv_of_a_join_gives_each_file_its_edited_events(tmp_path):
+    parts = [Part(source="a.wav", start=0, end=20), Part(source="b.wav", start=20, end=40)]
+    crow = {"label": "crow", "audioset_id": "/m/04s8yn", "channels": [2, 1]}
+    events = [Event(start=start, end=start + 1, **crow) for start in (2, 22, 25, 30)]
+    text = render(Timeline(source="a.wav", duration=40, parts=parts, events=events), "csv")
+    (path := tmp_path / "a.csv").write_text(text.replace("30.0,31.0,crow", "29.5,31.0,dog"))
+    read = read_event_table(path, by_part=True).events
+    assert spans(read) == {
+        "a.wav": [(2, 3, "crow")],
+        "b.wav": [(2, 3, "crow"), (5, 6, "crow"), (9.5, 11, "dog")],
+    }
+    assert (read["b.wav"][-1].audioset_id, read["b.wav"][-1].channels) == (None, [2, 1])

@@ -4,7 +4,7 @@ from hypothesis import strategies as st
 
 from earwitness.errors import EarwitnessError
 from earwitness.formats.event_tables import read_events
-from earwitness.io.tables import read_text
+from earwitness.io.reading import read_text
 
 HEADER = "filename\tonset\toffset\tevent_label\n"
 ROWS = "a.wav\t0.5\t1234.25\tcafé door\na.wav\t2.0\t3.0\tdog\nb.wav\t\t\t\n"
@@ -37,9 +37,7 @@ SAME = {
     "other names and order": "Label,End (s),Start Time,File Name,Notes\ndog,3,2,a.wav,x\n"
     "café door,1234.25,.5,a.wav\n,,,b.wav\n",
     "units and totals": HEADER + "\t(s)\t(s)\t\n" + ROWS + "\nTotal\t2.5\t1237.25\t\n",
-    "markdown": "```\n| filename | onset | offset | event_label |\n|---|---|---|---|\n"
-    + "".join(f"| {row} |\n" for row in ROWS.replace("\t", " | ").splitlines())
-    + "```\n",
+    "sorted with its header": ROWS.replace("b.wav\t\t\t\n", HEADER + "b.wav\t\t\t\n"),
 }
 
 

@@ -1,26 +1,28 @@
 """Timed events as DCASE, TUT, AudioSet, EPIC-SOUNDS, Raven, BirdNET, Audacity, ELAN and Praat save them."""
 
 import re
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path, PureWindowsPath
+from statistics import median_low
+from typing import Any
 
 from earwitness.errors import EarwitnessError
 from earwitness.formats import read_tiers as tiers
-from earwitness.io.names import stem
-from earwitness.io.tables import (
-    Columns,
-    Table,
-    TableRow,
-    is_number,
-    label_key,
-    read_lines,
-    tidy,
-    unknown_table,
-    with_header,
-    without_header,
+from earwitness.formats.verdicts import (
+    Verdict,
+    VerdictColumns,
+    check_unexplained,
+    verdict_columns,
+    verdict_of,
 )
+from earwitness.io import tables
+from earwitness.io.names import stem
+from earwitness.io.reading import read_decoded, read_text
+from earwitness.io.tables import Columns, Table, TableRow, is_number, label_key, tidy
+from earwitness.io.text import counted
+from earwitness.saved import as_relabelled
 from earwitness.timeline import Event
 
 FILENAME = (
@@ -48,7 +50,13 @@ _TIMES: list[Columns] = [
 _KALEIDOSCOPE = {"filename": ("in_file",), "onset": ("offset",), "duration": (), "folder": ()}
 _RAVEN = ("selection", "view", "begin_file", "begin_path", "file_offset")
 _OPTIONAL = {
-    **dict.fromkeys((*_LABELS, *_RAVEN, "channel", "audioset_id", "present", "tier"), ()),
+    **dict.fromkeys(
+        (*_LABELS, *_RAVEN, "channel", "channels", "part", "part_start", "audioset_id", "tier"), ()
+    ),
+    "corrected_label": (
+        *("correct_label", "true_label", "new_label", "correction", "manual_id"),
+        *("corrected_species", "correct_species", "true_species"),
+    ),
     "begin_file": ("end_file",),
     "begin_path": ("end_path",),
     "filename": FILENAME,
@@ -71,48 +79,91 @@ _REMARKS = re.compile(
 )
 _ROW_NUMBERS = ("id", "index", "#", "no", "row", "unnamed0", "eventid")
 
-_Named = tuple[str, Event | None]
-"""A recording's name, and one of its events; None for a row that names it and no event."""
+# Two columns that give one time may differ by this much, once a spreadsheet has rounded them.
+_ROUNDING_SECONDS = 0.02
+# In a table of one file, a smaller difference between those columns is an edit, not an earlier file.
+_SHORTEST_FILE_SECONDS = 5
+
+_Row = tuple[str, Event | None, Verdict]
+"""A recording's name, one of its events, and the verdict on that. A row may name a recording and no event."""
 
 
-def read_events(
-    path: Path,
-    notes: list[str] | None = None,
-    *,
-    encoding: str | None = None,
-    tier: str = "events",
-    any_scale: bool = False,
-) -> dict[str, list[Event]]:
+@dataclass
+class EventTable:
     """Each recording's events, by onset. A table with no filenames is one recording, named "".
 
-    What was left out or converted is added to `notes`. `tier` is the kind of tier to read from ELAN and
-    Praat. With `any_scale`, confidences serve only to rank, and may be any numbers.
+    Rows that a person marked wrong or unsure are not in `events`. If the table `has_verdicts`, the rows
+    that were marked right are `confirmed`. `notes` tell the user what was left out or converted.
     """
-    notes = [] if notes is None else notes
+
+    events: dict[str, list[Event]] = field(default_factory=dict)
+    rejected: dict[str, list[Event]] = field(default_factory=dict)
+    unsure: dict[str, list[Event]] = field(default_factory=dict)
+    has_verdicts: bool = False
+    notes: list[str] = field(default_factory=list)
+
+
+def read_event_table(
+    path: Path,
+    *,
+    encoding: str | None = None,
+    by_part: bool = False,
+    tier: str = "events",
+    any_scale: bool = False,
+) -> EventTable:
+    """Read a table, or an ELAN or Praat file.
+
+    With `by_part`, our CSV of a joined recording gives each file its own events, in its own time. `tier` is
+    the kind of tier to read. With `any_scale`, confidences serve only to rank, and may be any numbers.
+    """
     if path.suffix.lower() in tiers.ENDINGS:
-        return _by_recording(_from_tiers(tiers.read_tiers(path), tier))
-    lines = read_lines(path)
-    if not any(line.strip("\t\n ,;") for line in lines):
-        return {}
-    table = _open(path, lines)
-    if table is None:
-        weak = with_header(path, lines, {"filename": FILENAME, "event_labels": ()}, {})
-        raise unknown_table(path, lines, _NEEDED + ("; `evaluate classes` reads weak labels" if weak else ""))
+        return _grouped(_from_tiers(tiers.read_tiers(path, encoding=encoding), tier), [])
+    text, notes = read_decoded(path, encoding)
+    if not text.strip("\t\r\n ,;\0"):
+        return EventTable()
+    if (table := _open(path, lines := tables.split_lines(text))) is None:
+        weak = tables.with_header(path, lines, {"filename": FILENAME, "event_labels": ()}, {})
+        raise tables.unknown_table(
+            path, lines, _NEEDED + ("; `evaluate classes` reads weak labels" if weak else "")
+        )
     if table.heading("onset").startswith("Begin Time - "):
-        return _by_recording(_from_tiers(_tier_in_each_column(table), tier))
-    rows = _raven_selections(table) if _is_raven(table) else _rows(table, tier)
-    if rows and not set(_LABELS) & set(rows[0].table.columns):
-        raise unknown_table(path, lines[table.lines_above - 1 :][:1], _NEEDED)
+        return _grouped(_from_tiers(_tier_in_each_column(table), tier), notes)
+    if not (rows := list(table)):
+        return EventTable(notes=notes)
+    if not set(_LABELS) & set(table.columns):
+        rows = _with_labels(rows)
+    verdicts = verdict_columns(rows, others := _other_columns(rows[0].table))
+    check_unexplained(rows, others := [column for column in others if column not in verdicts], notes)
+    rows = _raven_selections(rows, others, verdicts) if _is_raven(table) else _named_rows(rows, others, tier)
     scale = 1.0 if any_scale else _confidence_scale(rows, notes)
-    return _by_recording(_from_rows(rows, scale, notes))
+    return _grouped(_from_rows(rows, verdicts, scale, by_part, notes), notes)
+
+
+def read_events(path: Path, notes: list[str] | None = None, **options: Any) -> dict[str, list[Event]]:
+    """The `events` of `read_event_table`, with its notes added to `notes`.
+
+    None is `confirmed`, because a timeline made from them would then count as a review and be kept from
+    following the next edit of the table.
+    """
+    table = read_event_table(path, **options)
+    notes = [] if notes is None else notes
+    notes += table.notes
+    for marked, events in (("wrong", table.rejected), ("unsure", table.unsure)):
+        if count := sum(map(len, events.values())):
+            notes.append(f"left out {counted(count, 'row')} marked {marked}")
+    return {
+        name: [
+            event.model_copy(update={"confirmed": False}) if event.confirmed else event for event in events
+        ]
+        for name, events in table.events.items()
+    }
 
 
 def is_event_table(path: Path) -> bool:
-    """An empty file is one: Audacity's track with no labels."""
+    """An empty file is an event table too: Audacity saves one for a track with no labels."""
     if path.suffix.lower() in tiers.ENDINGS:
         return True
-    lines = read_lines(path)
-    return not any(map(str.strip, lines)) or _open(path, lines) is not None
+    return not (text := read_text(path)).strip() or _open(path, tables.split_lines(text)) is not None
 
 
 def read_span(row: TableRow) -> tuple[float, float]:
@@ -126,25 +177,14 @@ def read_span(row: TableRow) -> tuple[float, float]:
     return onset, offset
 
 
-def is_present(row: TableRow) -> bool:
-    """AudioSet's framed tables also list the classes that raters did not hear."""
-    verdict = label_key(row.get("present"))
-    if verdict in ("notpresent", "uncertain", "absent", "no", "false", "0"):
-        return False
-    if verdict in ("present", "yes", "true", "1", ""):
-        return True
-    raise row.fault(f"present is {row.get('present')!r}, not PRESENT or NOT_PRESENT")
-
-
 def _open(path: Path, lines: list[str]) -> Table | None:
-    for times in (*_TIMES, _KALEIDOSCOPE):
-        if table := with_header(path, lines, times, _OPTIONAL):
-            break
-    else:
-        table = without_header(path, lines, _HEADERLESS, {}, ("onset", "offset", "duration", "confidence"))
+    headed = (tables.with_header(path, lines, times, _OPTIONAL) for times in (*_TIMES, _KALEIDOSCOPE))
+    numeric = ("onset", "offset", "duration", "confidence")
+    table = next(filter(None, headed), None) or tables.without_header(path, lines, _HEADERLESS, {}, numeric)
     if table and (_is_raven(table) or (not table.header and table.columns[0] == "onset")):
-        # Unless another program has quoted every cell.
-        return replace(table, keeps_quotes=not lines[table.lines_above - bool(table.header)].startswith('"'))
+        # Raven and Audacity never quote, but another program may have quoted every cell since.
+        top = "".join(lines[: tables.HEADER_WITHIN_LINES]) if table.header else table.body
+        return replace(table, keeps_quotes=not re.search(r'\A\s*"|"Begin Time', top))
     return table
 
 
@@ -157,40 +197,66 @@ def _other_columns(table: Table) -> list[str]:
     return [column for column in table.columns if column not in ours]
 
 
-def _renamed(table: Table, old: str, new: str) -> Table:
-    return replace(table, columns=[new if column == old else column for column in table.columns])
+def _renamed(rows: list[TableRow], old: str, new: str) -> list[TableRow]:
+    table = replace(rows[0].table, columns=[new if name == old else name for name in rows[0].table.columns])
+    return [TableRow(table, row.line, row.cells | {old: "", new: row.get(old)}) for row in rows]
 
 
-def _rows(table: Table, tier: str) -> list[TableRow]:
-    """The rows of any table but Raven's."""
-    rows = list(table)
-    if "scene" in table.columns and not table.header and not any(row.get("scene") for row in rows):
-        rows = list(table := _renamed(table, "filename", "tier"))  # ELAN, with no participant or duration
+def _with_labels(rows: list[TableRow]) -> list[TableRow]:
+    """Find the labels of a table in which no heading is one of `_LABELS`."""
+    table = rows[0].table
+    cells = {column: {row.get(column).upper() for row in rows} for column in _other_columns(table)}
+    # DCASE's few-shot tables have a column for each class.
+    if classes := [column for column in cells if cells[column] <= {"POS", "NEG", "UNK"}]:
+        table = replace(table, columns=[*(c for c in table.columns if c not in classes), "label", "present"])
+        return [
+            TableRow(table, row.line, row.cells | {"label": column, "present": row.get(column)})
+            for row in rows
+            for column in classes
+            if row.get(column).upper() != "NEG" or len(classes) == 1
+        ] or rows
+    # Raven's users name their own annotation column. Its measurements are numbers, dates or file names.
+    worded = [column for column in cells if any(re.search(r"[^\W\d]{2}", cell) for cell in cells[column])]
+    named = {c for c in worded if not re.match(r"(?i)(begin|end) |notes?$|comments?$", c)}
+    if len(named := named - {*verdict_columns(rows, worded)}) != 1 or not _is_raven(table):
+        raise table.lacking(_NEEDED)
+    return _renamed(rows, named.pop(), "annotation")
+
+
+def _named_rows(rows: list[TableRow], others: list[str], tier: str) -> list[TableRow]:
+    """Give the rows of any table but Raven's their filename. `others` are the unknown columns."""
+    if (
+        not rows[0].table.header
+        and "scene" in rows[0].table.columns
+        and not any(r.get("scene") for r in rows)
+    ):
+        rows = _renamed(rows, "filename", "tier")  # ELAN's text, with no participant or duration
+    table = rows[0].table
     if "tier" in table.columns:
         if not table.header and all((row.get("onset") + row.get("offset")).isdigit() for row in rows):
             raise rows[0].fault("the times may be milliseconds: export them from ELAN as ss.msec")
-        rows = [row for row in rows if tiers.tier_kind(row.get("tier")) == tier] or rows
-    elif "folder" in table.columns and len({row.get("folder") for row in rows}) > 1:
+        return [row for row in rows if tiers.tier_kind(row.get("tier")) == tier] or rows
+    if "folder" in table.columns and len({row.get("folder") for row in rows}) > 1:
         for row in rows:
             row.cells["filename"] = f"{row.get('folder')}/{row.text('filename')}"
-    elif "filename" not in table.columns and set(_LABELS) & set(table.columns):
-        if column := _column_of_files(table, rows):
-            return list(_renamed(table, column, "filename"))
-        _refuse_unknown_names(table, rows)
+    elif "filename" not in table.columns:
+        if column := _column_of_files(rows, others):
+            return _renamed(rows, column, "filename")
+        _refuse_unknown_names(rows, others)
     return rows
 
 
-def _column_of_files(table: Table, rows: list[TableRow]) -> str | None:
+def _column_of_files(rows: list[TableRow], columns: list[str]) -> str | None:
     """The column, whatever its heading, in which every cell ends like a recording's name."""
-    for column in _other_columns(table):
+    for column in columns:
         if all(stem(cell) != PureWindowsPath(cell).name for cell in {row.get(column) for row in rows}):
             return column
     return None
 
 
-def _refuse_unknown_names(table: Table, rows: list[TableRow]) -> None:
-    """To ignore a column that tells recordings apart would make them all one."""
-    for column in _other_columns(table):
+def _refuse_unknown_names(rows: list[TableRow], columns: list[str]) -> None:
+    """Refuse a column that may name recordings, since ignoring it would merge their events."""
+    for column in columns:
         cells, key = {row.get(column) for row in rows}, label_key(column)
         if len(cells) < 2 or "" in cells or _REMARKS.search(key):
             continue
@@ -198,40 +264,68 @@ def _refuse_unknown_names(table: Table, rows: list[TableRow]) -> None:
         counts_rows = whole_numbers and len(cells) == len(rows) and key in _ROW_NUMBERS
         if not counts_rows and (whole_numbers or not all(map(is_number, cells))):
             raise EarwitnessError(
-                f"{table.path}: no column is named filename, but {column!r} may tell recordings apart:"
-                " rename it to filename if it does, or else to notes"
+                f"{rows[0].table.path}: no column is named filename, but {column!r} may tell recordings"
+                " apart: rename it to filename if it does, or else to notes"
             )
 
 
-def _raven_selections(table: Table) -> list[TableRow]:
-    """One row a selection, though Raven writes one for each view and channel, with its file as filename."""
-    if not set(_LABELS) & set(table.columns):
-        # Users name their own annotation column. Raven's measurements are numbers, dates or file names.
-        worded = {c for row in table for c in _other_columns(table) if re.search(r"[^\W\d]{2}", row.get(c))}
-        worded = {
-            column for column in worded if not re.match(r"(begin|end) |notes?$|comments?$", column, re.I)
-        }
-        table = _renamed(table, worded.pop(), "annotation") if len(worded) == 1 else table
-    if not {"filename", "begin_file", "begin_path"} & set(table.columns):
-        table = _renamed(table, _column_of_files(table, list(table)) or "filename", "filename")
-    identity = ("selection", "filename", "begin_file", "begin_path", *_LABELS)
-    selections = list({(read_span(row), *map(row.get, identity)): row for row in table}.values())
-    _name_raven_files(selections)
-    return selections
+def _raven_selections(rows: list[TableRow], others: list[str], verdicts: VerdictColumns) -> list[TableRow]:
+    """One row for each selection, with its file as filename. Raven writes a row for each view and channel."""
+    folders = {PureWindowsPath(path).parent for path in {row.get("begin_path") for row in rows} if path}
+    names = ("begin_path", "begin_file") if len(folders) > 1 else ("begin_file", "begin_path")
+    names += ("filename", _column_of_files(rows, others) or "")
+    # Raven calls a mono recording channel 1, and so do we where channels were mixed.
+    has_channels = any(row.get("channel") not in ("", "1") for row in rows)
+    selections: dict[object, TableRow] = {}
+    for row in rows:
+        row.cells["filename"] = next(filter(None, map(row.get, names)), "")
+        key = read_span(row), *map(row.get, ("selection", "filename", *_LABELS))
+        first = selections.setdefault(key, row)
+        first.cells["channels"] = f"{first.get('channels')} {row.get('channel')}" if has_channels else ""
+        # In a spreadsheet, people mark just one of a selection's rows.
+        first.cells.update({c: row.get(c) for c in (*verdicts, "corrected_label") if not first.get(c)})
+    several = len({row.get("begin_path") or row.get("begin_file") for row in rows} - {""}) > 1
+    for row in rows:
+        if several and not row.get("file_offset"):
+            raise row.fault("Begin Time runs on across files: add Raven's File Offset (s) measurement")
+    return list(selections.values())
 
 
-def _name_raven_files(rows: list[TableRow]) -> None:
-    folders = {PureWindowsPath(path).parent for path in {row.get("begin_path") for row in rows}}
-    columns = ("begin_path", "begin_file") if len(folders) > 1 else ("begin_file", "begin_path")
-    for row in rows:
-        row.cells["filename"] = next(filter(None, map(row.get, (*columns, "filename"))), "")
-    several = len({row.get("begin_path") or row.get("begin_file") for row in rows}) > 1
-    for row in rows:
-        if not row.get("file_offset"):
-            if several:
-                raise row.fault("Begin Time runs on across files: add Raven's File Offset (s) measurement")
-        elif not row.get("filename") and abs(row.number("onset") - row.number("file_offset")) > 0.1:
-            raise row.fault("the selections lie in several files: add Raven's Begin File measurement")
+def _shifts(rows: list[TableRow], name: str, own_time: str, notes: list[str]) -> dict[int, float]:
+    """For each line, what to subtract from its times to get those within its own file.
+
+    Raven's times, and ours for a join, run on from file to file. The column `name` has a row's file, and
+    `own_time` its onset in that file. That column is stale where someone has edited the onset, so the
+    start of a file is the difference between the two that most of its rows agree on.
+    """
+    files: dict[tuple[str, str], dict[int, float]] = defaultdict(dict)
+    for row in (row for row in rows if row.get(own_time)):
+        files[row.get("filename"), row.get(name)][row.line] = row.number("onset") - row.number(own_time)
+    shifts, edited, table = {}, [], rows[0].table
+    onset, own_time = table.heading("onset"), table.heading(own_time)
+    for (_, file), differences in files.items():
+        start = median_low(differences.values())
+        is_small = len(files) == 1 and start < _SHORTEST_FILE_SECONDS
+        start = 0.0 if is_small or min(differences.values()) <= _ROUNDING_SECONDS else start
+        differing = [line for line, each in differences.items() if abs(each - start) > _ROUNDING_SECONDS]
+        if (not file and (start or differing)) or (start and 2 * len(differing) >= len(differences)):
+            raise TableRow(table, (differing or [*differences])[0], {}).fault(
+                f"{onset} and {own_time} disagree: if you edited one, edit both"
+                + (
+                    ""
+                    if file
+                    else "; if the selections lie in several files, add Raven's Begin File measurement"
+                )
+            )
+        if start and len(files) == 1 and name == "filename":
+            notes.append(f"{onset} seems to run on from earlier files, so the times are those of {own_time}")
+        shifts |= {line: start and each for line, each in differences.items()} | dict.fromkeys(
+            differing, start
+        )
+        edited += differing
+    if edited:
+        notes.append(f"{onset} was followed where {own_time} disagrees, first on line {min(edited)}")
+    return shifts
 
 
 def _confidence_scale(rows: list[TableRow], notes: list[str]) -> float:
@@ -252,35 +346,69 @@ def _confidence_scale(rows: list[TableRow], notes: list[str]) -> float:
     return scale
 
 
-def _from_rows(rows: list[TableRow], scale: float, notes: list[str]) -> Iterator[_Named]:
-    named = any(row.get("filename") for row in rows)
+def _from_rows(
+    rows: list[TableRow], verdicts: VerdictColumns, scale: float, by_part: bool, notes: list[str]
+) -> Iterator[_Row]:
+    columns = (
+        ("part", "part_start")
+        if by_part and any(row.get("part") for row in rows)
+        else ("filename", "file_offset")
+    )
+    shifts, names = _shifts(rows, *columns, notes), {row.get(columns[0]) for row in rows} - {""}
     unlabelled = []
     for row in rows:
-        name = row.text("filename") if named else ""
-        label = tidy(next(filter(None, map(row.get, _LABELS)), ""))
+        # A row that was added by hand to the table of one recording need not repeat its name.
+        name = row.text(columns[0]) if len(names) > 1 else next(iter(names), "")
+        label, corrected = (
+            tidy(next(filter(None, map(row.get, _LABELS)), "")),
+            tidy(row.get("corrected_label")),
+        )
         # BirdNET gives a recording with no detection a row of "nocall".
-        if not (label or row.get("onset") or row.get("offset")) or label == "nocall" or not is_present(row):
-            yield name, None
-            continue
-        onset, offset = read_span(row)
-        if row.get("file_offset") and (shift := onset - row.number("file_offset")):
-            onset, offset = row.number("file_offset"), round(offset - shift, 9)
-        if label:
-            label = _common_name(label) if row.table.columns == list(_HEADERLESS[2]) else label
-            score = row.number("confidence") / scale if row.get("confidence") else 1.0
-            audioset_id = row.get("audioset_id") or None
-            yield name, Event(label=label, audioset_id=audioset_id, start=onset, end=offset, confidence=score)
-        elif named and "selection" not in row.cells:
+        if not (label or row.get("onset") or row.get("offset")) or label == "nocall":
+            yield name, None, ""
+        elif label or corrected:
+            if columns[0] == "part":
+                row.text("part_start")  # Without it, the row's time in its part is unknown.
+            event, verdict = (
+                _event(row, label or corrected, scale, shifts.get(row.line, 0)),
+                verdict_of(row, verdicts),
+            )
+            if corrected and label_key(corrected) != label_key(event.label):
+                yield name, event, "wrong"
+                event, verdict = (
+                    Event(label=corrected, start=event.start, end=event.end, channels=event.channels),
+                    "",
+                )
+            yield (
+                name,
+                event.model_copy(update={"confirmed": True}) if corrected or verdict == "right" else event,
+                verdict,
+            )
+        elif names and "selection" not in row.cells:
             raise row.fault("event_label is empty")
         else:  # Editors let a stretch be marked and left without a name.
             unlabelled.append(row.line)
-            yield name, None
+            yield name, None, ""
     if unlabelled:
         notes.append(f"rows with no label were left out: {len(unlabelled)}, first on line {unlabelled[0]}")
 
 
+def _event(row: TableRow, label: str, scale: float, shift: float) -> Event:
+    start, end = (max(0.0, round(time - shift, 9)) if shift else time for time in read_span(row))
+    event = Event(
+        label=_common_name(label) if row.table.columns == list(_HEADERLESS[2]) else label,
+        audioset_id=row.get("audioset_id") or None,
+        start=start,
+        end=end,
+        confidence=row.number("confidence") / scale if row.get("confidence") else 1.0,
+        channels=list(dict.fromkeys(map(int, re.findall(r"(?<![\d.])[1-9]\d{0,3}", row.get("channels"))))),
+    )
+    # In our CSV, a label that was edited by hand still has the old label's id beside it.
+    return as_relabelled(event) if event.audioset_id else event
+
+
 def _common_name(label: str) -> str:
-    """For Audacity, BirdNET writes "Turdus merula, Eurasian Blackbird" and "Dog, Dog"."""
+    """The common name in BirdNET's labels for Audacity: "Turdus merula, Eurasian Blackbird", "Dog, Dog"."""
     both = re.fullmatch(r"[A-Z][a-z]+ [a-z]+, ([A-Z].+)", label) or re.fullmatch(r"(.+), \1", label)
     return both[1] if both else label
 
@@ -299,7 +427,7 @@ def _tier_in_each_column(table: Table) -> tiers.TierFile:
     return tiers.TierFile(table.path, by_tier)
 
 
-def _from_tiers(file: tiers.TierFile, kind: str) -> Iterator[_Named]:
+def _from_tiers(file: tiers.TierFile, kind: str) -> Iterator[_Row]:
     names = [name for name in file.tiers if tiers.tier_kind(name) == kind]
     if kind != "events" and any(map(tiers.tier_kind, file.tiers)):
         intervals = [interval for name in names for interval in file.intervals(name) if interval.text]
@@ -308,20 +436,24 @@ def _from_tiers(file: tiers.TierFile, kind: str) -> Iterator[_Named]:
     for start, end, text in intervals:
         if not 0 <= start <= end < float("inf"):
             raise EarwitnessError(f"{file.path}: {text!r} cannot last from {start:g} to {end:g} s")
-        yield "", Event(label=tidy(text), start=start, end=end)
+        yield "", Event(label=tidy(text), start=start, end=end), ""
+    if not intervals and any(file.tiers.values()):
+        yield "", None, ""
 
 
-def _by_recording(found: Iterable[_Named]) -> dict[str, list[Event]]:
-    """Labels that differ only in case or spacing get their commonest spelling."""
-    pairs = list(found)
-    counts = Counter(event.label for _, event in pairs if event)
+def _grouped(found: Iterable[_Row], notes: list[str]) -> EventTable:
+    """Group rows by recording and verdict. Labels that differ in case or spacing get their commonest form."""
+    rows = list(found)
+    counts = Counter(event.label for _, event, _ in rows if event)
     folded = {label: re.sub(r"[ _]", "", label.casefold()) for label in counts}
     commonest = {folded[label]: label for label, _ in reversed(counts.most_common())}
-    recordings: dict[str, list[Event]] = {name: [] for name, event in pairs if name or event}
-    for name, event in pairs:
-        if event:
-            label = commonest[folded[event.label]]
-            recordings[name].append(
-                event if label == event.label else event.model_copy(update={"label": label})
-            )
-    return {name: sorted(events, key=lambda e: (e.start, e.end)) for name, events in recordings.items()}
+    names = dict.fromkeys(name for name, event, _ in rows if name or event)
+    events, rejected, unsure = ({name: list[Event]() for name in names} for _ in range(3))
+    timed = [(name, event, verdict) for name, event, verdict in rows if event]
+    for name, event, verdict in sorted(timed, key=lambda row: (row[1].start, row[1].end)):
+        label = commonest[folded[event.label]]
+        group = rejected if verdict == "wrong" else unsure if verdict == "unsure" else events
+        group[name].append(event if label == event.label else event.model_copy(update={"label": label}))
+    if rows and not timed:
+        notes.append("none of its rows is an event, with a label and times")
+    return EventTable(events, rejected, unsure, any(verdict == "right" for *_, verdict in rows), notes)

@@ -9,25 +9,10 @@ from pathlib import Path
 import numpy as np
 
 from earwitness.errors import EarwitnessError
-from earwitness.formats.event_tables import (
-    CONFIDENCE,
-    FILENAME,
-    is_event_table,
-    is_present,
-    read_events,
-    read_span,
-)
-from earwitness.io.tables import (
-    Table,
-    TableRow,
-    is_number,
-    label_key,
-    read_lines,
-    read_table,
-    tidy,
-    unknown_table,
-    with_header,
-)
+from earwitness.formats.event_tables import CONFIDENCE, FILENAME, is_event_table, read_events, read_span
+from earwitness.formats.verdicts import verdict_columns, verdict_of
+from earwitness.io.reading import read_text
+from earwitness.io.tables import Table, is_number, label_key, read_table, split_lines, tidy, with_header
 from earwitness.timeline import Event
 
 _GROUNDING = dict.fromkeys(("audiocap_id", "youtube_id", "caption", "phrase", "onset", "offset"), ())
@@ -73,7 +58,9 @@ def read_captions(path: Path) -> list[CaptionedClip]:
     for row in table:
         key = row.text("file_name"), row.number("start_time") if row.get("start_time") else None
         captions = clips.setdefault(key, CaptionedClip(*key)).captions
-        if not (row.get("phrase") and tidy(row.get("caption")) in captions):  # AudioGrounding repeats them.
+        if not (
+            row.get("phrase") and tidy(row.get("caption")) in captions
+        ):  # AudioGrounding repeats a caption.
             captions.extend(tidy(row.get(column)) for column in columns if row.get(column))
     return list(clips.values())
 
@@ -104,21 +91,24 @@ def read_labels(path: Path, tier: str = "events") -> dict[str, dict[str, float]]
     Either a `label` column, with an optional `score`, and a row or a `;` for each further label;
     or a column of scores for each class; or an event table, with each class at its highest confidence.
     """
-    labelled = with_header(path, read_lines(path), {"filename": _ITEM, "label": _LABEL}, {})
+    labelled = with_header(path, split_lines(read_text(path)), {"filename": _ITEM, "label": _LABEL}, {})
     if not labelled and is_event_table(path):
         return {
             name: {event.label: event.confidence for event in sorted(events, key=lambda e: e.confidence)}
             for name, events in read_events(path, tier=tier, any_scale=True).items()
         }
-    optional = {"label": _LABEL, "score": CONFIDENCE, "present": ()}
+    optional = {"label": _LABEL, "score": CONFIDENCE}
     table = read_table(path, {"filename": _ITEM}, optional, headerless=[("filename", "label")])
     if "label" not in table.columns:
         return _read_columns_of_scores(table)
     items: dict[str, dict[str, float]] = {}
-    for row in table:
+    verdicts = verdict_columns(
+        rows := list(table), [c for c in table.columns if c not in ("filename", *optional)]
+    )
+    for row in rows:
         score = row.number("score") if row.get("score") else 1.0
         labels = items.setdefault(row.text("filename"), {})
-        for label in _split_labels(row.get("label")) if is_present(row) else ():
+        for label in _split_labels(row.get("label")) if verdict_of(row, verdicts) in ("right", "") else ():
             labels[label] = max(score, labels.get(label, score))
     return items
 
@@ -127,7 +117,7 @@ def _read_columns_of_scores(table: Table) -> dict[str, dict[str, float]]:
     rows = list(table)
     classes = [c for c in table.columns if c != "filename" and any(is_number(row.get(c)) for row in rows)]
     if rows and not classes:
-        raise unknown_table(table.path, ["\t".join(table.header)], "label, or a class for each score")
+        raise table.lacking("label, or a class for each score")
     items = {}
     for row in rows:
         if row.text("filename") in items:
@@ -149,19 +139,16 @@ def read_sequences(path: Path) -> dict[str, list[str]]:
         path, {"filename": ("activity_id", *_ITEM)}, optional, headerless=[("filename", "sequence")]
     )
     if not {"sequence", "label"} & set(table.columns):
-        raise unknown_table(path, ["\t".join(table.header)], "sequence or label")
+        raise table.lacking("sequence or label")
     rows = list(table)
-    # Spaces part the steps only in a table that never uses anything else.
+    # Spaces separate the steps only in a table that uses no other separator.
     separator = r"[,;|]|->|>|→" if any(re.search(r"[,;|>→]", row.get("sequence")) for row in rows) else r"\s"
     sequences: dict[str, list[str]] = {}
     for row in rows:
-        sequences.setdefault(row.text("filename"), []).extend(_steps(row, separator))
+        cells = re.split(separator, row.get("sequence")) if "sequence" in row.cells else [row.get("label")]
+        sequence = sequences.setdefault(row.text("filename"), [])
+        sequence += [step for cell in cells if (step := tidy(cell).strip(" []'\""))]
     return sequences
-
-
-def _steps(row: TableRow, separator: str) -> list[str]:
-    cells = re.split(separator, row.get("sequence")) if "sequence" in row.cells else [row.get("label")]
-    return [step for cell in cells if (step := tidy(cell).strip(" []'\""))]
 
 
 def read_durations(path: Path) -> dict[str, float]:
@@ -180,7 +167,7 @@ class FrameScores:
 
 
 def read_frame_scores(path: Path, labels: Sequence[str], key: Callable[[str], str]) -> FrameScores:
-    """The columns whose headings have `labels` as their `key`. One that the file lacks scores 0."""
+    """The scores of `labels`, to which `key` maps the file's headings. A label with no column scores 0."""
     table = read_table(path, {"onset": ("start",), "offset": ("end",)})
     headings = {key(column): column for column in table.columns}
     columns = [headings.get(label) for label in labels]

@@ -1,17 +1,17 @@
 """ELAN and Praat files, read as named tiers of intervals."""
 
-import codecs
 import re
-import tempfile
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
+from itertools import pairwise
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 from urllib.parse import unquote
-from xml.etree import ElementTree
+from xml.etree.ElementTree import Element, ParseError, fromstring
 
 from earwitness.errors import EarwitnessError
+from earwitness.io.reading import read_bytes, read_decoded
 
 ENDINGS = (".eaf", ".textgrid")
 # The tiers that we write, and the words that users name them by.
@@ -51,7 +51,7 @@ class TierFile:
     unaligned: set[str] = field(default_factory=set)
 
     def intervals(self, name: str) -> list[Interval]:
-        """All of a tier, or an error."""
+        """A tier's intervals. It is an error if one of its annotations has no time."""
         if name in self.unaligned:
             raise EarwitnessError(
                 f"{self.path}: an annotation on the tier {name!r} is not tied to a time: align it in ELAN"
@@ -65,7 +65,7 @@ class TierFile:
 
 
 def tier_kind(name: str) -> str | None:
-    """Which of our tiers a name means: "Sub-activities 2", "steps@Anna" and "AnnaSteps" are "steps"."""
+    """Which of our tiers a name stands for: "Sub-activities 2", "steps@Anna" and "AnnaSteps" are "steps"."""
     words = " ".join(re.findall(r"[^\W\d_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name))).lower()
     if re.search(r"\b(notes?|comments?|remarks?)\b", words):
         return None
@@ -75,25 +75,22 @@ def tier_kind(name: str) -> str | None:
     return kinds[0] if len(kinds) == 1 else None
 
 
-def read_tiers(path: Path, recording: Path | None = None) -> TierFile:
-    """An .eaf or a TextGrid. Where ELAN links several media, times are in `recording`, or else the audio."""
-    try:
-        content = path.read_bytes()
-    except OSError as error:
-        raise EarwitnessError(f"{path}: cannot read: {error.strerror or error}") from error
+def read_tiers(path: Path, encoding: str | None = None) -> TierFile:
+    """Read an .eaf or a TextGrid. `encoding` is a TextGrid's, since an .eaf declares its own."""
     if path.suffix.lower() == ".eaf":
-        return _read_eaf(path, content, recording)
+        try:
+            return _elan_tiers(path, fromstring(read_bytes(path).lstrip()))
+        except (ParseError, LookupError, ValueError) as error:
+            raise EarwitnessError(f"{path}: not a whole ELAN file: {error}") from error
     try:
-        return TierFile(path, _textgrid_tiers(content))
+        return TierFile(path, _textgrid_tiers(read_decoded(path, encoding).text))
     except (ValueError, StopIteration) as error:
         raise EarwitnessError(f"{path}: not a whole TextGrid text file, as Praat saves one") from error
 
 
-def _textgrid_tiers(content: bytes) -> dict[str, list[Interval]]:
-    """Not praatio's parser: that splits a label at "item [", drops minus signs and takes half a file."""
-    values = (
-        match[match.lastgroup] for match in PRAAT_VALUE.finditer(_praat_text(content)) if match.lastgroup
-    )
+def _textgrid_tiers(content: str) -> dict[str, list[Interval]]:
+    """Not praatio's parser, which splits labels at "item [", drops minus signs and accepts half a file."""
+    values = (match[match.lastgroup] for match in PRAAT_VALUE.finditer(content) if match.lastgroup)
     if not next(values).startswith("ooTextFile") or next(values) != "TextGrid":
         raise ValueError("not a TextGrid")
     _start, _end, has_tiers = next(values), next(values), next(values) == "<exists>"
@@ -114,92 +111,64 @@ def _textgrid_tiers(content: bytes) -> dict[str, list[Interval]]:
     return tiers
 
 
-def _praat_text(content: bytes) -> str:
-    """Praat saves UTF-16 with a byte-order mark, UTF-8 or Latin-1, as its settings say."""
-    if content.startswith((codecs.BOM_UTF16_BE, codecs.BOM_UTF16_LE)):
-        return content.decode("utf-16")
-    try:
-        return content.decode("utf-8-sig")
-    except UnicodeDecodeError:
-        return content.decode("latin-1")
-
-
-def _read_eaf(path: Path, content: bytes, recording: Path | None) -> TierFile:
-    try:
-        document = _elan_document(content)
-        linked = [(_media_path(path, media), media) for media in document.media_descriptors]
-        linked.sort(key=lambda pair: not pair[1].get("MIME_TYPE", "").startswith("audio"))
-        linked.sort(key=lambda pair: recording is None or pair[0].name != recording.name)
-        media, descriptor = linked[0] if linked else (None, {})
-        origin_ms = int(descriptor.get("TIME_ORIGIN", 0))
-        file = TierFile(path, {}, media, {name: text or "" for name, text in document.properties})
-        times = _annotation_times(document)
-    except (ElementTree.ParseError, LookupError, ValueError) as error:
-        raise EarwitnessError(f"{path}: not a whole ELAN file: {error}") from error
-    for name, (aligned, referring, *_) in document.tiers.items():
-        texts = {key: one[2] for key, one in aligned.items()} | {
-            key: one[1] for key, one in referring.items()
-        }
-        file.tiers[name] = sorted(
-            Interval((times[key][0] + origin_ms) / 1000, (times[key][1] + origin_ms) / 1000, text.strip())
-            for key, text in texts.items()
-            if key in times
-        )
-        if len(file.tiers[name]) < len(texts):
-            file.unaligned.add(name)
+def _elan_tiers(path: Path, root: Element) -> TierFile:
+    """Not pympi's parser, which demands parts that are optional, such as a licence's URL."""
+    if root.tag != "ANNOTATION_DOCUMENT":
+        raise ValueError(f"it is XML of the kind <{root.tag}>")
+    # Where several media are linked, times are given in the audio.
+    linked = (media.attrib for media in root.iter("MEDIA_DESCRIPTOR"))
+    media = min(linked, key=lambda media: not media.get("MIME_TYPE", "").startswith("audio"), default={})
+    properties = {each.get("NAME", ""): each.text or "" for each in root.iter("PROPERTY")}
+    file = TierFile(path, {}, _media_path(path, media) if media else None, properties)
+    times, origin_ms = _annotation_times(root), int(media.get("TIME_ORIGIN", 0))
+    for tier in root.iter("TIER"):
+        intervals = file.tiers.setdefault(name := tier.attrib["TIER_ID"], [])
+        for annotation in tier.iterfind("ANNOTATION/*"):
+            if span := times.get(annotation.attrib["ANNOTATION_ID"]):
+                start, end = ((time + origin_ms) / 1000 for time in span)
+                intervals.append(Interval(start, end, annotation.findtext("ANNOTATION_VALUE", "").strip()))
+            else:
+                file.unaligned.add(name)
+        intervals.sort()
     return file
 
 
-def _elan_document(content: bytes) -> Any:
-    """pympi demands optional parts, such as a licence's URL, so it is given only what holds the tiers."""
-    from pympi import Elan
-
-    given = ElementTree.fromstring(content.lstrip())
-    if given.tag != "ANNOTATION_DOCUMENT":
-        raise ValueError(f"it is XML of the kind <{given.tag}>")
-    root = ElementTree.Element(
-        given.tag, {"{http://www.w3.org/2001/XMLSchema-instance}noNamespaceSchemaLocation": ""}
-    )
-    root.extend(part for part in given if part.tag in ("HEADER", "TIME_ORDER", "TIER"))
-    with tempfile.TemporaryDirectory() as folder:
-        ElementTree.ElementTree(root).write(copy := Path(folder, "tiers.eaf"))
-        return Elan.Eaf(copy, suppress_version_warning=True)
-
-
-def _annotation_times(document: Any) -> dict[str, tuple[int, int]]:
+def _annotation_times(root: Element) -> dict[str, tuple[int, int]]:
     """Milliseconds by annotation id. As in ELAN, parts with no times of their own are equally long."""
-    slots = {slot: time for slot, time in document.timeslots.items() if time is not None}
+    timed = root.iterfind("TIME_ORDER/TIME_SLOT[@TIME_VALUE]")
+    slots = {slot.attrib["TIME_SLOT_ID"]: int(slot.attrib["TIME_VALUE"]) for slot in timed}
     times: dict[str, tuple[int, int]] = {}
-    for aligned, referring in _parents_first(document.tiers):
-        following = {first: last for first, last, *_ in aligned.values()}
+    for tier in _parents_first(root):
+        aligned = {
+            each.attrib["ANNOTATION_ID"]: (each.attrib["TIME_SLOT_REF1"], each.attrib["TIME_SLOT_REF2"])
+            for each in tier.iter("ALIGNABLE_ANNOTATION")
+        }
+        following = dict(aligned.values())
         for first in [slot for slot in following if slot in slots]:
             run = [first, following.pop(first)]
             while run[-1] not in slots and run[-1] in following:
                 run.append(following.pop(run[-1]))
             if run[-1] in slots:
                 slots.update(zip(run, _divide(slots[first], slots[run[-1]], len(run) - 1), strict=True))
-        for key, (first, last, *_) in aligned.items():
-            if first in slots and last in slots:
-                times[key] = slots[first], slots[last]
+        times |= {key: (slots[a], slots[b]) for key, (a, b) in aligned.items() if a in slots and b in slots}
         successors: dict[str, dict[str | None, str]] = defaultdict(dict)
-        for key, (parent, _, previous, _) in referring.items():
-            if parent in times:
-                times[key] = times[parent]
-                successors[parent][previous] = key
+        for each in tier.iter("REF_ANNOTATION"):
+            if (parent := each.attrib["ANNOTATION_REF"]) in times:
+                times[key := each.attrib["ANNOTATION_ID"]] = times[parent]
+                successors[parent][each.get("PREVIOUS_ANNOTATION")] = key
         for parent, successor in successors.items():
             parts: list[str] = []
             while part := successor.pop(parts[-1] if parts else None, None):
                 parts.append(part)
-            edges = _divide(*times[parent], len(parts) or 1)
-            times.update((part, (edges[index], edges[index + 1])) for index, part in enumerate(parts))
+            times.update(zip(parts, pairwise(_divide(*times[parent], len(parts) or 1)), strict=False))
     return times
 
 
-def _parents_first(tiers: Mapping[str, Any]) -> Iterator[tuple[dict[str, Any], dict[str, Any]]]:
-    """Each tier's aligned and referring annotations, after those of the tier that it depends on."""
-    waiting = dict(tiers)
-    while ready := [name for name, tier in waiting.items() if tier[2].get("PARENT_REF") not in waiting]:
-        yield from (waiting.pop(name)[:2] for name in ready)
+def _parents_first(root: Element) -> Iterator[Element]:
+    """Each tier, after the one that it depends on."""
+    waiting = {tier.get("TIER_ID"): tier for tier in root.iter("TIER")}
+    while ready := [name for name, tier in waiting.items() if tier.get("PARENT_REF") not in waiting]:
+        yield from map(waiting.pop, ready)
 
 
 def _divide(start_ms: int, end_ms: int, parts: int) -> list[int]:
@@ -207,7 +176,7 @@ def _divide(start_ms: int, end_ms: int, parts: int) -> list[int]:
 
 
 def _media_path(path: Path, media: Mapping[str, str]) -> Path:
-    """By the relative address where that holds, as after a move to another machine.
+    """The linked recording. Its relative address is tried first, since that survives a move.
 
     ELAN writes addresses as they are; other programs, and our version 0.1, escape them with percent signs.
     """

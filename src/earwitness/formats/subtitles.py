@@ -4,27 +4,35 @@ Repeats of a sound become one bout. Each bout, the abrupt ones first, takes the 
 can be read, near its onset; then the cues grow into the time that is left. Times are in milliseconds.
 """
 
-import math
 import re
 import textwrap
 from bisect import bisect_right
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cache
 from pathlib import Path
 
-from earwitness.captioning.mentions import DOUBTFUL, certainty
+from earwitness.captioning.mentions import DOUBTFUL, certainty, neighbours
 from earwitness.errors import EarwitnessError
-from earwitness.formats.dialogue import Cue, Dialogue, compose, escaped, read_dialogue, shown
-from earwitness.io.text import clock, milliseconds, one_line
-from earwitness.ontology.classes import class_table
+from earwitness.formats.dialogue import Cue, Dialogue, compose, escaped, new_cue, read_dialogue, shown
+from earwitness.formats.speech_cues import (
+    LINE_CHARACTERS,
+    LONGEST,
+    MOST_LINES,
+    PAUSE,
+    SHORTEST,
+    reading_time,
+    speech_cues,
+)
+from earwitness.io.text import clock, counted, milliseconds, one_line
+from earwitness.ontology.classes import ancestors, class_table
 from earwitness.ontology.phrases import phrase
 from earwitness.ontology.words import SoundWords
-from earwitness.timeline import UNIDENTIFIED, Event, Timeline, by_onset
+from earwitness.timeline import UNIDENTIFIED, Event, Timeline, by_onset, union
 
-SHORTEST, LONGEST = 1000, 7000
-MOST_LINES, LINE_CHARACTERS, CHARACTERS_A_SECOND = 2, 42, 17
-PAUSE = 84  # two frames between cues, so that the eye sees the change
+# A false cue of one of these sounds, or of a child class, changes the story, so they need more confidence.
+ALARMING = {"bang", "screaming", "glass breaking", "siren", "smoke alarm", "fire alarm"}
+SURE = 0.8
 LONGEST_ABRUPT = 2000
 # A sound that returns within this time is not cued again. The viewer takes a background to go on.
 REPEAT_GAP, STEADY_REPEAT_GAP = 4000, 30_000
@@ -36,7 +44,7 @@ LAST_MILLISECOND = 100 * 3600 * 1000 - 1
 TIMECODE_ORIGIN = 58 * 60 * 1000
 
 
-@dataclass
+@dataclass(eq=False)
 class _Bout:
     """A sound and its repeats. `event` is the first."""
 
@@ -45,6 +53,10 @@ class _Bout:
     end: int
     confidence: float
     is_abrupt: bool
+
+    @property
+    def label(self) -> str:
+        return self.event.label
 
 
 @dataclass
@@ -67,42 +79,66 @@ def render(
     encoding: str | None = None,
     warnings: list[str] | None = None,
 ) -> str:
-    """`only` is what the timeline was narrowed to, so any speech that it left was asked for."""
-    dialogue = read_dialogue(subtitles, encoding) if subtitles else Dialogue(format, [])
-    first = min((cue.start for cue in dialogue.cues), default=0)
-    if first >= max(TIMECODE_ORIGIN, 1000 * timeline.duration):
+    """The sounds' cues among the dialogue, which comes from `subtitles` or else from the transcript.
+
+    `only` is what the timeline was narrowed to, so any speech that it left was asked for.
+    Lines for the user are added to `warnings`, unless it has them already.
+    """
+    dialogue = _dialogue(timeline, format, subtitles, encoding)
+    cues, end = dialogue.cues_as(format), round(1000 * timeline.duration)
+    screen = _Screen(_dialogue_slots(cues, format), end)
+    top = _Screen(_dialogue_slots([cue for cue in cues if cue.is_at_top], format), end)
+    named = [e for e in timeline.events if e.label != UNIDENTIFIED and certainty(e) >= DOUBTFUL]
+    is_speech_cued = bool(only) and not timeline.transcript
+    bouts = _one_for_each_source(_bouts(e for e in named if is_speech_cued or not _is_speech(e)))
+    bouts.sort(key=lambda bout: (_is_steady(bout.event), not bout.is_abrupt, -bout.confidence))
+    left_out = [bout.start for bout in bouts if not screen.place(bout, top)]
+    for each in (screen, top):
+        each.lengthen()
+        for slot in (slot for slot in each.slots if slot.sound_lines):
+            lines = [escaped(line, format) for line in slot.sound_lines]
+            if slot.spoken:
+                slot.spoken[0].add_lines(lines, format)
+            else:
+                cues.append(new_cue(slot.start, slot.end, lines, format, at_top=each is top))
+    if any(cue.end > LAST_MILLISECOND for cue in cues):
+        raise EarwitnessError(f"{timeline.source}: subtitles cannot hold times past 100 hours")
+    notes = list(dialogue.notes)
+    if left_out:
+        notes.append(
+            f"{timeline.source}: the subtitles have no room for {counted(len(left_out), 'sound')},"
+            f" the first at {clock(min(left_out) / 1000)}"
+        )
+    speech = sum(end - start for start, end in union((e.start, e.end) for e in named if _is_speech(e)))
+    if speech >= 0.5 and not (dialogue.cues or "speech" in timeline.models):
+        notes.append(
+            f"{timeline.source}: the subtitles have no words for {counted(int(speech + 0.5), 'second')}"
+            " of speech: add --transcribe, or give the dialogue with --subtitles FILE"
+        )
+    if warnings is not None:
+        warnings += [note for note in notes if note not in warnings]
+    return compose(sorted(cues, key=lambda cue: cue.start), format, dialogue.header)
+
+
+def _dialogue(timeline: Timeline, format: str, subtitles: Path | None, encoding: str | None) -> Dialogue:
+    if not subtitles:
+        return Dialogue(format, speech_cues(timeline, format))
+    dialogue = read_dialogue(subtitles, encoding)
+    if (first := min(cue.start for cue in dialogue.cues)) >= max(TIMECODE_ORIGIN, 1000 * timeline.duration):
         raise EarwitnessError(
             f"{subtitles}: its first cue is at {clock(first / 1000)}, after the end of {timeline.source}:"
             " save it with times from 0:00, not from the programme's timecode"
         )
-    cues = dialogue.cues_as(format)
-    screen = _Screen(_dialogue_slots(cues, format), round(1000 * timeline.duration))
-    bouts = _bouts(event for event in timeline.events if _is_cued(event, with_speech=bool(only)))
-    for bout in sorted(
-        bouts, key=lambda bout: (_is_steady(bout.event), not bout.is_abrupt, -bout.confidence)
-    ):
-        screen.place(bout)
-    screen.lengthen()
-    for slot in screen.slots:
-        lines = [escaped(line, format) for line in slot.sound_lines]
-        if slot.spoken:
-            slot.spoken[0].lines += lines
-        else:
-            cues.append(Cue(slot.start, slot.end, lines))
-    if any(cue.end > LAST_MILLISECOND for cue in cues):
-        raise EarwitnessError(f"{timeline.source}: subtitles cannot hold times past 100 hours")
-    return compose(sorted(cues, key=lambda cue: cue.start), format, dialogue.header)
+    return dialogue
 
 
-def _is_cued(event: Event, with_speech: bool) -> bool:
-    if event.label == UNIDENTIFIED or certainty(event) < DOUBTFUL:
-        return False
-    return with_speech or _speech().isdisjoint((event.label.lower(), event.audioset_id))
+def _is_speech(event: Event) -> bool:
+    return not _speech().isdisjoint((event.label.lower(), event.audioset_id))
 
 
 @cache
 def _speech() -> set[str]:
-    """The labels and AudioSet ids of speech and its kinds."""
+    """The labels and AudioSet ids of speech and its child classes."""
     labels = SoundWords().covered("speech")
     return {*labels, *(class_table()[label]["audioset_id"] for label in labels)}
 
@@ -112,7 +148,7 @@ def _is_steady(event: Event) -> bool:
 
 
 def _bouts(events: Iterable[Event]) -> list[_Bout]:
-    """Sounds that read the same, as bird and birdsong do, are one."""
+    """By onset. Sounds whose cues read the same, as those of bird and birdsong do, join one bout."""
     bouts: list[_Bout] = []
     latest: dict[str, _Bout] = {}
     for event in by_onset(events):
@@ -121,12 +157,44 @@ def _bouts(events: Iterable[Event]) -> list[_Bout]:
         bout = latest.get(words)
         if bout and start - bout.end <= (STEADY_REPEAT_GAP if is_steady else REPEAT_GAP):
             bout.end, bout.is_abrupt = max(bout.end, end), False
-            bout.confidence = max(bout.confidence, event.confidence)
+            bout.confidence = max(bout.confidence, certainty(event))
         else:
             is_abrupt = end - start <= LONGEST_ABRUPT and not is_steady
-            latest[words] = _Bout(event, start, end, event.confidence, is_abrupt)
+            latest[words] = _Bout(event, start, end, certainty(event), is_abrupt)
             bouts.append(latest[words])
-    return bouts
+    return [b for b in bouts if b.confidence >= SURE or ALARMING.isdisjoint((b.label, *ancestors(b.label)))]
+
+
+def _one_for_each_source(bouts: list[_Bout]) -> list[_Bout]:
+    """Drop a parent class beside its child, and then the less sure of two names for one source."""
+    bouts = _without(bouts, lambda bout, other: bout.label in ancestors(other.label))
+    return _without(bouts, _is_second_name)
+
+
+def _is_second_name(bout: _Bout, other: _Bout) -> bool:
+    """Whether the detector has heard the other bout's source in a neighbouring class too."""
+    shared = min(bout.end, other.end) - max(bout.start, other.start)
+    return (
+        bout.confidence < 1  # what a person has confirmed or listed is no such mistake
+        and (bout.confidence, other.label) < (other.confidence, bout.label)
+        and 2 * shared >= min(bout.end - bout.start, other.end - other.start)
+        and other.label not in ancestors(bout.label)
+        and bool(neighbours(bout.label))
+        and neighbours(bout.label) == neighbours(other.label)
+    )
+
+
+def _without(bouts: list[_Bout], yields_to: Callable[[_Bout, _Bout], bool]) -> list[_Bout]:
+    """Drop each bout that yields to another which is sounding at its onset, or begins soon after."""
+    dropped, sounding = set(), list[_Bout]()
+    for bout in bouts:
+        sounding = [other for other in sounding if other.end + LATE >= bout.start and other not in dropped]
+        dropped |= {bout for other in sounding if yields_to(bout, other)}
+        dropped |= {
+            other for other in sounding if bout.start - other.start <= LATEST and yields_to(other, bout)
+        }
+        sounding.append(bout)
+    return [bout for bout in bouts if bout not in dropped]
 
 
 def _wording(event: Event, is_abrupt: bool) -> str:
@@ -136,15 +204,6 @@ def _wording(event: Event, is_abrupt: bool) -> str:
         return one_line(event.label).replace("_", " ")
     is_wordy = re.search(r"^some(thing|one) |\b(is|are) ", said.clause)
     return re.sub("^(an?|the) ", "", said.clause if is_abrupt and not is_wordy else said.gerund)
-
-
-def _lines(bout: _Bout) -> list[str]:
-    text = f"[{_wording(bout.event, bout.is_abrupt)}]"
-    return textwrap.wrap(text, LINE_CHARACTERS, max_lines=MOST_LINES, placeholder="…]")
-
-
-def _reading_time(lines: list[str]) -> int:
-    return max(SHORTEST, math.ceil(1000 * len(" ".join(lines)) / CHARACTERS_A_SECOND) + 1)
 
 
 def _dialogue_slots(cues: list[Cue], format: str) -> list[_Slot]:
@@ -159,30 +218,40 @@ def _dialogue_slots(cues: list[Cue], format: str) -> list[_Slot]:
 
 
 class _Screen:
-    """The slots, in order and apart, of a programme that ends at `end`."""
+    """The bottom or the top of the picture, with its slots in order. The programme ends at `end`."""
 
     def __init__(self, slots: list[_Slot], end: int) -> None:
         self.slots, self._end = slots, end
 
-    def place(self, bout: _Bout) -> None:
-        """On time and alone, or else as a cue's second line, or else late. With no room it is left out."""
-        lines = _lines(bout)
-        latest = max(bout.start + LATEST, bout.end - SHORTEST)
-        nearby = (self.slots[index] for index in self._between(bout.start - LATE, bout.start + LATEST))
-        if any(lines[0] in line for slot in nearby for line in slot.spoken_lines):
-            return  # the dialogue's file has this cue already
-        stay = min(max(bout.end - bout.start, USUAL_STAY), LONGEST_STAY)
+    def place(self, bout: _Bout, top: "_Screen") -> bool:
+        """Cue a bout on time and alone, or else as a second line, a little late, or at the `top`.
+
+        Returns False if there is no room for it.
+        """
+        text, onset = f"[{_wording(bout.event, bout.is_abrupt)}]", bout.start
+        lines = textwrap.wrap(text, LINE_CHARACTERS, max_lines=MOST_LINES, placeholder="…]")
+        nearby = (self.slots[index] for index in self._between(onset - LATE, onset + LATEST))
+        spoken = [line for slot in nearby for line in slot.spoken_lines]
+        if any(lines[0] in line for line in spoken):
+            return True  # The dialogue's file has this cue already.
         slot = (
-            self._alone(lines, bout.start, bout.start + EARLY)
-            or self._shared(lines, bout.start, with_dialogue=False)
-            or self._alone(lines, bout.start, bout.start + LATE)
-            or self._shared(lines, bout.start, with_dialogue=True)
-            or self._alone(lines, bout.start, latest)
+            self._alone(lines, onset, onset + EARLY)
+            or self._shared(lines, onset, with_dialogue=False)
+            or self._alone(lines, onset, onset + LATE)
+            or self._shared(lines, onset, with_dialogue=True)
+            or self._alone(lines, onset, onset + LATEST)
+            or (spoken and top._alone(lines, onset, onset + EARLY))
+            or (spoken and top._shared(lines, onset, with_dialogue=False))
+            or (spoken and top._alone(lines, onset, onset + LATEST))
+            or self._alone(lines, onset, bout.end - SHORTEST)
         )
         if slot:
+            stay = min(max(bout.end - onset, USUAL_STAY), LONGEST_STAY)
             slot.wanted_end = max(slot.wanted_end, slot.start + stay)
+        return bool(slot)
 
     def lengthen(self) -> None:
+        """Let each sound's cue grow into the free time after it."""
         for index, slot in enumerate(self.slots):
             if not slot.spoken:
                 slot.end = max(slot.end, min(slot.wanted_end, self._room_until(index + 1)))
@@ -198,7 +267,8 @@ class _Screen:
         return min(self.slots[index].start - PAUSE, self._end) if index < len(self.slots) else self._end
 
     def _alone(self, lines: list[str], onset: int, latest: int) -> _Slot | None:
-        length = _reading_time(lines)
+        """A new slot in the first free time that opens by `latest`."""
+        length = reading_time(len(" ".join(lines)))
         self._end = max(self._end, length)  # a clip too short for its one cue still gets it
         earliest = max(min(onset - EARLY, self._end - length), 0)
         first = bisect_right(self.slots, earliest, key=lambda slot: slot.end)
@@ -213,10 +283,11 @@ class _Screen:
         return None
 
     def _shared(self, lines: list[str], onset: int, with_dialogue: bool) -> _Slot | None:
+        """The slot at the onset, if its cue can take these lines too."""
         for index in self._between(onset, onset + LATE):
             slot = self.slots[index]
             together = [*slot.spoken_lines, *slot.sound_lines, *lines]
-            end = max(slot.end, slot.start + _reading_time(together))
+            end = max(slot.end, slot.start + reading_time(len(" ".join(together))))
             if with_dialogue:
                 fits = len(slot.spoken) == 1 and end == slot.end <= slot.start + LONGEST
                 fits &= onset - slot.start <= LATEST  # any sooner would give the sound away

@@ -7,11 +7,12 @@ import re
 import unicodedata
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 from itertools import islice, zip_longest
 from pathlib import Path
 
 from earwitness.errors import EarwitnessError
+from earwitness.io.reading import read_text
 
 Columns = Mapping[str, Sequence[str]]
 """Each column's name in the code, and the other names that a header may give it, best first."""
@@ -23,8 +24,9 @@ _PLAIN = re.compile(r"-?\d{1,20}\.\d+")
 _CLOCK = re.compile(r"(?:(\d+):)?(\d+):([0-5]\d(?:[.,]\d+)?)")
 _UNIT = re.compile(r" ?[(\[]?(s|secs?|seconds|%)[)\]]?$", re.IGNORECASE)
 _HEADING_UNIT = re.compile(r"[\s_(\[](s|secs?|seconds|%)[)\]]?$", re.IGNORECASE)
-# Whole numbers in these columns say nothing of how a table writes its times.
+# These columns hold whole numbers in any locale, so they are no evidence of a table's decimal mark.
 _COUNTERS = ("selection", "channel", "filename")
+# A number with its thousands grouped, for each decimal mark.
 _GROUPED = {
     ".": re.compile(r"-?[1-9]\d{0,2}(,\d{3})+(\.\d+)?"),
     ",": re.compile(r"-?[1-9]\d{0,2}(\.\d{3})+(,\d+)?"),
@@ -34,39 +36,26 @@ _TAB_CELL_WITH_QUOTE = re.compile(
 )
 
 
-def read_text(path: Path) -> str:
-    """A user's text file, in UTF-8, UTF-16, Windows-1252 or Mac Roman."""
-    from ftfy import guess_bytes
-
-    try:
-        text, _ = guess_bytes(Path(path).read_bytes())
-    except OSError as error:
-        raise EarwitnessError(f"{path}: cannot read: {error.strerror or error}") from error
-    except UnicodeError as error:
-        raise EarwitnessError(f"{path}: damaged text: {error}") from error
-    if re.search(r"[\x01-\x08]", text[:100]):
-        raise EarwitnessError(f"{path}: not a text file: save it as text (a table as CSV)")
-    return text.removeprefix("\ufeff")
-
-
 def tidy(text: str) -> str:
-    """One line, with single spaces and composed accents."""
+    """The text on one line, with single spaces and composed accents."""
     return " ".join(unicodedata.normalize("NFC", text.replace("\0", "")).split())
 
 
+@lru_cache(maxsize=4096)
 def label_key(label: str) -> str:
-    """What is left of a label or column name without case, spacing and punctuation."""
+    """A label or column name without its case, spacing and punctuation, for comparing."""
     plain = unicodedata.normalize("NFKC", label).casefold()
     return re.sub(r"[\s_.,/#'\"()\[\]:*-]+", "", plain) or plain
 
 
 def is_number(cell: str) -> bool:
-    """Also with a unit, and a time such as `1:02.5`."""
+    """Whether a cell is a number, with or without a unit, or a time such as `1:02.5`."""
     bare = _bare_number(cell)
     return bool(_NUMBER.fullmatch(bare) or _CLOCK.fullmatch(bare))
 
 
 def _bare_number(cell: str) -> str:
+    """The cell without its unit, and without spaces or apostrophes between thousands."""
     return re.sub(r"(?<=\d)[ '](?=\d{3}\b)", "", _UNIT.sub("", unicodedata.normalize("NFKC", cell)))
 
 
@@ -83,6 +72,7 @@ class TableRow:
         return EarwitnessError(f"{self.table.path}: line {self.line}: {cause}")
 
     def text(self, column: str) -> str:
+        """A cell that must not be empty."""
         if not self.get(column):
             raise self.fault(f"{column} is empty")
         return self.cells[column]
@@ -111,9 +101,10 @@ class TableRow:
 
 @dataclass(frozen=True)
 class Table:
-    """Iterate for the rows that hold anything.
+    """Iterating gives the rows that hold data.
 
-    `columns` has our names, and the header's for the rest; `header` is as written, or empty.
+    `columns` has our name for each known column, and the heading of any other. `header` is as written, or
+    empty. `body` is the file's text with its title and header blanked, so that lines keep their numbers.
     `keeps_quotes` is for Audacity and Raven, which never quote: `"Hi"` is a label with its quotes.
     """
 
@@ -122,23 +113,19 @@ class Table:
     header: list[str]
     separator: str
     body: str
-    lines_above: int
     keeps_quotes: bool = False
 
     def __iter__(self) -> Iterator[TableRow]:
-        reader = _records(self.body, self.separator, self.keeps_quotes, strict=True)
-        line = self.lines_above + 1
+        line = 1
         try:
-            for cells, last_line in reader:
+            for cells, last_line in _records(self.body, self.separator, self.keeps_quotes, strict=True):
                 named = {name: cell for name, cell in zip(self.columns, cells, strict=False) if name}
-                row = TableRow(self, line, named)
-                if cells != self.header and not _is_decoration(cells):  # Joined tables repeat the header.
-                    if any(cells[len(self.columns) :]):
-                        raise row.fault(
-                            f"more cells than columns: put quotes round text with {self.separator!r}"
-                        )
-                    yield row
-                line = self.lines_above + last_line + 1
+                row, line = TableRow(self, line, named), last_line + 1
+                if cells == self.header or _holds_no_data(cells):  # Joined tables repeat the header.
+                    continue
+                if any(cells[len(self.columns) :]):
+                    raise row.fault(f"more cells than columns: put quotes round text with {self.separator!r}")
+                yield row
         except csv.Error as error:
             raise EarwitnessError(f"{self.path}: line {line}: unbalanced quotes ({error})") from error
 
@@ -146,9 +133,13 @@ class Table:
         """What the header calls one of our columns."""
         return dict(zip(self.columns, self.header, strict=False)).get(column, "")
 
+    def lacking(self, needed: str) -> EarwitnessError:
+        """The error for a table whose header does not name the `needed` columns."""
+        return unknown_table(self.path, ["\t".join(self.header)], needed)
+
     @cached_property
     def decimal_mark(self) -> str | None:
-        """Told from the table's own numbers; None where all of them could be read both ways."""
+        """The mark that the table's numbers use, or None if they can all be read both ways."""
         cells = [(name, _bare_number(cell)) for row in islice(self, 2000) for name, cell in row.cells.items()]
         numbers = [(name, cell) for name, cell in cells if _NUMBER.fullmatch(cell)]
         commas = {cell for _, cell in numbers if cell.rfind(",") > cell.rfind(".")}
@@ -169,28 +160,34 @@ def read_table(
     headerless: Sequence[Sequence[str]] = (),
 ) -> Table:
     """Open a table whose header names the `required` columns, or that has one of the `headerless` layouts."""
-    lines = read_lines(path)
-    known = {**required, **(optional or {})}
+    lines, known = split_lines(read_text(path)), {**required, **(optional or {})}
     table = with_header(path, lines, required, known) or without_header(path, lines, headerless, known)
     if table is None:
         raise unknown_table(path, lines, ", ".join(required))
     return table
 
 
-def read_lines(path: Path) -> list[str]:
-    return list(io.StringIO(read_text(path).replace("\0", ""), newline=None))
+def split_lines(text: str) -> list[str]:
+    return list(io.StringIO(text.replace("\0", ""), newline=None))
 
 
 def with_header(path: Path, lines: list[str], required: Columns, optional: Columns) -> Table | None:
-    """The table under the first line that names the `required` columns, in any order."""
+    """The table whose header is the first line that names the `required` columns, in any order."""
     for index, line in enumerate(lines[:HEADER_WITHIN_LINES]):
-        for separator in SEPARATORS:
-            header = _split(line, separator)
-            columns = _name_columns(header, {**optional, **required})
-            if set(required) <= set(columns):
-                if twice := [name for name in columns if name and columns.count(name) > 1]:
-                    raise EarwitnessError(f"{path}: two columns are named {twice[0]!r}")
-                return Table(path, columns, header, separator, "".join(lines[index + 1 :]), index + 1)
+        splits = {separator: _split(line, separator) for separator in SEPARATORS}
+        # A row of data may have a label such as "call, begin, end, song", which is no header.
+        with_numbers = [separator for separator, cells in splits.items() if sum(map(is_number, cells)) > 1]
+        for separator in with_numbers or SEPARATORS:
+            columns = _name_columns(header := splits[separator], {**optional, **required})
+            if not set(required) <= set(columns):
+                continue
+            if twice := [name for name in columns if name and columns.count(name) > 1]:
+                raise EarwitnessError(f"{path}: two columns are named {twice[0]!r}")
+            # Sorting in a spreadsheet can move rows above the header. Other lines there are a title.
+            above = [
+                row if _fits(_split(row, separator), columns, [*required]) else "\n" for row in lines[:index]
+            ]
+            return Table(path, columns, header, separator, "".join([*above, "\n", *lines[index + 1 :]]))
     return None
 
 
@@ -201,29 +198,29 @@ def without_header(
     known: Columns,
     numeric: Sequence[str] = (),
 ) -> Table | None:
-    """The layout that is wide enough and has numbers in its `numeric` columns in the most rows.
+    """The table in the layout that is wide enough and has numbers in its `numeric` columns in the most rows.
 
-    A first row of words is a header that lacks something, if it names a `known` column or numbers are due.
+    Gives None if the first row is a header after all: it has no number, and either names a `known` column
+    or stands where numbers are expected.
     """
     for separator in "\t;, " if layouts else "":
-        rows = [_split(line, separator) for line in lines[:1000]]
-        rows = [[] if _is_decoration(cells) else cells for cells in rows]
-        full = [cells for cells in rows if _is_full(cells, timed=bool(numeric))]
-        if not full:
+        rows = [[] if _holds_no_data(cells := _split(line, separator)) else cells for line in lines[:1000]]
+        data = [cells for cells in rows if _is_data_row(cells, has_times=bool(numeric))]
+        if not data:
             continue
-        if not any(map(is_number, full[0])) and (numeric or {*_name_columns(full[0], known)} & {*known}):
+        if not any(map(is_number, data[0])) and (numeric or {*_name_columns(data[0], known)} & {*known}):
             continue
-        width = max(index + 1 for cells in full for index, cell in enumerate(cells) if cell)
+        width = max(index + 1 for cells in data for index, cell in enumerate(cells) if cell)
         fitting = {
-            tuple(layout): sum(_fits(cells, layout, numeric) for cells in full[:20])
+            tuple(layout): sum(_fits(cells, layout, numeric) for cells in data[:20])
             for layout in layouts
             if width <= len(layout)
         }
         if any(fitting.values()):
-            first = rows.index(full[0])
-            above = next((index for index in range(first) if _is_name_alone(rows[index])), first)
+            first = rows.index(data[0])
+            title = next((index for index in range(first) if _names_a_recording(rows[index])), first)
             columns = list(max(fitting, key=fitting.__getitem__))
-            return Table(path, columns, [], separator, "".join(lines[above:]), above)
+            return Table(path, columns, [], separator, "\n" * title + "".join(lines[title:]))
     return None
 
 
@@ -232,7 +229,7 @@ def _fits(cells: list[str], layout: Sequence[str], numeric: Sequence[str]) -> bo
 
 
 def unknown_table(path: Path, lines: list[str], needed: str) -> EarwitnessError:
-    """Names the columns found, which are those of the first of the widest lines."""
+    """The error for a table without the `needed` columns. It quotes the line that has the most cells."""
     rows = [_split(line, separator) for line in lines[:HEADER_WITHIN_LINES] for separator in SEPARATORS]
     found = max(([cell for cell in cells if cell] for cells in rows), key=len, default=[])
     if not found:
@@ -258,7 +255,7 @@ def _records(text: str, separator: str, keeps_quotes: bool, strict: bool) -> Ite
 
 
 def _clean(cell: str) -> str:
-    """Spaces within stay, for they are part of a file's name."""
+    """Strip a cell. Spaces inside it stay, because they may be part of a file's name."""
     cell = unicodedata.normalize("NFC", cell).strip().strip("\ufeff\u200b").replace("\n", " ")
     # Tables for spreadsheets, ours too, put a quote before text that looks like a formula.
     return cell[1:] if cell.startswith(("'=", "'+", "'-", "'@")) else cell
@@ -269,8 +266,7 @@ def _split(line: str, separator: str) -> list[str]:
 
 
 def _name_columns(header: list[str], known: Columns) -> list[str]:
-    plain = (unicodedata.normalize("NFKC", cell) for cell in header)
-    keys = [label_key(_HEADING_UNIT.sub("", cell)) for cell in plain]
+    keys = [label_key(_HEADING_UNIT.sub("", unicodedata.normalize("NFKC", cell))) for cell in header]
     columns = list(header)
     for name, others in known.items():
         key = next((key for key in map(label_key, (name, *others)) if key in keys), None)
@@ -278,25 +274,23 @@ def _name_columns(header: list[str], known: Columns) -> list[str]:
     return columns
 
 
-def _is_full(cells: list[str], timed: bool) -> bool:
-    """Too much for a title, or for a recording's name alone."""
+def _is_data_row(cells: list[str], has_times: bool) -> bool:
+    """Whether a row has more cells than a title has, or a recording's name and scene without an event."""
     filled = [cell for cell in cells if cell]
-    return len(filled) > 2 or (len(filled) == 2 and (not timed or all(map(is_number, filled))))
+    return len(filled) > 2 or (len(filled) == 2 and (not has_times or all(map(is_number, filled))))
 
 
-def _is_name_alone(cells: list[str]) -> bool:
-    """A recording with no events, as against a title."""
+def _names_a_recording(cells: list[str]) -> bool:
+    """Whether a short row at the top of a table is a recording without events, and not a title."""
     ending = cells and re.search(r"\.[a-z]\w{1,3}$", cells[0], re.IGNORECASE)
     return bool(ending and ": " not in cells[0]) or (len(cells) > 1 and " " not in cells[0])
 
 
-def _is_decoration(cells: list[str]) -> bool:
-    """An empty row, a code fence, Audacity's frequency line, a row of totals or units, a Markdown rule."""
-    filled = [cell for cell in cells if cell]
-    if not filled or filled[0].startswith("```") or filled[0] == "\\":
-        return True
-    if filled[0].lower() in ("total", "totals", "sum") and all(map(is_number, filled[1:])):
+def _holds_no_data(cells: list[str]) -> bool:
+    """Whether a row is empty, is Audacity's line of frequencies, or is a spreadsheet's totals or units."""
+    first, *rest = [cell for cell in cells if cell] or ["\\"]
+    if first == "\\" or (first.lower() in ("total", "totals", "sum") and all(map(is_number, rest))):
         return True
     return all(
-        _UNIT.fullmatch(cell) or re.fullmatch(r"[(\[][^\d]*[)\]]|:?-+:?|k?Hz|dB", cell) for cell in filled
+        _UNIT.fullmatch(cell) or re.fullmatch(r"[(\[]\D*[)\]]|k?Hz|dB", cell) for cell in (first, *rest)
     )

@@ -1,0 +1,95 @@
+"""The columns in which a person marks each row of a table as right or wrong."""
+
+import re
+from collections.abc import Mapping, Sequence
+from typing import Literal
+
+from earwitness.io.tables import TableRow
+
+Verdict = Literal["right", "wrong", "unsure", ""]
+VerdictColumns = Mapping[str, Mapping[str, Verdict]]
+"""For each column of verdicts, what each word in it means."""
+
+
+def _meaning(verdict: Verdict, words: str) -> dict[str, Verdict]:
+    return dict.fromkeys(words.split(), verdict)
+
+
+# Spreadsheets save TRUE and FALSE in their user's language.
+_YES = "yes y true t 1 ✓ ✔ ja j wahr oui vrai si sí sì sim verdadero vero waar"
+_NO = "no n false f 0 ✗ ✘ nein falsch non faux falso não nee nej onwaar"
+# These mean the same under any heading, even under "status" or "notes".
+_REJECTIONS = _meaning("wrong", "wrong incorrect invalid reject rejected falsepositive falsealarm")
+_JUDGEMENTS: dict[str, Verdict] = {
+    **_REJECTIONS,
+    **_meaning("wrong", "fp neg negative absent notpresent bad delete discard drop remove"),
+    **_meaning("right", "tp pos positive truepositive present correct right ok good valid keep"),
+    **_meaning("right", "accept accepted approved confirmed verified"),
+    **_meaning("unsure", "? u unk unknown unsure notsure uncertain unclear maybe"),
+    **_meaning("", "- na n/a nan none pending todo unchecked unreviewed unverified"),
+    "": "",
+}
+# Each kind of heading, and what yes and no mean under it. The first that matches applies.
+_HEADINGS = {
+    r"\b(by|who|date|time|label|species|class|name|id|channel|notes?|comments?|reason)\b": _REJECTIONS,
+    # "Reviewed: no" says that nobody has looked at the row yet.
+    r"\b(checked|reviewed|seen|done)\b": _JUDGEMENTS | _meaning("right", f"{_YES} x") | _meaning("", _NO),
+    r"(?<!not )\b(verif|valid|correct\b|confirm|accept|approv|keep|include|ok\b|tp\b|true pos"
+    r"|presen[ct]|verdict|richtig|korrekt)": _JUDGEMENTS | _meaning("right", _YES) | _meaning("wrong", _NO),
+    r"\b(wrong|incorrect|invalid|reject|false (pos|alarm)|fp\b|mistake|delete|exclude|discard|ignore|remove"
+    r"|not (valid|correct|ok|present))": _JUDGEMENTS
+    | _meaning("wrong", f"{_YES} x")
+    | _meaning("right", _NO),
+}
+
+
+def verdict_columns(rows: Sequence[TableRow], columns: Sequence[str]) -> VerdictColumns:
+    """Those of the `columns` that hold verdicts, going by their headings or else by their cells."""
+    found = {}
+    for column in columns:
+        heading = re.sub(r"[\W_]+|(?<=[a-z])(?=[A-Z])", " ", column).lower()
+        if heading == "confirmed" and "level_dbfs" in columns:
+            heading = "reviewed"  # In our own data frames, False means that nobody has confirmed the event.
+        meanings = next((_HEADINGS[kind] for kind in _HEADINGS if re.search(kind, heading)), _REJECTIONS)
+        words = set(map(_word, {row.get(column) for row in rows}))
+        if (
+            meanings is _REJECTIONS
+            and words <= {*_JUDGEMENTS}
+            and words & {"tp", "ok", "correct", *_REJECTIONS}
+        ):
+            meanings = _JUDGEMENTS
+        if meanings is not _REJECTIONS or words & {*_REJECTIONS}:
+            found[column] = meanings
+    return found
+
+
+def verdict_of(row: TableRow, columns: VerdictColumns) -> Verdict:
+    """What was said of a row, or "" if nothing was. Where two columns disagree, the row is unsure."""
+    said: set[Verdict] = set()
+    for column, meanings in columns.items():
+        if (word := _word(row.get(column))) not in meanings and meanings is not _REJECTIONS:
+            raise row.fault(
+                f"{column} is {row.get(column)!r}: write yes, no or ?, or rename the column to notes"
+                " if it holds no verdicts"
+            )
+        # Under "reviewed", yes says only that the row was looked at, so another column may still reject it.
+        if meanings.get("no") != "" or not any(_word(row.get(other)) for other in columns if other != column):
+            said.add(meanings.get(word, ""))
+    said -= {""}
+    return "unsure" if len(said) > 1 else next(iter(said), "")
+
+
+def check_unexplained(rows: Sequence[TableRow], columns: Sequence[str], notes: list[str]) -> None:
+    """Refuse a column of yes and no whose heading does not say what they mean. Ones and zeros get a note."""
+    for column in (column for column in columns if not re.search("(?i)note|comment|remark", column)):
+        words = set(map(_word, {row.get(column) for row in rows})) - {"", "?"}
+        advice = f"{column!r} may hold verdicts: rename it to valid if it does, or else to notes"
+        if words == {"0", "1"}:
+            notes.append(advice)
+        elif words <= {*_YES.split(), *_NO.split()} and words & {*_NO.split()} - {"0", "f"}:
+            raise next(row for row in rows if _word(row.get(column)) in _NO.split()).fault(advice)
+
+
+def _word(cell: str) -> str:
+    """A cell's verdict, without a remark after it: "No (wind)" gives "no"."""
+    return re.sub(r"[,;:(].*|\.0*$|[\s_!\ufe0f]|(?<=\w)-", "", cell.casefold())
