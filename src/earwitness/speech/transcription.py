@@ -30,11 +30,8 @@ _SAME_WORD_SECONDS = 0.6
 
 
 class _Clip(NamedTuple):
-    """`margin` is the seconds before its speech begins."""
-
     start: float
     samples: np.ndarray
-    margin: float = 0.0
 
 
 @dataclass
@@ -104,9 +101,7 @@ class Transcription:
             if first >= len(samples):
                 return
             begins = self._start + (self._position + max(first, 0)) / self._rate
-            clip = channel.growing or _Clip(
-                begins, samples[:0], channel.wanted[0][0] + MARGIN_SECONDS - begins
-            )
+            clip = channel.growing or _Clip(begins, samples[:0])
             channel.growing = clip = clip._replace(
                 samples=np.concatenate([clip.samples, samples[max(first, 0) : max(last, 0)]])
             )
@@ -167,10 +162,6 @@ class Transcription:
                 [round(min(max(time, low), high) + shift, 3) for time in (word.start, word.end)]
                 for word in listed
             ]
-            # The first word is given the margin before it too, so it begins where the detector heard speech.
-            times[0][0] = round(
-                max(times[0][0], min(clips[place].start + clips[place].margin, times[0][1] - 0.15)), 3
-            )
             yield [
                 Word(start=start, end=end, text=word.text)
                 for (start, end), word in zip(times, listed, strict=True)

@@ -17,6 +17,9 @@ from earwitness.timeline import UNSPACED_LANGUAGES, Word
 SURE_LANGUAGE = 0.7
 # Whisper writes sentences over noise too. Its own confidence in their words is low.
 LEAST_MEAN_PROBABILITY = 0.35
+# A sentence's first word is given the pause before it too, so it is cut to the time that its letters take.
+SECONDS_PER_BYTE = 0.055
+SENTENCE_ENDS = (".", "?", "!", "\u3002")
 
 
 class Sentence(NamedTuple):
@@ -80,5 +83,7 @@ class Whisper:
                         words and not word.word.startswith(" ") and language not in UNSPACED_LANGUAGES
                     ):  # as in "e", "-mail"
                         start, text = words[-1].start, words.pop().text + text
+                    elif not words or words[-1].text.endswith(SENTENCE_ENDS):
+                        start = max(start, word.end - SECONDS_PER_BYTE * len(text.encode()))
                     words.append(Word(start=start, end=word.end, text=text))
                 yield Sentence(words, language, float(np.mean([word.probability for word in segment.words])))
