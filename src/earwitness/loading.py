@@ -8,7 +8,7 @@ from types import ModuleType
 
 from earwitness.activities import model
 from earwitness.activities.recognise import ChaptersOnly, Hierarchy, Recogniser
-from earwitness.captioning import neural
+from earwitness.captioning import narrator, neural
 from earwitness.captioning.rules import Captioner, RuleNarrator
 from earwitness.detection.frames import Detector
 from earwitness.detection.named import find_detector
@@ -36,9 +36,11 @@ def load_captioner(name: str | None = None) -> Captioner:
     if name == "rules":
         return RuleNarrator()
     if name == "neural":
-        return neural.NeuralNarrator()
-    if (trained := Path(name, neural.FILE_NAME)).is_file():
-        return neural.NeuralNarrator(trained, name)
+        return neural.NeuralCaptioner()
+    if Path(name, neural.DECODER_FILE).is_file():
+        return neural.NeuralCaptioner(Path(name), name)
+    if (stored := Path(name, narrator.FILE_NAME)).is_file():
+        return narrator.StoredNarrator(stored, name)
     with _papers(f"the captioner {name}") as papers:
         return papers.load_captioner(name)
 

@@ -69,18 +69,18 @@ def sed_eval():
     return library("sed_eval").sound_event
 
 
-@given(crowded, crowded)
-def test_f1_equals_sed_eval_s(sed_eval, truth, found):
+@given(crowded, crowded, st.sampled_from([0.2, 0.5]))
+def test_f1_equals_sed_eval_s(sed_eval, truth, found, share):
     rows = [
         [{"event_label": e.label, "onset": e.start, "offset": e.end} for e in side] for side in (truth, found)
     ]
     oracles = {
-        "event": sed_eval.EventBasedMetrics(["a", "b"], t_collar=0.2, percentage_of_length=0.2).evaluate(
+        "event": sed_eval.EventBasedMetrics(["a", "b"], t_collar=0.2, percentage_of_length=share).evaluate(
             *rows
         ),
         "segment": sed_eval.SegmentBasedMetrics(["a", "b"], time_resolution=1.0).evaluate(*rows, 4.0),
     }
-    ours = event_scores({"": truth}, {"": found}, {"": 4.0})
+    ours = event_scores({"": truth}, {"": found}, {"": 4.0}, offset_share=share)
     for kind, oracle in oracles.items():
         counts = oracle.overall
         assert ours[f"{kind}_f1"] == pytest.approx(2 * counts["Ntp"] / (counts["Nref"] + counts["Nsys"]))

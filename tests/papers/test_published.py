@@ -10,14 +10,15 @@ from tests import synthetic
 
 torch = pytest.importorskip("torch")
 
+from earwitness.captioning.beam_search import END
 from earwitness.errors import EarwitnessError
 from earwitness.networks import checkpoints
 from earwitness.networks.checkpoints import under
 from earwitness.networks.features import Sound
 from earwitness.papers import runtime
 from earwitness.papers.xie2023 import models, panns, published
-from earwitness.papers.xie2023.models import LOG_MEL, double_threshold
-from earwitness.papers.xie2023.temporal_captioner import END
+from earwitness.papers.xie2023.panns import LOG_MEL
+from earwitness.papers.xie2023.tags import double_threshold
 
 WORDS = ["<pad>", "<start>", "<end>", "<unk>", *(f"w{index}" for index in range(4, 4981))]
 
@@ -76,7 +77,7 @@ def test_the_captioner_matches(captioner, expected, name):
     network, clip = captioner.network, captioner.encode(sound(name))
     close(clip.frames, expected[f"{name}_cnn_frames"])
     assert clip.tags == expected[name]["sed_tag"]
-    assert captioner.caption([clip]) == [text(expected[name]["end_to_end"])]
+    assert captioner.caption(sound(name)) == text(expected[name]["end_to_end"])
 
     every_tag = models.stack([clip] * 4)._replace(tags=torch.arange(4))
     encoded = network.encode(every_tag)
@@ -85,8 +86,10 @@ def test_the_captioner_matches(captioner, expected, name):
     logits = network(every_tag, torch.tensor([[10, 200, 3000, END]] * 4))
     close(logits[:, 0], expected[f"{name}_first_logits"])
     close(logits[2, 1:], expected[f"{name}_forced_logits"])
-    assert network.search(every_tag, beams=1).tolist() == list(expected[name]["greedy"].values())
-    assert network.search(every_tag).tolist() == list(expected[name]["beam3"].values())
+    for beams, search in [(1, "greedy"), (3, "beam3")]:
+        for tag, tokens in expected[name][search].items():
+            tagged = models.stack([clip])._replace(tags=torch.tensor([int(tag)]))
+            assert text(network.search(tagged, beams)) == text(tokens)
 
 
 def test_a_padded_batch_matches(captioner, expected):
@@ -115,7 +118,7 @@ def test_cnn14_matches(reference, cnn14_file):
         samples = torch.from_numpy(synthetic.signal(name, 32000))
         close(samples[::100], expected[f"{name}_wave_every100"])
         with torch.no_grad():
-            frames = network(panns.log_mel(samples)[None])
+            frames = network(panns.log_mel(samples.numpy())[None])
         close(frames[0], expected[f"{name}_frames"])
         close(network.embed(frames)[0], expected[f"{name}_embedding"])
         close(network.tag(frames)[0], expected[f"{name}_probs"])

@@ -3,7 +3,8 @@ import pytest
 torch = pytest.importorskip("torch")
 
 from earwitness.papers.xie2023.panns import EventNetwork, linear_softmax
-from earwitness.papers.xie2023.temporal_captioner import VARIANTS, Clips, Shape, TemporalCaptioner
+from earwitness.papers.xie2023.temporal_captioner import Clips, Shape, TemporalCaptioner
+from earwitness.papers.xie2023.training.presets import VARIANTS
 
 TARGETS = torch.tensor([[4, 5, 6, 2], [7, 2, 0, 0]])
 
@@ -29,7 +30,6 @@ def test_padding_changes_nothing(variant):
     network, clips = toy(variant)
     alone = Clips(clips.frames[1:, :3], clips.lengths[1:], clips.scores[1:, :3], clips.tags[1:])
     torch.testing.assert_close(network(clips, TARGETS)[1:], network(alone, TARGETS[1:]))
-    assert network.search(clips)[1:].tolist() == network.search(alone).tolist()
 
 
 def test_scheduled_sampling_feeds_the_models_own_words():

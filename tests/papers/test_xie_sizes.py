@@ -5,11 +5,14 @@ import pytest
 
 torch = pytest.importorskip("torch")
 
+from earwitness.captioning.beam_search import END
 from earwitness.networks.features import Sound
 from earwitness.papers.xie2023 import panns
-from earwitness.papers.xie2023.models import CaptioningModel, Sed, SedConfig, cnn14_extractor, stack
-from earwitness.papers.xie2023.temporal_captioner import END, VARIANTS, Shape, TemporalCaptioner
+from earwitness.papers.xie2023.models import CaptioningModel, frozen_cnn14, stack
+from earwitness.papers.xie2023.sed import Sed, SedConfig
+from earwitness.papers.xie2023.temporal_captioner import Shape, TemporalCaptioner
 from earwitness.papers.xie2023.training.captioner_recipe import smoothed_loss
+from earwitness.papers.xie2023.training.presets import VARIANTS
 
 SOUND = Sound.of(np.random.default_rng(0).normal(0, 0.1, panns.SAMPLE_RATE).astype(np.float32))
 
@@ -26,7 +29,9 @@ def step_lowers(network, loss):
 def frozen():
     torch.manual_seed(0)
     labels = [f"class {number}" for number in range(Shape.classes)]
-    return cnn14_extractor(panns.Cnn14()), Sed(SedConfig(labels=labels, ids=[None] * len(labels)))
+    return frozen_cnn14(panns.Cnn14().state_dict(), ""), Sed(
+        SedConfig(labels=labels, ids=[None] * len(labels))
+    )
 
 
 def test_the_detector(frozen):
@@ -42,4 +47,4 @@ def test_each_captioner(frozen, variant):
     model = CaptioningModel(network, [f"w{number}" for number in range(Shape.words)], *frozen)
     clip, targets = model.encode(SOUND), torch.tensor([[7, 8, END]])
     assert step_lowers(network, lambda: smoothed_loss(network(stack([clip]), targets), targets))
-    assert set(model.caption([clip])[0].split()) <= set(model.words)
+    assert set(model.caption(SOUND).split()) <= set(model.words)

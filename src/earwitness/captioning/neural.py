@@ -1,228 +1,104 @@
-"""The neural captioner: a small decoder that words an outline, held to a grammar of true sentences.
+"""The neural captioner: the temp-tag network of Xie et al. in ONNX, held to sentences that are true.
 
-A sentence is one piece for each mention of the outline: a joining word that the timestamps bear out,
-then a clause about that sound alone. The decoder cannot leave these paths.
+It reads frame scores, starts from the passage's temporal tag (Algorithm 1), and decodes by beam search among
+the rewordings in paraphrases.py. The scores are drawn from the events, so a recording, its stored timeline
+and a table of the same events get the same captions. papers/xie2023 has the network and its training.
 """
 
-import json
-import math
-import re
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from functools import lru_cache
-from itertools import product
+from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
-import onnxruntime
+from onnxruntime import InferenceSession
+from pydantic import BaseModel
 
-from earwitness.captioning.mentions import Mention
-from earwitness.captioning.outline import MOST_MENTIONS
+from earwitness.captioning.beam_search import UNKNOWN, Words, beam_search
+from earwitness.captioning.mentions import certainty
+from earwitness.captioning.paraphrases import Paraphraser, follow
 from earwitness.captioning.passages import Passage
-from earwitness.captioning.rules import Evidence, framed, how_often, in_telling_order, narrate
-from earwitness.errors import EarwitnessError
-from earwitness.io.documents import check_version
+from earwitness.captioning.rules import Evidence
+from earwitness.detection.encoder import open_network
+from earwitness.io.documents import parse_stored
 from earwitness.io.machine import WEIGHTS
-from earwitness.ontology.classes import ancestors, class_table
-from earwitness.ontology.phrases import phrase
+from earwitness.ontology.classes import ancestors
 
-END = "<end>"
-_PAUSED = ("then", "followed")  # joining words with a comma before them
-_ADVERBS = ("again", "twice", "several times", "repeatedly", "continuously", "in the background")
-_UNBROKEN_SECONDS = 8.0
-
-Form = Literal["clause", "gerund"]
-Joint = tuple[str, Form]
-Trie = dict[str, Any]  # word -> Trie; END marks a whole piece
-
-_FIRST: tuple[Joint, ...] = (("", "clause"),)
-_AND: tuple[Joint, ...] = (("and", "clause"),)
-_THEN: tuple[Joint, ...] = (("then", "clause"),)
-_WHILE: tuple[Joint, ...] = (("while", "clause"), ("as", "clause"))
-_FOLLOWED: tuple[Joint, ...] = (("followed by", "gerund"),)
-_WITH: tuple[Joint, ...] = (("with", "gerund"),)
-FILE_NAME = "narrator.onnx"
+ENCODER_FILE, DECODER_FILE = "captioner-encoder.onnx", "captioner-decoder.onnx"
 FORMAT_VERSION = 1
-FACTS = 8
-UNKNOWN = "<unknown>"
+SCORE_STEPS = 16  # of the network's memory, however long the passage
 
 
-class Sentence:
-    """A sentence in the making. `choices` are the words that keep it true, and END once it is whole."""
+class Vocabulary(BaseModel):
+    """Kept in a network's metadata: the classes that it reads, the words that it writes, and its width."""
 
-    def __init__(self, passage: Passage) -> None:
-        self.words: list[str] = []
-        self._pieces = list(_pieces(passage))
-        self._backdrop_size = len(passage.outline.backdrop)
-        self._place = 0
-        self._node = self._pieces[0]
-        self._commas: set[int] = set()
-
-    def choices(self) -> list[str]:
-        if END not in self._node or self._place + 1 == len(self._pieces):
-            return list(self._node)
-        return [word for word in self._node if word != END] + list(self._pieces[self._place + 1])
-
-    def add(self, word: str) -> None:
-        if word not in self._node:
-            self._place += 1
-            self._node = self._pieces[self._place]
-            if word in _PAUSED or self._place == self._backdrop_size:
-                self._commas.add(len(self.words) - 1)
-        self._node = self._node[word]
-        self.words.append(word)
-
-    @property
-    def text(self) -> str:
-        return " ".join(
-            word + "," * (at in self._commas) for at, word in enumerate(self.words) if word != END
-        )
+    format_version: int = FORMAT_VERSION
+    labels: list[str]
+    words: list[str]
+    width: int
 
 
-def _pieces(passage: Passage) -> Iterator[Trie]:
-    outline = passage.outline
-    for mention, joints in zip(outline.backdrop, (_WHILE, _AND), strict=False):
-        yield _piece(mention.label, joints, _endings(mention, passage))
-    for number, phase in enumerate(outline.phases, 1):
-        # "Followed by" twice in a sentence, or before a whole clause, reads badly.
-        can_follow = number == len(outline.phases) and len(phase) == 1
-        opening = _FIRST if number == 1 else _THEN + _FOLLOWED if can_follow else _THEN
-        mentions = in_telling_order(phase)
-        # "And" would make news of a sound that was there before.
-        was_there = mentions[-1].events[0].start < passage.start
-        last = _WHILE + _WITH if was_there or len(phase) > 2 else _WHILE + _WITH + _AND
-        rest = ([], [last], [_AND, last], [_AND, _WHILE, _AND])[len(phase) - 1]
-        for mention, joints in zip(mentions, [opening, *rest], strict=True):
-            is_behind = len(phase) > 1 and mention is mentions[-1]
-            yield _piece(mention.label, joints, _endings(mention, passage, is_behind))
+def open_captioner(path: Path) -> tuple[InferenceSession, Vocabulary]:
+    network = open_network(path)
+    notes = network.get_modelmeta().custom_metadata_map.get("earwitness", "")
+    return network, parse_stored(path, notes, Vocabulary, FORMAT_VERSION, "a captioner")
 
 
-def _endings(mention: Mention, passage: Passage, is_behind: bool = False) -> tuple[str, ...]:
-    """The adverbs that the events bear out. Loudness and distance are not known, so they are never said."""
-    often = how_often(mention, passage)
-    if often:
-        return (often,) if often in ("again", "twice") else ("several times", "repeatedly")
-    endings = [""]
-    if len(passage.outline.events) == 1 and mention.seconds >= _UNBROKEN_SECONDS:
-        endings.append("continuously")
-    if is_behind and mention.phrase.manner == "steady":
-        endings.append("in the background")
-    return tuple(endings)
+class NeuralCaptioner:
+    reads_frames = False
 
+    def __init__(self, folder: Path = WEIGHTS, name: str = "neural") -> None:
+        self.name, self._encoder = name, open_network(folder / ENCODER_FILE)
+        self._decoder, self.vocabulary = open_captioner(folder / DECODER_FILE)
+        self._memory_names = [output.name for output in self._encoder.get_outputs()]
+        self._paraphraser = Paraphraser({word: index for index, word in enumerate(self.vocabulary.words)})
 
-@lru_cache(maxsize=4096)
-def _piece(label: str, joints: Sequence[Joint], endings: Sequence[str]) -> Trie:
-    root: Trie = {}
-    for (joint, form), ending in product(joints, endings):
-        for wording in wordings(label)[form]:
-            node = root
-            for word in [*f"{joint} {wording} {ending}".split(), END]:
-                node = node.setdefault(word, {})
-    return root
-
-
-def wordings(label: str) -> dict[Form, list[str]]:
-    """The ways to name one sound: the rule narrator's, and each subject of its table with each verb."""
-    clauses, gerunds = [phrase(label).clause], [phrase(label).gerund]
-    row = class_table().get(label, {})
-    subjects, verbs = (filter(None, row.get(column, "").split("|")) for column in ("subjects", "verbs"))
-    for subject, predicate in product(subjects, (verb for verb in verbs if verb != "occur")):
-        verb, space, rest = predicate.partition(" ")
-        gerunds.append(f"{subject} {_participle(verb)}{space}{rest}")
-        clauses.append(f"{subject} {verb if _is_plural(subject) else _third_person(verb)}{space}{rest}")
-    return {"clause": clauses, "gerund": gerunds}
-
-
-def every_word(labels: Iterable[str]) -> set[str]:
-    """All the words of all the sentences about these sounds."""
-    joints = [joint for joint, _ in _AND + _THEN + _WHILE + _FOLLOWED + _WITH]
-    named = [wording for label in labels for forms in wordings(label).values() for wording in forms]
-    return set(" ".join([*joints, *_ADVERBS, *named]).split())
-
-
-def _is_plural(subject: str) -> bool:
-    return not subject.startswith(("a ", "an ")) and bool(re.search(r"([^s]s|people|children)$", subject))
-
-
-def _third_person(verb: str) -> str:
-    return re.sub(r"(?<=[^aeiou])y$", "ie", re.sub(r"(ss|sh|ch|zz|^go)$", r"\1e", verb)) + "s"
-
-
-def _participle(verb: str) -> str:
-    return re.sub(r"^([^aeiou]+[aeiou])([bdgmnptv])$", r"\1\2\2", verb).removesuffix("e") + "ing"
-
-
-def read_outline(passage: Passage, label_ids: Mapping[str, int]) -> tuple[np.ndarray, np.ndarray]:
-    """What the network is given of each mention, in the order of telling; zeros where there is none.
-
-    labels: (MOST_MENTIONS, 2), the ids of the sound and of its broadest class, from 1.
-    facts: (MOST_MENTIONS, FACTS).
-    """
-    labels = np.zeros((MOST_MENTIONS, 2), np.int64)
-    facts = np.zeros((MOST_MENTIONS, FACTS), np.float32)
-    outline = passage.outline
-    phases = [list(outline.backdrop), *map(in_telling_order, outline.phases)]
-    told = [(number, mention) for number, phase in enumerate(phases) for mention in phase]
-    for row, (number, mention) in enumerate(told):
-        broadest = [mention.label, *ancestors(mention.label)][-1]
-        labels[row] = label_ids[mention.label], label_ids.get(broadest, 0)
-        facts[row] = *_measures(mention, passage), number == 0, number > 1, len(told) / MOST_MENTIONS
-    return labels, facts
-
-
-def _measures(mention: Mention, passage: Passage) -> list[float]:
-    length = max(passage.end - passage.start, 1.0)
-    onset, offset = mention.events[0].start, mention.events[-1].end
-    return [
-        mention.confidence,
-        math.log1p(min(mention.seconds, 10)) / 2,
-        math.log(min(len(mention.events), 8)),
-        *(min(max((time - passage.start) / length, 0), 1) for time in (onset, offset)),
-    ]
-
-
-class NeuralNarrator:
-    """Chooses the wording. Which sounds are named, and how they are joined in time, is the outline's."""
-
-    def __init__(self, path: Path = WEIGHTS / FILE_NAME, name: str = "neural") -> None:
-        self.name, self.reads_frames = name, False
-        options = onnxruntime.SessionOptions()
-        options.intra_op_num_threads = 1
-        try:
-            self._session = onnxruntime.InferenceSession(path.read_bytes(), options, ["CPUExecutionProvider"])
-            notes = json.loads(self._session.get_modelmeta().custom_metadata_map["earwitness"])
-        except Exception as error:  # ONNX Runtime's errors share no narrower class.
-            raise EarwitnessError(f"{path}: not a model made by `earwitness train narrator`") from error
-        check_version(path, notes["format_version"], FORMAT_VERSION)
-        self._label_ids = {label: number for number, label in enumerate(notes["labels"], 1)}
-        self._word_ids = {word: number for number, word in enumerate(notes["words"])}
-        self._width = notes["width"]
-
-    def caption(self, passage: Passage, evidence: Evidence | None = None, tag: int | None = None) -> str:
+    def caption(self, passage: Passage, evidence: Evidence, tag: int | None) -> str:
         passage = passage.steered(tag)
-        labels = {mention.label for mention in passage.outline.mentions}
-        is_hedged = any(mention.is_doubtful for mention in passage.outline.mentions)
-        if passage.link.still or is_hedged or not labels or not labels <= self._label_ids.keys():
-            return narrate(passage)
-        return framed(self._decode(passage), passage)
+        scores, pieces = scores_of(passage, self.vocabulary.labels), self._paraphraser.pieces(passage)
+        return follow(pieces, self.search(scores, passage.tag, lambda words: follow(pieces, words)[0]))[1]
 
-    def _decode(self, passage: Passage) -> str:
-        """Greedy search. The network runs only where there is a choice, on all the words since the last."""
-        labels, facts = read_outline(passage, self._label_ids)
-        inputs = {
-            "labels": labels[None],
-            "facts": facts[None],
-            "state": np.zeros((1, 1, self._width), np.float32),
-        }
-        unread = [passage.tag]  # the first four words of the vocabulary are the tags
-        sentence = Sentence(passage)
-        while END not in sentence.words:
-            choices = sentence.choices()
-            ids = [self._word_ids.get(word, self._word_ids[UNKNOWN]) for word in choices]
-            best = 0
-            if len(choices) > 1:
-                logits, inputs["state"] = self._session.run(None, inputs | {"words": np.array([unread])})
-                best, unread = int(logits[0, -1, ids].argmax()), []
-            sentence.add(choices[best])
-            unread.append(ids[best])
-        return sentence.text
+    def search(
+        self, scores: np.ndarray, tag: int, allowed: Callable[[Words], Sequence[int]] | None = None
+    ) -> Words:
+        """From (frames, labels). With no limit on the words `allowed`, this is the paper's own decoding."""
+        encoded = self._encoder.run(None, {"frames": score_frames(scores), "tag": np.array([tag])})
+        memory = dict(zip(self._memory_names, encoded, strict=True))
+
+        def step(words: np.ndarray, state: np.ndarray) -> Any:
+            return self._decoder.run(None, memory | {"words": words, "state": state})
+
+        return beam_search(step, np.zeros((1, self.vocabulary.width), np.float32), allowed)
+
+
+def spell(words: Words, vocabulary: Sequence[str]) -> str:
+    """In lower case and without punctuation, as the training text is."""
+    return " ".join(vocabulary[word] for word in words if word > UNKNOWN)
+
+
+def columns(scores: np.ndarray, labels: Sequence[str], wanted: Sequence[str]) -> np.ndarray:
+    """The `wanted` columns of (frames, labels), so that a model outlives a detector. An absent one is 0."""
+    places = {label: place for place, label in enumerate(labels)}
+    return np.pad(scores, ((0, 0), (0, 1)))[:, [places.get(label, -1) for label in wanted]]
+
+
+def in_steps(scores: np.ndarray, steps: int = SCORE_STEPS) -> np.ndarray:
+    """(frames, classes) to (steps, classes) by linear softmax, sum(p^2) / sum(p), to keep brief sounds."""
+    frames, edges = np.arange(len(scores)), np.arange(steps + 1)[:, None] * len(scores) / steps
+    inside = ((frames + 1 > edges[:-1]) & (frames < edges[1:])).astype(np.float32)
+    return inside @ scores**2 / np.maximum(inside @ scores, 1e-7)
+
+
+def score_frames(scores: np.ndarray) -> np.ndarray:
+    """Scores as the network's input. A right guess often scores only 0.1, so the low end is spread out."""
+    return 4 * np.sqrt(in_steps(scores), dtype=np.float32)
+
+
+def scores_of(passage: Passage, labels: Sequence[str]) -> np.ndarray:
+    """(steps, labels): each event's confidence while it sounds, in its class and in those above it."""
+    edges = np.linspace(passage.start, passage.end, SCORE_STEPS + 1)[:, None]
+    scores = np.zeros((SCORE_STEPS, len(labels)), np.float32)
+    for event in passage.events:
+        sounding = (edges[1:] >= event.start) & (edges[:-1] <= event.end)
+        classes = {event.label, *ancestors(event.label)}
+        scores = np.maximum(scores, certainty(event) * (sounding & [label in classes for label in labels]))
+    return scores

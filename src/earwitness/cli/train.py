@@ -7,6 +7,7 @@ import typer
 from typer import Argument, Option
 
 from earwitness.cli import train_papers
+from earwitness.cli.train_papers import Check, Data
 from earwitness.errors import UsageError, needs_extra
 from earwitness.io.machine import data_folder
 
@@ -50,7 +51,7 @@ def encoder(output: Annotated[Path, Option("--output", "-o", help="The ONNX file
 @app.command()
 def teaching(
     output: Annotated[Path, Option("--output", "-o", help="The file to write: weights/teaching.npz.")],
-    data: Annotated[Path | None, Option(help="The research data.", show_default="EARWITNESS_DATA")] = None,
+    data: Data = None,
     clips_per_class: Annotated[int, Option(min=1, help="At most this many clips of each class.")] = 60,
     device: Annotated[str, Option(help="auto or cpu: this recipe needs no GPU.")] = "auto",
     seed: Annotated[int, Option(min=0, help="For the choice of clips and their variations.")] = 0,
@@ -65,59 +66,35 @@ def teaching(
 
 
 @app.command()
-def narrator(
-    output: Annotated[Path, Option("--output", "-o", help="The folder for the model, for --captioner.")],
-    data: Annotated[Path | None, Option(help="The research data.", show_default="EARWITNESS_DATA")] = None,
-    epochs: Annotated[int, Option(min=1, help="Passes over the captions, to learn their words.")] = 1,
-    tuning_steps: Annotated[int, Option(min=1, help="Batches of tuning for CIDEr-D.")] = 240,
-    device: Annotated[str, Option(help="auto, cpu, cuda, cuda:1, mps ...")] = "auto",
-    seed: Annotated[int, Option(min=0, help="For the events, the weights and the batches.")] = 0,
-) -> None:
-    """Train the built-in neural captioner on AudioCaps' text and a few real clips."""
-    with needs_extra("train", "training"):
-        from earwitness.training.narrator import corpus, recipe
-
-    examples = corpus.read_corpus(data_folder(data), seed)
-    score = recipe.train(examples, output, epochs=epochs, tuning_steps=tuning_steps, seed=seed, device=device)
-    print(f"{output}: CIDEr-D {100 * score:.1f} on validation events made from text")
-
-
-@app.command()
 def hierarchy(
     dataset: Annotated[Path, Argument(help="A folder made by `annotate build`, or MultiAct's.")],
     output: Annotated[Path, Option("--output", "-o", help="The folder for `describe --hierarchy`.")],
-    audio: Annotated[
-        Path | None,
-        Option(help="The folder of the recordings, to learn what the detector hears in them."),
-    ] = None,
+    audio: Annotated[Path | None, Option(help="The recordings, to learn what the detector hears.")] = None,
     sounds: Annotated[Path | None, Option(help="With --audio: also listen for these taught sounds.")] = None,
     detector: Annotated[str, Option(help="With --audio: the detector, as in `describe`.")] = "built-in",
-    clips: Annotated[
-        Path | None,
-        Option(help="For kitchens: the folder with clips/ and wild/, to render audio from."),
-    ] = None,
+    clips: Annotated[Path | None, Option(help="For kitchens: the research data, to render audio.")] = None,
+    check: Check = False,
     device: Annotated[str, Option(help="This recipe is small, and always runs on the CPU.")] = "auto",
     seed: Annotated[int, Option(min=0)] = 0,
 ) -> None:
     """Learn the steps and activities of your own kind of place."""
     if (sounds or detector != "built-in") and not (audio or clips):
         raise UsageError("--sounds and --detector need something to listen to: add --audio")
+    if check:
+        from earwitness.papers.multiact.corpus import check_dataset
+
+        check_dataset(dataset, audio)
+        return
     with needs_extra("train", "training a hierarchy"):
         from earwitness.training.hierarchy.recipe import train
         from earwitness.training.hierarchy.scores import TITLES
 
-    result = train(
-        dataset,
-        output,
-        audio=audio,
-        clips=clips and data_folder(clips),
-        detector=detector,
-        sounds=sounds,
-        seed=seed,
+    research = clips and data_folder(clips)
+    examples, scores, no_input = train(dataset, output, audio, research, detector, sounds, seed)
+    print(
+        f"{output}: learnt from {sum(len(one.steps) for one in examples)} steps in {len(examples)} recordings"
     )
-    steps = sum(len(example.steps) for example in result.examples)
-    print(f"{output}: learnt from {steps} steps in {len(result.examples)} recordings")
-    if result.scores:
+    if scores:
         print(f"\n{'On the evaluation split, in %':<44}{'model':>7}{'no input':>10}")
-    for name, value in result.scores.items():
-        print(f"{TITLES[name]:<44}{100 * value:>7.1f}{100 * result.no_input_scores[name]:>10.1f}")
+    for name, value in scores.items():
+        print(f"{TITLES[name]:<44}{100 * value:>7.1f}{100 * no_input[name]:>10.1f}")

@@ -1,7 +1,8 @@
 """`earwitness train`: the recipes of Xie et al. and of Zhang et al."""
 
-from dataclasses import replace
+from dataclasses import fields, replace
 from enum import StrEnum
+from functools import partial
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -11,36 +12,32 @@ from typer import Argument, Option
 from earwitness.errors import UsageError, needs_extra
 from earwitness.io.machine import data_folder
 from earwitness.io.writes import write_text
+from earwitness.papers.xie2023.training import presets
 
 app = typer.Typer()
 
-
-class Preset(StrEnum):
-    PAPER = "paper"
-    SMALL = "small"
-
-
-class Variant(StrEnum):
-    BASELINE = "baseline"
-    CAT_PROB = "cat-prob"
-    ATTN_PROB = "attn-prob"
-    TEMP_TAG = "temp-tag"
-    ALL = "all"
-
-
 Output = Annotated[Path, Option("--output", "-o", help="The folder for the model. Run again to resume.")]
+Data = Annotated[Path | None, Option(help="The research data.", show_default="EARWITNESS_DATA")]
 Audio = Annotated[Path, Option(help="The folder with the recordings, in any subfolders.")]
-Size = Annotated[Preset, Option(help="The paper's sizes, or small ones on the built-in models.")]
+Preset = Annotated[Literal["paper", "small"], Option(help="The paper's sizes, or small ones for a CPU.")]
 Cache = Annotated[Path | None, Option(help="The folder for features.", show_default="OUTPUT/cache")]
-Epochs = Annotated[int | None, Option(min=1, help="In place of the preset's.")]
-BatchSize = Annotated[int | None, Option(min=1, help="In place of the preset's.")]
+Setting = Annotated[int | None, Option(min=1, help="In place of the preset's.")]
+Frozen = Annotated[str | None, Option(help="A file, folder or hub id.", show_default="the authors'")]
 SlowMetrics = Annotated[bool, Option("--slow-metrics", help="Add METEOR, SPICE and FENSE.")]
+Check = Annotated[bool, Option("--check", help="Only read the tables and the audio. Needs no PyTorch.")]
 Device = Annotated[str, Option(help="auto, cpu, cuda, cuda:1, mps ...")]
 Seed = Annotated[int, Option(min=0, help="For the weights, the batches and the augmentation.")]
+Variant = Literal["baseline", "cat-prob", "attn-prob", "temp-tag", "all"]
+Features = Literal["slowfast", "encoder", "scores", "events"]
+Cue = Literal["activities", "subactivities", "events", "none"]
+_RECIPES = (
+    "tables event-classifier atten crossatten event-detector subactivity-detector sequence caption summary"
+)
+Recipe = StrEnum("Recipe", _RECIPES)  # type: ignore[misc]
 
 
-def _given(**changes: Any) -> dict[str, Any]:
-    return {name: value for name, value in changes.items() if value is not None}
+def _with(recipe: Any, **changes: Any) -> Any:
+    return replace(recipe, **{name: value for name, value in changes.items() if value is not None})
 
 
 @app.command()
@@ -51,25 +48,43 @@ def sed(
     weak: Annotated[list[Path] | None, Option(help="AudioSet segments to pre-train on. Repeatable.")] = None,
     test: Annotated[Path | None, Option(help="Timed labels on which to print mAP and d-prime.")] = None,
     names: Annotated[Path | None, Option(help="mid_to_display_name.tsv, to name AudioSet's ids.")] = None,
-    preset: Size = Preset.PAPER,
+    preset: Preset = "paper",
     epochs: Annotated[int | None, Option(min=1, help="The most of each stage.")] = None,
     steps: Annotated[int | None, Option(min=1, help="Batches in an epoch.")] = None,
-    batch_size: BatchSize = None,
+    batch_size: Setting = None,
     cache: Cache = None,
+    check: Check = False,
     device: Device = "auto",
     seed: Seed = 0,
 ) -> None:
     """Train the sound event detector of Xie et al., on weak labels and then on strong ones."""
+    from earwitness.ontology.audioset import read_class_names
+    from earwitness.training.check import check_tables
+    from earwitness.training.recordings import Recordings, segment_rows
+
+    recipe = replace(
+        presets.SMALL_SED if preset == "small" else presets.SedRecipe(), device=device, seed=seed
+    )
+    recipe = _with(
+        recipe, weak_epochs=epochs, strong_epochs=epochs, steps_per_epoch=steps, batch_size=batch_size
+    )
+    timed = [segment_rows(path) for path in (strong, test) if path]
+    tables, recordings = timed + [segment_rows(path, weak=True) for path in weak or ()], Recordings(audio)
+    class_names = read_class_names(names) if names else {}
+    if check:
+        check_tables(tables, recordings)
+        print(f"an epoch is {recipe.steps_per_epoch} batches of {recipe.batch_size} clips, drawn by class")
+        return
     with needs_extra("train", "training"):
         from earwitness.papers.xie2023.training import sed_recipe
         from earwitness.training.recordings import Recordings
 
-    changes = _given(weak_epochs=epochs, strong_epochs=epochs, steps_per_epoch=steps, batch_size=batch_size)
-    defaults = sed_recipe.SMALL if preset is Preset.SMALL else sed_recipe.Recipe()
-    recipe = replace(defaults, device=device, seed=seed, **changes)
-    recordings = Recordings(audio, cache or output / "cache")
-    scores = sed_recipe.train_on_audioset(strong, weak or [], test, names, recordings, recipe, output)
-    for name, score in scores.items():
+    prepare = partial(sed_recipe.prepare, recipe=recipe, cache=cache or output / "cache")
+    clips = [recordings.join(table, prepare) for table in tables]
+    untimed = [clip for some in clips[len(timed) :] for clip in some]
+    pretrained = sed_recipe.train(untimed, class_names, None, recipe, output / "weak") if untimed else None
+    trained = sed_recipe.train(clips[0], class_names, pretrained, recipe, output)
+    for name, score in sed_recipe.evaluate(trained, clips[1]).items() if test else ():
         print(f"{name}\t{score:.3f}")
 
 
@@ -80,142 +95,123 @@ def captioner(
     audio: Audio,
     output: Output,
     test: Annotated[Path | None, Option(help="The table on which to print the scores.")] = None,
-    variant: Annotated[Variant, Option(help="With all, each goes in a subfolder.")] = Variant.TEMP_TAG,
-    preset: Size = Preset.PAPER,
-    cnn14: Annotated[str | None, Option(help="File, folder or hub id.", show_default="the authors'")] = None,
-    sed: Annotated[
-        str | None, Option(help="File, folder or hub id.", show_default="the authors'; built-in if small")
-    ] = None,
+    variant: Annotated[Variant, Option(help="With all, each goes in a subfolder.")] = "temp-tag",
+    preset: Preset = "paper",
+    cnn14: Frozen = None,
+    sed: Frozen = None,
     slow_metrics: SlowMetrics = False,
-    epochs: Epochs = None,
-    batch_size: BatchSize = None,
+    epochs: Setting = None,
+    batch_size: Setting = None,
     cache: Cache = None,
+    check: Check = False,
     device: Device = "auto",
     seed: Seed = 0,
 ) -> None:
-    """Train a temporal captioner of Xie et al."""
-    if cnn14 and preset is Preset.SMALL:
+    """Train a temporal captioner of Xie et al. A small one reads the built-in detector."""
+    from earwitness.training.check import check_tables, epoch_length
+    from earwitness.training.recordings import Recordings, caption_rows
+
+    if cnn14 and preset == "small":
         raise UsageError("--preset small reads the built-in detector, so it takes no --cnn14")
+    recipe = presets.SMALL_CAPTIONER if preset == "small" else presets.CaptionerRecipe()
+    recipe = _with(recipe, device=device, seed=seed, epochs=epochs, batch_size=batch_size)
+    tables, recordings = (
+        [caption_rows(path) for path in (captions, validation, test) if path],
+        Recordings(audio),
+    )
+    if check:
+        count = sum(len(clip.captions) for clip in check_tables(tables, recordings)[0])
+        print(epoch_length(count, "captions with audio", recipe.batch_size, recipe.epochs))
+        return
     with needs_extra("train", "training"):
         from earwitness.papers.xie2023 import published
-        from earwitness.papers.xie2023.temporal_captioner import VARIANTS
-        from earwitness.papers.xie2023.training import captioner_recipe, study
-        from earwitness.training.recordings import Recordings
+        from earwitness.papers.xie2023.training import study
 
-    defaults = captioner_recipe.SMALL
-    if preset is Preset.PAPER:
-        defaults = captioner_recipe.Recipe()
-        cnn14, sed = cnn14 or published.CAPTIONER_ID, sed or published.SED_ID
-    recipe = replace(defaults, device=device, seed=seed, **_given(epochs=epochs, batch_size=batch_size))
-    variants = VARIANTS if variant is Variant.ALL else [variant.value]
-    recordings = Recordings(audio, cache or output / "cache")
-    sources = study.Sources(captions, validation, test, recordings, cnn14, sed)
-    trained = study.train_on_tables(variants, sources, recipe, output)
-    print(study.report(trained, slow_metrics=slow_metrics), end="")
+    if preset == "paper":
+        cnn14, sed = (
+            cnn14 or published.CAPTIONER_ID,
+            None if variant == "baseline" else sed or published.SED_ID,
+        )
+    corpus, tests = study.read_corpus(tables, recordings, cache or output / "cache", cnn14, sed, device)
+    texts = [text for *_, clip in tables[0].clips for text in clip.captions]
+    runs = study.train_variants(
+        presets.VARIANTS if variant == "all" else [variant], corpus, texts, recipe, output
+    )
+    print(study.report(runs, tests, slow_metrics=slow_metrics), end="")
 
 
 @app.command()
 def compare_captioners(
     output: Output,
-    data: Annotated[Path | None, Option(help="The research data.", show_default="EARWITNESS_DATA")] = None,
-    scenes: Annotated[
-        int | None, Option(min=2, help="How many to train on.", show_default="one a caption")
-    ] = None,
+    data: Data = None,
     slow_metrics: SlowMetrics = False,
-    epochs: Epochs = None,
+    epochs: Setting = None,
     cache: Cache = None,
     device: Device = "auto",
     seed: Seed = 0,
     seeds: Annotated[int, Option(min=1, help="How many to train from, for the mean and the spread.")] = 1,
 ) -> None:
-    """Train all four captioners, small, and print their scores on rendered and real audio."""
+    """Train all four captioners, small, and print their scores. Its temp-tag is `--captioner neural`."""
     with needs_extra("train", "training"):
-        from earwitness.papers.xie2023.training import captioner_recipe, comparison, study
+        from earwitness.papers.xie2023.training import study
 
-    recipe = replace(captioner_recipe.SMALL, device=device, seed=seed, **_given(epochs=epochs))
-    trained = comparison.compare(data_folder(data), scenes, seeds, recipe, cache or output / "cache", output)
-    print(study.report(trained, slow_metrics=slow_metrics), end="")
-
-
-class Recipe(StrEnum):
-    TABLES = "tables"
-    EVENT_CLASSIFIER = "event-classifier"
-    ATTEN = "atten"
-    CROSSATTEN = "crossatten"
-    EVENT_DETECTOR = "event-detector"
-    SUBACTIVITY_DETECTOR = "subactivity-detector"
-    SEQUENCE = "sequence"
-    CAPTION = "caption"
-    SUMMARY = "summary"
+    recipe = _with(presets.SMALL_CAPTIONER, device=device, seed=seed, epochs=epochs)
+    runs, tests = study.compare(data_folder(data), seeds, recipe, cache or output / "cache", output)
+    print(study.report(runs, tests, slow_metrics=slow_metrics), end="")
 
 
 @app.command()
 def multiact(
     recipes: Annotated[
-        list[Recipe],
-        Argument(metavar="RECIPE...", case_sensitive=False, help=f"Any of: {', '.join(Recipe)}."),
+        list[Recipe], Argument(metavar="RECIPE...", case_sensitive=False, help=f"Any of: {_RECIPES}.")
     ],
-    output: Annotated[Path, Option("--output", "-o", help="The folder for `describe --hierarchy`.")],
-    data: Annotated[
-        Path | None, Option(help="A data set with train/, or the folder with multiact/ and clips/.")
-    ] = None,
-    audio: Annotated[
-        Path | None, Option(help="The recordings, audio or video. Without it they are rendered.")
-    ] = None,
-    preset: Annotated[Literal["paper", "small"], Option(help="The sizes; small fits a CPU.")] = "paper",
+    output: Output,
+    data: Annotated[Path | None, Option(help="A data set with train/, or the research data.")] = None,
+    audio: Annotated[Path | None, Option(help="The recordings. Without it they are rendered.")] = None,
+    preset: Preset = "paper",
     features: Annotated[
-        Literal["slowfast", "encoder", "scores", "events"] | None,
-        Option(help="What the models read. Default: slowfast, or encoder with the small preset."),
+        Features | None, Option(help="The input. Default: slowfast; encoder if small.")
     ] = None,
     slowfast: Annotated[Path | None, Option(help="The file SLOWFAST_EPIC_SOUNDS.pyth.")] = None,
     pooled: Annotated[bool, Option("--pooled", help="Give the classifiers no unpooled maps.")] = False,
     context: Annotated[int, Option(min=0, help="Steps in a sequence example; 0 is all.")] = 2,
-    cue: Annotated[
-        Literal["activities", "subactivities", "events", "none"], Option(help="The level of the cue.")
-    ] = "subactivities",
+    cue: Annotated[Cue, Option(help="The level of the cue.")] = "subactivities",
     bart: Annotated[str | None, Option(help="A pretrained BART: a folder or a model hub id.")] = None,
     positions: Annotated[bool, Option(help="Tell the captioner the order of the audio.")] = True,
     meteor: Annotated[bool, Option("--meteor", help="Add METEOR to the tables; needs Java.")] = False,
-    epochs: Annotated[int | None, Option(min=1, help="In place of the preset's.")] = None,
+    epochs: Setting = None,
     folds: Annotated[int, Option(min=1, help="Of cross-validation; 1 is validation alone.")] = 3,
-    cache: Annotated[Path | None, Option(help="For features and audio. Default: OUTPUT/cache.")] = None,
-    device: Annotated[str, Option(help="auto, cpu, cuda, mps and so on.")] = "auto",
-    seed: Annotated[int, Option(min=0)] = 0,
+    cache: Cache = None,
+    check: Check = False,
+    device: Device = "auto",
+    seed: Seed = 0,
 ) -> None:
     """Train the long-recording models of Zhang et al.; `tables` trains all and prints Tables 2 to 5."""
-    if Recipe.TABLES in recipes and len(recipes) > 1:
-        raise UsageError("tables trains every model, so name no other recipe with it")
-    with needs_extra("train", "train multiact"):
-        from earwitness.papers.multiact.training.recipes import Experiment, Options
-        from earwitness.papers.multiact.training.tables import Tables
-        from earwitness.training.reporting import percent
+    data, cache = data_folder(data), cache or output / "cache"
+    features = features or ("encoder" if preset == "small" and not slowfast else "slowfast")
+    flags: dict[str, Any] = locals() | {"cue": None if cue == "none" else cue}
+    from earwitness.papers.multiact.options import Options, check_recipes
+    from earwitness.training.reporting import percent
 
-        options = Options(
-            data=data_folder(data),
-            output=output,
-            cache=cache or output / "cache",
-            features=features or ("encoder" if preset == "small" and not slowfast else "slowfast"),
-            preset=preset,
-            audio=audio,
-            slowfast=slowfast,
-            cue=None if cue == "none" else cue,
-            bart=bart,
-            positions=positions,
-            pooled=pooled,
-            epochs=epochs,
-            folds=folds,
-            seed=seed,
-            device=device,
+    options = Options(**{field.name: flags[field.name] for field in fields(Options)})
+    if "tables" in recipes and len(recipes) > 1:
+        raise UsageError("tables trains every model, so name no other recipe with it")
+    if check:
+        check_recipes(
+            options, _RECIPES.split()[1:] if "tables" in recipes else list(map(str, recipes)), context
         )
-        if Recipe.TABLES in recipes:
-            parts = []
-            for part in Tables(options, meteor=meteor):
-                print(part, end="\n\n", flush=True)
-                parts.append(part)
-                write_text(output / "tables.md", "\n\n".join(parts) + "\n")
-            return
-        experiment = Experiment(options)
-        for recipe in recipes:
-            for split, scores in experiment.train(recipe, context or None).scores.items():
-                figures = ", ".join(f"{name} {percent(value)}" for name, value in scores.items())
-                print(f"{recipe}, {split}, from {options.input_name}: {figures}", flush=True)
+        return
+    with needs_extra("train", "train multiact"):
+        from earwitness.papers.multiact.tables import Experiment, Tables
+
+    if "tables" in recipes:
+        text = ""
+        for part in Tables(options, meteor=meteor):
+            print(part, end="\n\n", flush=True)
+            write_text(output / "tables.md", text := f"{text}{part}\n\n")
+        return
+    experiment = Experiment(options)
+    for recipe in map(str, recipes):
+        for split, scores in experiment.train(recipe, context or None).scores.items():
+            figures = ", ".join(f"{name} {percent(value)}" for name, value in scores.items())
+            print(f"{recipe}, {split}, from {options.input_name}: {figures}", flush=True)

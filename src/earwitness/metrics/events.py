@@ -1,4 +1,4 @@
-"""Event-based and segment-based F1 (Mesaros et al., 2016), and d-prime over segments.
+"""Event-based and segment-based F1 (Mesaros et al., 2016), d-prime over segments, and detection mAP.
 
 The F1 scores equal sed_eval's. That library is too heavy for the core install, so it is their oracle.
 """
@@ -17,7 +17,6 @@ from earwitness.metrics.classes import tagging_scores
 from earwitness.timeline import Event
 
 Recordings = Mapping[str, Sequence[Event]]
-OFFSET_SHARE = 0.2
 IOU_THRESHOLDS = (0.1, 0.2, 0.3, 0.4, 0.5)
 TOLERANCE_SECONDS = 1e-3
 
@@ -33,12 +32,13 @@ def event_scores(
     durations: Mapping[str, float] | None = None,
     *,
     collar_seconds: float = 0.2,
+    offset_share: float = 0.2,
     segment_seconds: float = 1.0,
 ) -> dict[str, float]:
     """`event_` and `segment_` precision, recall and f1, and f1_macro over the reference's classes.
 
-    An event is right if its onset is within the collar, and its offset within the collar or a
-    fifth of the true length. A recording that the estimate lacks has no events.
+    An event is right if its onset is within the collar, and its offset within the collar or
+    `offset_share` of the true length. A recording that the estimate lacks has no events.
     """
     counts: dict[str, dict[str, np.ndarray]] = {
         kind: defaultdict(lambda: np.zeros(3)) for kind in ("event", "segment")
@@ -47,7 +47,11 @@ def event_scores(
         truth, found = _by_label(events), _by_label(estimate.get(name, ()))
         for label in truth.keys() | found.keys():
             true, said = truth[label], found[label]
-            counts["event"][label] += (_matches(true, said, collar_seconds), len(true), len(said))
+            counts["event"][label] += (
+                _matches(true, said, collar_seconds, offset_share),
+                len(true),
+                len(said),
+            )
             seconds = durations[name] if durations else max(event.end for event in true + said)
             true_roll, said_roll = (_roll(one, seconds, segment_seconds) for one in (true, said))
             counts["segment"][label] += ((true_roll & said_roll).sum(), true_roll.sum(), said_roll.sum())
@@ -112,20 +116,17 @@ def _roll(events: Sequence[Event], seconds: float, segment_seconds: float) -> np
     return roll
 
 
-def _matches(truth: list[Event], found: list[Event], collar: float) -> int:
+def _matches(truth: list[Event], found: list[Event], collar: float, offset_share: float) -> int:
     """The size of the largest one-to-one matching. Both lists are sorted by onset."""
     onsets = [event.start for event in found]
-    options = [
-        [
-            index
-            for index in range(
-                bisect_left(onsets, true.start - 2 * collar), bisect_right(onsets, true.start + 2 * collar)
-            )
-            if abs(found[index].start - true.start) <= collar
-            and abs(found[index].end - true.end) <= max(collar, OFFSET_SHARE * (true.end - true.start))
-        ]
-        for true in truth
-    ]
+    options = []
+    for true in truth:
+        near = range(
+            bisect_left(onsets, true.start - 2 * collar), bisect_right(onsets, true.start + 2 * collar)
+        )
+        slack = max(collar, offset_share * true.seconds)
+        starting = (index for index in near if abs(found[index].start - true.start) <= collar)
+        options.append([index for index in starting if abs(found[index].end - true.end) <= slack])
     owners: dict[int, int] = {}
     for unmatched in range(len(truth)):
         _augment(unmatched, options, owners)

@@ -14,7 +14,7 @@ from typing import Any
 from earwitness.errors import EarwitnessError, needs_extra
 from earwitness.formats.label_tables import FrameScores
 from earwitness.metrics.captions import tokenise
-from earwitness.timeline import Event
+from earwitness.timeline import Event, union
 
 FENSE_MODEL = "sentence-transformers/paraphrase-TinyBERT-L6-v2"
 PSDS_SCENARIOS = {
@@ -114,10 +114,6 @@ def psds(reference: Mapping[str, Sequence[Event]], scores: Mapping[str, FrameSco
 
 def _joined(events: Sequence[Event]) -> list[list[Any]]:
     """[onset, offset, label] rows. The library refuses events of one class that touch."""
-    rows: list[list[Any]] = []
-    for event in sorted(events, key=lambda event: (event.label, event.start)):
-        if rows and rows[-1][2] == event.label and event.start <= rows[-1][1] + 1e-6:
-            rows[-1][1] = max(rows[-1][1], event.end)
-        elif event.end > event.start:
-            rows.append([event.start, event.end, event.label])
-    return sorted(rows)
+    labels = {event.label for event in events}
+    spans = {label: union(((e.start, e.end) for e in events if e.label == label), 1e-6) for label in labels}
+    return sorted([start, end, label] for label in labels for start, end in spans[label] if end > start)

@@ -13,7 +13,7 @@ from safetensors.torch import save_file
 from torch import Tensor, nn
 
 from earwitness.errors import EarwitnessError
-from earwitness.io.documents import read_stored
+from earwitness.io.documents import read_stored, validate
 from earwitness.io.writes import atomic_path, write_text
 
 FORMAT_VERSION = 1
@@ -39,12 +39,14 @@ def stored_kind(folder: Path) -> str | None:
     return _read_description(folder).kind if (folder / DESCRIPTION_FILE).is_file() else None
 
 
-def load_model(folder: Path, kind: str) -> tuple[dict[str, Any], dict[str, Tensor]]:
-    """The config and the weights of a model that must be of this kind."""
+def load_model(folder: Path, kind: str, schema: Any = dict) -> tuple[Any, dict[str, Tensor]]:
+    """The config, as the type `schema`, and the weights of a model that must be of this kind."""
     description = _read_description(folder)
     if description.kind != kind:
         raise EarwitnessError(f"{folder}: holds a {description.kind} model, not a {kind} model")
-    return description.config, read_tensors(folder / WEIGHTS_FILE)[0]
+    return validate(folder / DESCRIPTION_FILE, description.config, schema), read_tensors(
+        folder / WEIGHTS_FILE
+    )[0]
 
 
 def _read_description(folder: Path) -> _Description:

@@ -1,23 +1,20 @@
-"""Frozen feature extractors, the cache that keeps what they give, and SpecAugment."""
+"""What both papers' models read: feature extractors, a cache of their output, mel filters and SpecAugment."""
 
 import hashlib
-from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, field
-from functools import cache
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
-from earwitness.audio import spectra
-from earwitness.detection.builtin import BuiltInDetector
-from earwitness.detection.encoder import Encoder, front_end_fingerprint
+from earwitness.detection.encoder import front_end_fingerprint
 from earwitness.networks import checkpoints
 
 SHORTEST_SECONDS = 0.32  # one frame of Cnn14
-BUILT_IN = f"{Encoder.name}/layer-1/160-ms"
-_LAYER_WIDTH = Encoder.width // 3
+
+Tensors = dict[str, Tensor]
 
 
 @dataclass(frozen=True)
@@ -31,56 +28,22 @@ class FeatureExtractor:
     sample_rate: int
     hop_seconds: float
     width: int
-    compute: Callable[[np.ndarray], Tensor]
+    compute: Callable[[np.ndarray], Tensor | np.ndarray]
     cnn14: nn.Module | None = None
     labels: tuple[str, ...] = ()
 
     @torch.no_grad()
     def __call__(self, samples: np.ndarray) -> Tensor:
         missing = max(0, round(SHORTEST_SECONDS * self.sample_rate) - len(samples))
-        return self.compute(np.pad(samples, (0, missing)))
+        return torch.as_tensor(self.compute(np.pad(samples, (0, missing))), dtype=torch.float32)
 
 
-@cache
-def built_in_extractor() -> FeatureExtractor:
-    encoder = Encoder()
+def mel_filters(fft_samples: int, mels: int, band_hz: tuple[int, int], rate: int, *, slaney: bool) -> Tensor:
+    """(FFT bins, mels) triangles: of equal area on Slaney's scale, or else of height 1 on HTK's."""
+    from transformers.audio_utils import mel_filter_bank  # slow to import
 
-    def compute(samples: np.ndarray) -> Tensor:
-        return condense(encoder.encode(samples))
-
-    return FeatureExtractor(BUILT_IN, spectra.SAMPLE_RATE, 2 * encoder.hop_seconds, _LAYER_WIDTH, compute)
-
-
-def condense(encoded: np.ndarray) -> Tensor:
-    """The middle one of the built-in encoder's three outputs, at half its rate: a sixth of the numbers."""
-    layer = torch.tensor(encoded[:, _LAYER_WIDTH : 2 * _LAYER_WIDTH], dtype=torch.float32)
-    return nn.functional.avg_pool1d(layer.T, 2, ceil_mode=True).T
-
-
-@cache
-def built_in_detector() -> BuiltInDetector:
-    return BuiltInDetector(threads=1)
-
-
-def score_extractor(labels: Sequence[str] = ()) -> FeatureExtractor:
-    """The built-in detector's scores: all, or those that a model was trained on, by name."""
-    detector = built_in_detector()
-    own = [sound.label for sound in detector.classes]
-    labels = tuple(labels or own)
-
-    def compute(samples: np.ndarray) -> Tensor:
-        return columns(np.concatenate([frames.scores for frames in detector.detect([samples])]), own, labels)
-
-    name = f"{detector.name}/{digest(labels)}"
-    return FeatureExtractor(
-        name, detector.sample_rate, Encoder.hop_seconds, len(labels), compute, labels=labels
-    )
-
-
-def columns(scores: np.ndarray, labels: Sequence[str], wanted: Sequence[str]) -> Tensor:
-    """The `wanted` columns of (frames, labels). One that is not among them scores 0."""
-    places = {label: place for place, label in enumerate(labels)}
-    return torch.tensor(np.pad(scores, ((0, 0), (0, 1)))[:, [places.get(label, -1) for label in wanted]])
+    norm, scale = ("slaney", "slaney") if slaney else (None, "htk")
+    return torch.tensor(mel_filter_bank(fft_samples // 2 + 1, mels, *band_hz, rate, norm, scale)).float()
 
 
 def fingerprint(network: nn.Module) -> str:
@@ -91,21 +54,10 @@ def fingerprint(network: nn.Module) -> str:
 
 
 def digest(parts: Iterable[object]) -> str:
-    hashed = hashlib.sha256()
-    for index, part in enumerate(parts):
-        hashed.update(f"\n{part!r}".encode() if index else repr(part).encode())
-    return hashed.hexdigest()[:32]
+    return hashlib.sha256("\n".join(map(repr, parts)).encode()).hexdigest()[:32]
 
 
-def file_key(path: Path) -> str:
-    """Changes whenever the file does."""
-    status = path.stat()
-    return f"{path.resolve()} {status.st_size} {status.st_mtime_ns}"
-
-
-def cached(
-    folder: Path, key: Iterable[object], compute: Callable[[], dict[str, Tensor]]
-) -> dict[str, Tensor]:
+def cached(folder: Path, key: Iterable[object], compute: Callable[[], Tensors]) -> Tensors:
     """What `compute` gives, at half precision. `key` names the input and model; the front end is added."""
     stem = digest([front_end_fingerprint(), *key])
     path = folder / stem[:2] / f"{stem}.safetensors"
@@ -116,35 +68,33 @@ def cached(
 
 @dataclass(frozen=True, eq=False)
 class Sound:
-    """`load(rate)` gives mono samples; `key` changes whenever they do.
+    """A clip and its features. `load(rate)` gives mono samples; `key` changes whenever they do.
 
-    What is computed from them is kept in the `cache` folder. Without one, frames are kept in `known`,
-    by the name of their extractor.
+    Features are kept in the `cache` folder or, without one, in `known`, by the name of what computed them.
     """
 
     key: str
     load: Callable[[int], np.ndarray] = field(repr=False)
     cache: Path | None = field(default=None, repr=False)
-    known: dict[str, Tensor] = field(default_factory=dict, repr=False)
+    known: dict[str, Tensors] = field(default_factory=dict, repr=False)
 
     @classmethod
     def of(cls, samples: np.ndarray) -> "Sound":
         """Samples that are at the right rate already."""
         return cls("", lambda _: samples)
 
-    def frames(self, extractor: FeatureExtractor) -> Tensor:
-        if self.cache is None:
-            if extractor.name not in self.known:
-                self.known[extractor.name] = extractor(self.load(extractor.sample_rate))
-            return self.known[extractor.name]
-        return self.remember(extractor.name, lambda: {"frames": extractor(self.load(extractor.sample_rate))})[
-            "frames"
-        ]
+    def with_frames(self, name: str, frames: Tensor | np.ndarray) -> "Sound":
+        """The same sound, with these as the frames of the extractor of that name."""
+        return replace(self, known=self.known | {name: {"frames": torch.as_tensor(frames)}})
 
-    def remember(self, name: str, compute: Callable[[], dict[str, Tensor]]) -> dict[str, Tensor]:
-        if self.cache is None:
-            return compute()
-        return {key: value.float() for key, value in cached(self.cache, [name, self.key], compute).items()}
+    def frames(self, extractor: FeatureExtractor) -> Tensor:
+        found = self.remember(extractor.name, lambda: {"frames": extractor(self.load(extractor.sample_rate))})
+        return found["frames"]
+
+    def remember(self, name: str, compute: Callable[[], Tensors]) -> Tensors:
+        if name not in self.known and self.cache:
+            return {key: half.float() for key, half in cached(self.cache, [name, self.key], compute).items()}
+        return self.known.get(name) or self.known.setdefault(name, compute())
 
 
 def spec_augment(frames: Tensor, widest: tuple[float, float], fill: Tensor | float = 0.0) -> Tensor:

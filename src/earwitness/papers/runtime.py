@@ -8,6 +8,7 @@ import numpy as np
 import torch
 
 from earwitness.audio.windows import windows
+from earwitness.captioning.neural import columns
 from earwitness.captioning.passages import Passage
 from earwitness.captioning.rules import Evidence, RuleNarrator
 from earwitness.detection.audibility import audible_frames
@@ -15,20 +16,21 @@ from earwitness.detection.encoder import FILE_WINDOWS, LIVE_WINDOWS
 from earwitness.detection.frames import Detector, Frames
 from earwitness.errors import EarwitnessError
 from earwitness.io.machine import usable_cores
-from earwitness.networks import features
 from earwitness.networks.features import Sound
 from earwitness.ontology.audioset import audioset_classes
 from earwitness.ontology.classes import SoundClass, ancestors, known_classes
 from earwitness.ontology.phrases import sentence
 from earwitness.papers.ast import load_ast
-from earwitness.papers.multiact.runtime import load_hierarchy
+from earwitness.papers.multiact.runtime import TrainedHierarchy
+from earwitness.papers.stand_ins import MIDDLE_LAYER, condense
 from earwitness.papers.xie2023 import published
-from earwitness.papers.xie2023.models import HIGH, LOW, CaptioningModel, Sed
+from earwitness.papers.xie2023.models import CaptioningModel
 from earwitness.papers.xie2023.published import Tagger
+from earwitness.papers.xie2023.sed import Sed
+from earwitness.papers.xie2023.tags import HIGH, LOW
 
 _FRAME_SECONDS = 0.08  # in which windows are cut and silence is found
 _TAGGER_LOW, _TAGGER_HIGH = 0.15, 0.3  # a tagger is seldom as sure as the paper's thresholds ask
-__all__ = ["load_captioner", "load_detector", "load_hierarchy"]
 
 
 class PaperDetector:
@@ -71,29 +73,27 @@ class PaperCaptioner:
         self.name, self._model, self.reads_frames = name, model, True
 
     def caption(self, passage: Passage, evidence: Evidence, tag: int | None) -> str:
-        clip = self._model.encode(self._sound(evidence))
-        found = int(clip.tags) if self._model.sed else passage.tag
+        sound = self._sound(evidence)
+        found = self._model.sed.tag(sound) if self._model.sed else passage.tag
         # As in the released model, a user may lower the detector's tag but not raise it.
-        clip = clip._replace(tags=torch.tensor(found if tag is None else min(tag, found)))
-        words = self._model.caption([clip])[0]
+        words = self._model.caption(sound, found if tag is None else min(tag, found))
         return sentence(words) if words else RuleNarrator().caption(passage, evidence, tag)
 
     def _sound(self, evidence: Evidence) -> Sound:
         def load(rate: int) -> np.ndarray:
             if evidence.audio is None:
-                raise EarwitnessError(
-                    f"the captioner {self.name} needs a recording as a file, not a pipe or a table"
-                )
+                raise EarwitnessError(f"the captioner {self.name} needs a file, not a pipe or a table")
             return evidence.audio(rate)
 
-        known = {}
+        sound, extractor, frames = Sound("", load), self._model.extractor, evidence.frames
         # Only the built-in detector gives features. Another's scores would be on another scale.
-        if evidence.frames and evidence.frames.features is not None and len(evidence.frames.features):
-            known[features.BUILT_IN] = features.condense(evidence.frames.features)
-            if (extractor := self._model.extractor).labels:
-                scores = evidence.frames.scores
-                known[extractor.name] = features.columns(scores, evidence.labels, extractor.labels)
-        return Sound("", load, known=known)
+        if frames and frames.features is not None and len(frames.features):
+            sound = sound.with_frames(MIDDLE_LAYER, condense(frames.features))
+            if extractor.labels:
+                return sound.with_frames(
+                    extractor.name, columns(frames.scores, evidence.labels, extractor.labels)
+                )
+        return sound
 
 
 def load_detector(name: str, threads: int | None = None) -> Detector:
@@ -104,6 +104,10 @@ def load_detector(name: str, threads: int | None = None) -> Detector:
 
 def load_captioner(name: str) -> PaperCaptioner:
     return PaperCaptioner(_shown(name), published.load_captioner(name))
+
+
+def load_hierarchy(folder: Path) -> TrainedHierarchy:
+    return TrainedHierarchy(folder)
 
 
 def _shown(name: str) -> str:

@@ -156,8 +156,8 @@ class _Run:
         self.parts = nn.ModuleDict({"model": model})
         self.ema = self.average = None
         if plan.ema_decay is not None:
-            self.parts["ema"] = self.ema = AveragedModel(
-                model, multi_avg_fn=get_ema_multi_avg_fn(plan.ema_decay)
+            self.ema = self.parts["ema"] = AveragedModel(
+                model, None, None, get_ema_multi_avg_fn(plan.ema_decay)
             )
         if plan.average_from_epoch is not None:
             self.parts["average"] = self.average = AveragedModel(model)
@@ -189,9 +189,7 @@ class _Run:
             if isinstance(self.schedule, ReduceLROnPlateau):
                 self.schedule.step(score)
             if history.best_score is None or score >= history.best_score:
-                history.best = {
-                    key: value.to("cpu", copy=True) for key, value in self.kept.state_dict().items()
-                }
+                history.best = {key: x.to("cpu", copy=True) for key, x in self.kept.state_dict().items()}
         history.scores.append(score)
 
     def save(self) -> None:
@@ -218,21 +216,14 @@ class _Run:
         tensors, notes = checkpoints.read_tensors(path)
         check_version(path, notes["format_version"], checkpoints.FORMAT_VERSION)
         if notes["plan"] != self.identity:
-            raise EarwitnessError(
-                f"{path}: left by a run with other data or settings; delete it to start afresh"
-            )
+            raise EarwitnessError(f"{path}: left by a run with other data or settings; delete it to restart")
         checkpoints.fill(self.parts, tensors, path)
-        moments: dict[int, dict[str, Tensor]] = {}
-        for key, value in tensors.items():
-            part, _, name = key.partition(".")
-            if part == "best":
-                self.history.best[name] = value
-            elif part == "optimiser":
-                index, _, name = name.partition(".")
-                moments.setdefault(int(index), {})[name] = value
+        self.history.best = checkpoints.under("best.", tensors)
+        indices = {key.split(".")[0] for key in checkpoints.under("optimiser.", tensors)}
+        moments = {int(index): checkpoints.under(f"optimiser.{index}.", tensors) for index in indices}
         self.optimiser.load_state_dict({"state": moments, "param_groups": notes["groups"]})
         if self.schedule is not None:
-            self.schedule.load_state_dict(notes["schedule"])
+            self.schedule.load_state_dict(self.schedule.state_dict() | (notes["schedule"] or {}))
         self.history.losses, self.history.scores = notes["losses"], notes["scores"]
 
     def finish(self) -> History:

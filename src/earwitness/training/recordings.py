@@ -1,107 +1,134 @@
-"""Finds the audio of a table's rows in a folder, under the names that downloaders give it."""
+"""Reads the training tables, and finds their audio under the names that downloaders give it. No PyTorch."""
 
 from collections.abc import Callable, Sequence
-from functools import partial
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
 from earwitness.audio.decode import load, open_recording
 from earwitness.errors import EarwitnessError
+from earwitness.formats.audioset import read_strong, read_weak
+from earwitness.formats.label_tables import read_captions
 from earwitness.io.names import NameIndex
 from earwitness.io.tables import read_table
-from earwitness.networks.features import Sound, file_key
-from earwitness.store.inputs import MEDIA_ENDINGS, files_under
+from earwitness.store.inputs import files_under, is_media, may_be_media
 from earwitness.training.reporting import announce, with_progress
 
 AUDIO_TABLE = "audio.csv"
-_NOT_AUDIO = {".csv", ".json", ".md", ".npy", ".npz", ".png", ".safetensors", ".tsv", ".txt", ".xml", ".eaf"}
 SEGMENT_SECONDS = 10.0  # of AudioSet and AudioCaps
 
-Entry = TypeVar("Entry")
 Prepared = TypeVar("Prepared")
 
 
-class Recordings:
-    """Names are matched in any subfolder and with any ending: a.wav finds a.flac, and a YouTube id finds
-    ID.wav, YID.wav, ID_30.wav or YID_30.000_40.000.wav.
-    """
+class Rows(NamedTuple):
+    """A table's clips, each as its name, its start in the whole video if it has one, and its labels."""
 
-    def __init__(self, folder: Path, cache: Path) -> None:
-        self.folder, self.cache, self._index = folder, cache, _index_of(folder)
+    path: Path
+    clips: list[tuple[str, float | None, Any]]
 
-    def find(self, name: str, start_seconds: float | None, table: Path) -> Sound | None:
-        paths = list(map(Path, self._index.candidates(name, start_seconds)))
-        paths = [path for path in paths if path.parent.name.lower() in table.stem.lower()] or paths
-        if len({path.stat().st_size for path in paths}) > 1:
-            raise EarwitnessError(f"{table}: {name} may be {paths[0]} or {paths[-1]}; move one away")
-        return file_sound(paths[0], self.cache, start_seconds) if paths else None
 
-    def join(
-        self,
-        table: Path,
-        entries: Sequence[tuple[str, float | None, Entry]],
-        prepare: Callable[[Sound, Entry], Prepared],
-    ) -> list[Prepared]:
-        """`prepare` each (name, start, entry) that has audio. Downloads have gaps, so those only warn."""
-        examples, faults = [], []
-        for name, start_seconds, entry in with_progress(entries, f"listening to {table.name}"):
-            if sound := self.find(name, start_seconds, table):
-                try:
-                    examples.append(prepare(sound, entry))
-                except Unreadable as error:
-                    faults.append(str(error))
-            else:
-                faults.append(f"{self.folder}: no file named after {name}")
-        if not examples:
-            raise EarwitnessError(
-                f"{table}: no row has audio" + "".join(f" ({fault})" for fault in faults[:1])
-            )
-        if faults:
-            announce(f"{table}: left out {len(faults)} of {len(entries)} clips, such as this: {faults[0]}")
-        return examples
+def caption_rows(path: Path) -> Rows:
+    return Rows(
+        path, [(clip.name, clip.start_seconds, clip) for clip in read_captions(path) if clip.captions]
+    )
+
+
+def segment_rows(path: Path, *, weak: bool = False) -> Rows:
+    segments = read_weak(path) if weak else read_strong(path)
+    if late := next((s for s in segments if any(e.start >= SEGMENT_SECONDS for e in s.events)), None):
+        raise EarwitnessError(f"{path}: {late.youtube_id} has events after 10 s; cut it into clips of 10 s")
+    return Rows(path, [(segment.youtube_id, segment.start_seconds, segment) for segment in segments])
+
+
+def file_key(path: Path) -> str:
+    """Changes whenever the file does."""
+    return f"{path.resolve()} {path.stat().st_size} {path.stat().st_mtime_ns}"
 
 
 class Unreadable(EarwitnessError):
-    """One recording is bad, as opposed to the disk being full."""
+    """One recording is missing or bad, as opposed to the disk being full."""
 
 
-def file_sound(path: Path, cache: Path, start_seconds: float | None = None) -> Sound:
-    return Sound(f"{file_key(path)} {start_seconds}", partial(_load, path, start_seconds), cache)
+class Excerpt(NamedTuple):
+    """A row's audio. A file much longer than the row's segment is the whole video, and is cut."""
+
+    path: Path
+    start_seconds: float | None = None
+
+    @property
+    def key(self) -> str:
+        return f"{file_key(self.path)} {self.start_seconds}"
+
+    def load(self, rate: int) -> np.ndarray:
+        try:
+            if self.start_seconds is not None:
+                with open_recording(self.path) as recording:
+                    is_whole = (recording.expected_seconds or 0) > SEGMENT_SECONDS + 2
+                if is_whole:
+                    return load(
+                        self.path, rate, start=self.start_seconds, end=self.start_seconds + SEGMENT_SECONDS
+                    )
+            return load(self.path, rate)
+        except EarwitnessError as error:
+            raise Unreadable(error) from error
 
 
-def _load(path: Path, start_seconds: float | None, rate: int) -> np.ndarray:
-    """A file much longer than its row's segment is the whole video, and the segment is cut from it."""
-    try:
-        if start_seconds is not None:
-            with open_recording(path) as recording:
-                is_whole = (recording.expected_seconds or 0) > SEGMENT_SECONDS + 2
-            if is_whole:
-                return load(path, rate, start=start_seconds, end=start_seconds + SEGMENT_SECONDS)
-        return load(path, rate)
-    except EarwitnessError as error:
-        raise Unreadable(error) from error
+class Recordings:
+    """The audio in a folder, at any depth and with any ending.
 
+    a.wav finds a.flac, and a YouTube id finds ID.wav, YID.wav, ID_30.wav or YID_30.000_40.000.wav.
+    """
 
-def find_recordings(names: Sequence[str], folder: Path) -> dict[str, Path]:
-    """Each name's file: the one of that name under `folder`, or else the one that its audio.csv gives."""
-    index, listed, paths = _index_of(folder), {}, {}
-    if (folder / AUDIO_TABLE).exists():
-        rows = read_table(folder / AUDIO_TABLE, {"recording": (), "path": ()})
-        listed = {row.text("recording"): [folder / row.text("path")] for row in rows}
-    for name in names:
-        found = [path for path in map(Path, index.candidates(name)) if path.suffix.lower() in MEDIA_ENDINGS]
-        if not (found := found or listed.get(name, [])):
-            raise EarwitnessError(f"{folder}: no recording is named {name}, with any ending")
-        # One recording in two formats is common; one name in two folders is two recordings.
-        if other := next((path for path in found if path.parent != found[0].parent), None):
-            raise EarwitnessError(f"{folder}: both {found[0]} and {other} could be the recording {name}")
-        paths[name] = found[0]
-    return paths
+    def __init__(self, folder: Path) -> None:
+        if not folder.is_dir():
+            raise EarwitnessError(f"{folder}: no such folder")
+        paths = (
+            path for path in files_under(folder) if (is_media(path) or may_be_media(path)) and path.exists()
+        )
+        self.folder, self._index = folder, NameIndex(map(str, paths))
 
+    def clip(self, name: str, start_seconds: float | None, table: Path) -> Excerpt:
+        """Of several files of that name, one in a folder that the table is named after is preferred."""
+        if not (paths := list(map(Path, self._index.candidates(name, start_seconds)))):
+            raise Unreadable(f"{self.folder}: no file named after {name}")
+        paths = [path for path in paths if path.parent.name.lower() in table.stem.lower()] or paths
+        if len({path.stat().st_size for path in paths}) > 1:
+            raise EarwitnessError(f"{table}: {name} may be {paths[0]} or {paths[-1]}; move one away")
+        return Excerpt(paths[0], start_seconds)
 
-def _index_of(folder: Path) -> NameIndex:
-    if not folder.is_dir():
-        raise EarwitnessError(f"{folder}: no such folder")
-    return NameIndex(str(path) for path in files_under(folder) if path.suffix.lower() not in _NOT_AUDIO)
+    def join(
+        self, table: Rows, prepare: Callable[[Excerpt, Any], Prepared], shown: int = 1
+    ) -> list[Prepared]:
+        """`prepare` each clip that has audio. Downloads have gaps, so the others are only counted."""
+        examples, faults = [], []
+        for name, start_seconds, labels in with_progress(table.clips, f"listening to {table.path.name}"):
+            try:
+                examples.append(prepare(self.clip(name, start_seconds, table.path), labels))
+            except Unreadable as error:
+                faults.append(str(error))
+        if not examples:
+            raise EarwitnessError(f"{table.path}: no row has audio" + "".join(f" ({f})" for f in faults[:1]))
+        if faults:
+            counted = f"{table.path}: left out {len(faults)} of {len(table.clips)} clips, such as:"
+            announce("\n  ".join([counted, *faults[:shown]]))
+        return examples
+
+    def whole(self, names: Sequence[str]) -> list[Path]:
+        """Each long recording's file: the one of its name, or else the one that audio.csv gives."""
+        table, paths = self.folder / AUDIO_TABLE, {}
+        for row in read_table(table, {"recording": (), "path": ()}) if table.exists() else ():
+            paths[row.text("recording")] = self.folder / row.text("path")
+        for name in names:
+            found = [Path(path) for path in self._index.candidates(name) if is_media(path)]
+            # One recording in two formats is common; one name in two folders is two recordings.
+            if other := next((path for path in found if path.parent != found[0].parent), None):
+                raise EarwitnessError(
+                    f"{self.folder}: both {found[0]} and {other} could be the recording {name}"
+                )
+            paths |= dict(zip([name], found, strict=False))
+        if missing := [name for name in names if name not in paths]:
+            raise EarwitnessError(
+                f"{self.folder}: no recording is named {' or '.join(missing)}, with any ending"
+            )
+        return [paths[name] for name in names]

@@ -14,7 +14,7 @@ def announce(message: str) -> None:
     Console(stderr=True).print(message, markup=False, highlight=False, soft_wrap=True)
 
 
-def with_progress(items: Sequence[Item], what: str) -> Iterator[Item]:
+def with_progress(items: Iterable[Item], what: str) -> Iterator[Item]:
     console = Console(stderr=True)
     yield from track(items, what, console=console, transient=True, disable=not console.is_terminal)
 

@@ -63,9 +63,8 @@ def local_attention(query: Tensor, key: Tensor, value: Tensor, real: Tensor, hea
         x = nn.functional.pad(x, (0, 0, margin, margin + spare)).unfold(1, CHUNK + 2 * margin, CHUNK)
         return x.flatten(0, 1).unflatten(1, (parts, -1)).mT
 
-    offsets = (
-        torch.arange(CHUNK + 2 * reach, device=real.device) - torch.arange(CHUNK, device=real.device)[:, None]
-    )
+    places = torch.arange(CHUNK + 2 * reach, device=real.device)
+    offsets = places - places[:CHUNK, None]
     allowed = (offsets >= 0) & (offsets < WINDOW) & chunks(real, reach, 1).mT
     scores = chunks(query, 0, heads) @ chunks(key, reach, heads).mT * (query.shape[-1] // heads) ** -0.5
     found = scores.masked_fill(~allowed, -1e4).softmax(-1) @ chunks(value, reach, heads)
@@ -195,6 +194,7 @@ def assign(segments: Tensor, steps: Tensor, strides: Tensor) -> tuple[Tensor, Te
 
 
 def focal_loss(logits: Tensor, labels: Tensor) -> Tensor:
+    """The sum of alpha_t (1 - p_t)^2 x binary cross-entropy, against smoothed targets."""
     classes = logits.shape[1]
     truth = (labels[:, None] == torch.arange(classes, device=logits.device)).float()
     target = (1 - SMOOTHING) * truth + SMOOTHING / (classes + 1)
@@ -204,7 +204,10 @@ def focal_loss(logits: Tensor, labels: Tensor) -> Tensor:
 
 
 def diou_loss(found: Tensor, truth: Tensor) -> Tensor:
-    """Both are (points, 2) distances from the same point, so the enclosing length is the union."""
+    """The sum of 1 - IoU + (gap between the centres / enclosing length)^2.
+
+    Both are (points, 2) distances from the same point, so the enclosing length is the union.
+    """
     union = torch.maximum(found, truth).sum(1).clamp(min=1e-8)
     centre_gap = (found.diff() - truth.diff())[:, 0] / 2
     return (1 - torch.minimum(found, truth).sum(1) / union + (centre_gap / union).square()).sum()
@@ -222,7 +225,7 @@ def detection_loss(model: ActionFormer, features: Tensor, real: Tensor, truths: 
 
 
 def soft_nms(segments: np.ndarray, most: int) -> np.ndarray:
-    """The `most` best rows of (start, end, class, score); each pick lowers what it overlaps in its class.
+    """The `most` best rows of (start, end, class, score); a pick scales its class by exp(-IoU^2 / sigma).
 
     Picks come in order of falling score, so stopping at `most` equals finishing every class and then cutting.
     """

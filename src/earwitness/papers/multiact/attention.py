@@ -38,7 +38,10 @@ class MapProjection(nn.Module):
 
 
 class AttentionHead(nn.Module):
-    """A BiGRU, attention pooling and a classifier. Embeddings are 2 x `width` wide."""
+    """A BiGRU, attention pooling and a classifier. Embeddings are 2 x `width` wide.
+
+    The BiGRU's states h_t are pooled as sum_t softmax_t(v . tanh(W h_t + b)) h_t.
+    """
 
     def __init__(self, width: int, layers: int, classes: int) -> None:
         super().__init__()
@@ -76,7 +79,7 @@ class ActivityClassifier(nn.Module):
 
     def subactivities(self, events: Sequence[Tensor]) -> tuple[Sequence[Tensor], Tensor, Tensor]:
         """One (events, inputs) per sub-activity -> their event vectors, embeddings and logits."""
-        vectors = self.event(torch.cat(list(events))).split([len(group) for group in events])
+        vectors = self.event(torch.cat(list(events)).to(self.narrow.weight)).split(list(map(len, events)))
         return vectors, *self.subactivity_head(vectors)
 
     def forward(self, activities: Sequence[Sequence[Tensor]]) -> tuple[Tensor, Tensor]:
@@ -95,7 +98,7 @@ class CrossAttention(nn.Module):
         self.norm = nn.LayerNorm(width)
 
     def forward(self, steps: Tensor, events: Tensor, real: Tensor) -> Tensor:
-        """Each of (batch, width) attends to its own (batch, events, width)."""
+        """LN(q + softmax(Q(q) K(e)^T / sqrt(width)) V(e)): q is (batch, width), e (batch, events, width)."""
         found = nn.functional.scaled_dot_product_attention(
             self.query(steps)[:, None], self.key(events), self.value(events), real[:, None]
         )

@@ -1,46 +1,50 @@
 """The hierarchical captioner: BART's decoder attends to a text cue and to the audio, side by side."""
 
 from collections.abc import Mapping, Sequence
+from functools import partial
 from typing import Any
 
 import torch
+import transformers  # It loads each model only when that is first used, which takes seconds.
 from tokenizers import Tokenizer, decoders, models, pre_tokenizers, processors
 from torch import Tensor, nn
-from transformers import AutoTokenizer, BartConfig, BartForConditionalGeneration, GenerationConfig
-from transformers.modeling_outputs import BaseModelOutput
+
+from earwitness.errors import EarwitnessError
 
 IGNORED = -100  # a target that the loss skips
 SPECIAL_TOKENS = ["<s>", "<pad>", "</s>", "<unk>"]  # in the order of BART's ids
 
-Language = tuple[BartForConditionalGeneration, Tokenizer]
+Language = tuple[Any, Tokenizer]
+"""A BartForConditionalGeneration and its tokenizer."""
 
 
 def pretrained(name: str) -> Language:
     """From a model hub or a folder."""
-    bart = BartForConditionalGeneration.from_pretrained(name, dtype=torch.float32)
-    return bart, AutoTokenizer.from_pretrained(name).backend_tokenizer
+    try:
+        bart = transformers.BartForConditionalGeneration.from_pretrained(name, dtype=torch.float32)
+        return bart, transformers.AutoTokenizer.from_pretrained(name).backend_tokenizer
+    except (OSError, ValueError) as error:
+        raise EarwitnessError(f"{name}: cannot load BART: {str(error).strip().splitlines()[0]}") from error
 
 
 def untrained(sizes: Mapping[str, int], texts: Sequence[str]) -> Language:
     """A BART of random weights, whose tokens are the words of `texts`."""
     split = pre_tokenizers.Sequence([pre_tokenizers.Metaspace(), pre_tokenizers.Punctuation()])
     words = sorted({word for text in texts for word, _ in split.pre_tokenize_str(text)})
-    tokenizer = Tokenizer(
-        models.WordLevel({word: i for i, word in enumerate(SPECIAL_TOKENS + words)}, "<unk>")
-    )
+    tokenizer = Tokenizer(models.WordLevel({w: i for i, w in enumerate(SPECIAL_TOKENS + words)}, "<unk>"))
     tokenizer.pre_tokenizer, tokenizer.decoder = split, decoders.Metaspace()
     tokenizer.post_processor = processors.BertProcessing(("</s>", 2), ("<s>", 0))
     tokenizer.add_special_tokens(SPECIAL_TOKENS)
     each_side = {"layers": sizes["layers"], "attention_heads": sizes["heads"], "ffn_dim": 2 * sizes["width"]}
     sides = {f"{side}_{name}": size for side in ("encoder", "decoder") for name, size in each_side.items()}
-    config = BartConfig(vocab_size=tokenizer.get_vocab_size(), d_model=sizes["width"], **sides)
-    return BartForConditionalGeneration(config), tokenizer
+    config = transformers.BartConfig(vocab_size=tokenizer.get_vocab_size(), d_model=sizes["width"], **sides)
+    return transformers.BartForConditionalGeneration(config), tokenizer
 
 
 def restored(description: Mapping[str, Any]) -> Language:
-    """From `DualBart.description`, with the weights still to be loaded."""
-    config = BartConfig.from_dict(description["bart"])
-    return BartForConditionalGeneration(config), Tokenizer.from_str(description["tokenizer"])
+    """From what a trained folder stores, with the weights still to be loaded."""
+    config = transformers.BartConfig.from_dict(description["bart"])
+    return transformers.BartForConditionalGeneration(config), Tokenizer.from_str(description["tokenizer"])
 
 
 def sinusoids(steps: int, width: int) -> Tensor:
@@ -49,11 +53,14 @@ def sinusoids(steps: int, width: int) -> Tensor:
 
 
 class DualBart(nn.Module):
-    """Without `positions` the audio encoder ignores order, as the authors' does."""
+    """The decoder attends to [BartEncoder(cue); Transformer(audio)].
+
+    Without `positions` the audio encoder ignores order, as the authors' does.
+    """
 
     def __init__(
         self,
-        bart: BartForConditionalGeneration,
+        bart: Any,
         tokenizer: Tokenizer,
         inputs: int,
         *,
@@ -66,13 +73,8 @@ class DualBart(nn.Module):
         self.bart, self.tokenizer, self.positions = bart, tokenizer, positions
         width = bart.config.d_model
         self.embed = nn.Linear(inputs, width)
-        self.layers = nn.ModuleList(
-            nn.TransformerEncoderLayer(width, heads, feed_forward, 0.1, batch_first=True)
-            for _ in range(layers)
-        )
-
-    def description(self) -> dict[str, Any]:
-        return {"bart": self.bart.config.to_dict(), "tokenizer": self.tokenizer.to_str()}
+        layer = partial(nn.TransformerEncoderLayer, width, heads, feed_forward, 0.1, batch_first=True)
+        self.layers = nn.ModuleList(layer() for _ in range(layers))
 
     def _encode(self, features: Tensor, real: Tensor, cue: Tensor | None) -> dict[str, Any]:
         """(batch, steps, inputs), (batch, steps) and padded token ids -> what the decoder attends to."""
@@ -85,7 +87,8 @@ class DualBart(nn.Module):
             words = cue != self.bart.config.pad_token_id
             text = self.bart.get_encoder()(input_ids=cue, attention_mask=words.long()).last_hidden_state
             states, real = torch.cat([text, states], 1), torch.cat([words, real], 1)
-        return {"encoder_outputs": BaseModelOutput(last_hidden_state=states), "attention_mask": real.long()}
+        outputs = transformers.modeling_outputs.BaseModelOutput(last_hidden_state=states)
+        return {"encoder_outputs": outputs, "attention_mask": real.long()}
 
     def forward(self, features: Tensor, real: Tensor, cue: Tensor | None, target: Tensor) -> Tensor:
         """The teacher-forced cross-entropy of the padded token ids `target`."""
@@ -94,7 +97,7 @@ class DualBart(nn.Module):
 
     def generate(self, features: Tensor, real: Tensor, cue: Tensor | None, most_tokens: int) -> Tensor:
         config = self.bart.config
-        search = GenerationConfig(
+        search = transformers.GenerationConfig(
             num_beams=4,
             length_penalty=2.0,
             no_repeat_ngram_size=3,

@@ -6,16 +6,16 @@ of sub-activities.
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import groupby, pairwise
 from pathlib import Path
 from statistics import fmean
-from typing import Any
+from typing import TypeVar
 
 import numpy as np
 import torch
-from torch import Tensor
+from torch.nn.functional import normalize
 
 from earwitness.activities.chapters import find_chapters
 from earwitness.activities.recognise import Structure
@@ -23,63 +23,54 @@ from earwitness.audio.decode import Source
 from earwitness.captioning.relations import kind_of
 from earwitness.errors import EarwitnessError, UsageError
 from earwitness.papers.multiact import store
-from earwitness.papers.multiact.features import HOP_SECONDS, EventFeatures, FeatureSource, FeatureTrack
-from earwitness.papers.multiact.heads import cue
+from earwitness.papers.multiact.captioning import cue
+from earwitness.papers.multiact.features import HOP_SECONDS, FeatureTrack
+from earwitness.papers.multiact.stand_ins import EventFeatures
 from earwitness.timeline import Activity, Event, Span, Subactivity
 
-# The detector's targets are smoothed and its classes many, so sound guesses score far below a half.
+# The detector's targets are smoothed and its classes many, so good guesses score far below a half.
 LEAST_SCORE = 0.15
 CLASSIFIER_WINDOW_SECONDS = 30.0
 NEIGHBOURS = 2
 LONGEST_PAUSE_SECONDS = 120.0
 
-
-def load_hierarchy(folder: Path) -> "TrainedHierarchy":
-    source, nesting = store.load_source(folder)
-    found = {path.name: store.load_trained(path, source) for path in sorted(folder.iterdir())}
-    hierarchy = TrainedHierarchy(
-        folder.resolve().name, source, nesting, {n: m for n, m in found.items() if m}
-    )
-    if not (hierarchy.detector or hierarchy.sequence or hierarchy.classifier):
-        raise EarwitnessError(
-            f"{folder}: no model in it finds sub-activities; "
-            "also train subactivity-detector, sequence, atten or crossatten into it"
-        )
-    return hierarchy
+Part = TypeVar("Part", bound=Span)
+_Segment = tuple[float, float, int, float]  # start, end, class, score
 
 
-def inside(parts: Sequence[Any], span: Any) -> list[Any]:
+def inside(parts: Sequence[Part], span: Span) -> list[Part]:
     """The parts that are simultaneous with the span, by the rule that captions use."""
-    whole = Span(start=span.start, end=span.end)
-    return [part for part in parts if kind_of(whole, Span(start=part.start, end=part.end)) == "simultaneous"]
+    return [part for part in parts if kind_of(span, part) == "simultaneous"]
 
 
 class TrainedHierarchy:
     """Of rival models, such as two contexts, it uses the one that did best in cross-validation."""
 
-    def __init__(
-        self, name: str, source: FeatureSource, nesting: list[list[float]], models: dict[str, store.Trained]
-    ) -> None:
-        self.name, self.source, self.models = name, source, models
-        seconds = torch.tensor(nesting) + 1
-        self.nesting = seconds / seconds.sum(1, keepdim=True)
-        self.detector = models.get("subactivity-detector")
+    def __init__(self, folder: Path) -> None:
+        self.name, (self.source, nesting) = folder.resolve().name, store.load_source(folder)
+        found = {path.name: store.load_trained(path, self.source) for path in sorted(folder.iterdir())}
+        self.models = {name: model for name, model in found.items() if model}
+        self.taxonomy, self.nesting = self.source.taxonomy, normalize(torch.tensor(nesting) + 1, p=1)
+        self.detector = self.models.get("subactivity-detector")
         self.sequence, self.classifier = self._best("sequence"), self._best("atten", "crossatten")
+        if not (self.detector or self.sequence or self.classifier):
+            recipes = "subactivity-detector, sequence, atten or crossatten"
+            raise EarwitnessError(
+                f"{folder}: no model in it finds sub-activities; also train {recipes} into it"
+            )
 
     def _best(self, *prefixes: str) -> store.Trained | None:
         rivals = [model for name, model in self.models.items() if name.startswith(prefixes)]
-        return max(
-            rivals,
-            key=lambda rival: -math.inf if rival.validation_score is None else rival.validation_score,
-            default=None,
-        )
+        scored = [rival for rival in rivals if rival.validation_score is not None]
+        return max(scored or rivals, key=lambda rival: rival.validation_score or 0, default=None)
 
     @torch.no_grad()
     def build(
         self, events: Sequence[Event], duration: float, audio: Source | None = None, *, start: float = 0.0
     ) -> Structure:
-        structure = Structure(chapters=find_chapters(events, duration, start))
-        source, named = self.source, self._renamed(events)
+        structure, source = Structure(chapters=find_chapters(events, duration, start)), self.source
+        names = {label: self.taxonomy.events_for(label) for label in {event.label for event in events}}
+        named = [e.model_copy(update={"label": names[e.label][0]}) for e in events if names[e.label]]
         if isinstance(source, EventFeatures):
             values = source.paint(named, start, duration) if named else None
         elif audio is None:
@@ -90,145 +81,84 @@ class TrainedHierarchy:
             return structure
         track = source.track(values, audio, start)
         own = self.find_events(track, duration, named, events)
-        subactivities = self.find_subactivities(track, duration, own)
-        return replace(
-            structure, subactivities=subactivities, activities=self._activities(track, subactivities, own)
-        )
-
-    def _renamed(self, events: Sequence[Event]) -> list[Event]:
-        names = {label: self.source.taxonomy.events_for(label) for label in {event.label for event in events}}
-        return [
-            event.model_copy(update={"label": names[event.label][0]})
-            for event in events
-            if names[event.label]
-        ]
+        steps = self.find_subactivities(track, duration, own)
+        return replace(structure, subactivities=steps, activities=list(self._activities(track, steps, own)))
 
     def find_events(
         self, track: FeatureTrack, end: float, named: list[Event], heard: Sequence[Event]
     ) -> list[Event]:
         """Events in the taxonomy's terms: found afresh, or the `heard` ones classified, or just `named`."""
         if detector := self.models.get("event-detector"):
-            rows = detector.head.find(detector.model, track, end, max(2000, round(end - track.start)))
+            rows = detector.task.find(detector.model, track, end, max(2000, round(end - track.start)))
             rows = rows[rows[:, 3] >= LEAST_SCORE, :3].tolist()
         elif (classifier := self.models.get("event-classifier")) and heard:
-            spans = sorted({(event.start, event.end) for event in heard})
-            labels = classifier.head.probabilities(classifier.model, track, spans).argmax(1).tolist()
-            rows = [(*span, label) for span, label in zip(spans, labels, strict=True)]
+            labels = classifier.task.probabilities(classifier.model, track, heard).argmax(1).tolist()
+            rows = {(event.start, event.end, label) for event, label in zip(heard, labels, strict=True)}
         else:
             return named
-        names = self.source.taxonomy.names("events")
+        names = self.taxonomy.names("events")
         return [Event(label=names[int(label)], start=first, end=last) for first, last, label in sorted(rows)]
 
-    def find_subactivities(
-        self, track: FeatureTrack, end: float, events: Sequence[Event]
-    ) -> list[Subactivity]:
+    def find_subactivities(self, track: FeatureTrack, end: float, events: list[Event]) -> list[Subactivity]:
         if self.detector:
             rows = _without_overlap(
-                self.detector.head.find(self.detector.model, track, end), track.start, end
+                self.detector.task.find(self.detector.model, track, end), track.start, end
             )
         elif self.sequence:
-            onsets = self.sequence.head.onsets(self.sequence.model, track)
-            edges = [track.start, *(min(end, (a[0] + b[0]) / 2) for a, b in pairwise(onsets)), end]
-            rows = [
-                (*span, label, score)
-                for span, (_, label, score) in zip(pairwise(edges), onsets, strict=False)
-            ]
+            pooled = track.pooled(self.sequence.task.pool)
+            found = sorted(
+                self.sequence.task.decode(self.sequence.model, pooled.values), key=lambda row: row[1]
+            )
+            cuts = (min(end, pooled.to_seconds((one[1] + other[1]) / 2)) for one, other in pairwise(found))
+            spans = zip(pairwise([track.start, *cuts, end]), found, strict=False)
+            rows = [(*span, label, score) for span, (label, _, score) in spans]
         else:
-            count = max(1, round((end - track.start) / CLASSIFIER_WINDOW_SECONDS))
-            edges = np.linspace(track.start, end, count + 1).tolist()
-            windows = [Subactivity(label="", start=first, end=last) for first, last in pairwise(edges)]
-            rows = []
-            for window, vectors in zip(windows, self._vectors(track, windows, events), strict=True):
-                score, label = self._logits([vectors])[0][0].softmax(0).max(0)
-                rows.append((window.start, window.end, int(label), float(score)))
-        return _merged(rows, self.source.taxonomy.names("subactivities"))
+            count, rows = max(1, round((end - track.start) / CLASSIFIER_WINDOW_SECONDS)), []
+            for first, last in pairwise(np.linspace(track.start, end, count + 1).tolist()):
+                [(logits, _)] = self._classify(track, [Span(start=first, end=last)], events, [slice(None)])
+                rows.append((first, last, int(logits.argmax()), float(logits.softmax(1).max())))
+        return _merged(rows, self.taxonomy.names("subactivities"))
 
-    def _vectors(
-        self, track: FeatureTrack, subactivities: Sequence[Subactivity], events: Sequence[Event]
-    ) -> list[Tensor]:
+    def _classify(
+        self, track: FeatureTrack, steps: Sequence[Span], events: list[Event], runs: list[slice]
+    ) -> list:
+        """The classifier's logits for each run of the steps: of those steps, and of their activity."""
         assert self.classifier
-        return [
-            self.classifier.head.vectors(track, subactivity, inside(events, subactivity))
-            for subactivity in subactivities
-        ]
-
-    def _logits(self, vectors: Sequence[Tensor]) -> tuple[Tensor, Tensor]:
-        assert self.classifier
-        return self.classifier.head.logits(self.classifier.model, [vectors])
+        vectors = [self.classifier.task.vectors(track, step, inside(events, step)) for step in steps]
+        return [self.classifier.model([vectors[run]]) for run in runs]
 
     def name_activities(
-        self,
-        track: FeatureTrack,
-        subactivities: Sequence[Subactivity],
-        events: Sequence[Event],
-        runs: Sequence[slice],
+        self, track: FeatureTrack, steps: list[Subactivity], events: list[Event], runs: list[slice]
     ) -> list[tuple[str, float]]:
         """The likeliest activity of each run of sub-activities, with its probability."""
         if self.classifier:
-            vectors = self._vectors(track, subactivities, events)
-            chances = [self._logits(vectors[run])[1][0].softmax(0) for run in runs]
+            chances = [logits[0].softmax(0) for _, logits in self._classify(track, steps, events, runs)]
         else:
-            ids = [
-                self.source.taxonomy.id_of("subactivities", subactivity.label)
-                for subactivity in subactivities
-            ]
-            votes = (
-                self.nesting[ids]
-                * torch.tensor([subactivity.end - subactivity.start for subactivity in subactivities])[
-                    :, None
-                ]
-            )
-            chances = [votes[run].sum(0) / votes[run].sum() for run in runs]
-        names = self.source.taxonomy.names("activities")
-        return [(names[int(chance.argmax())], float(chance.max())) for chance in chances]
+            names = self.taxonomy.names("subactivities")
+            votes = [self.nesting[names.index(step.label)] * step.seconds for step in steps]
+            chances = [normalize(torch.stack(votes[run]).sum(0), p=1, dim=0) for run in runs]
+        return [
+            (self.taxonomy.activities[int(chance.argmax())].name, float(chance.max())) for chance in chances
+        ]
 
     def _activities(
-        self, track: FeatureTrack, subactivities: Sequence[Subactivity], events: Sequence[Event]
-    ) -> list[Activity]:
-        if not subactivities:
-            return []
-        around = [
-            slice(max(0, index - NEIGHBOURS), index + NEIGHBOURS + 1) for index in range(len(subactivities))
-        ]
-        pauses = np.cumsum(
-            [0, *(b.start - a.end > LONGEST_PAUSE_SECONDS for a, b in pairwise(subactivities))]
-        )
-        named = zip(
-            subactivities, self.name_activities(track, subactivities, events, around), pauses, strict=True
-        )
-        activities = []
-        for (label, _), group in groupby(named, lambda row: (row[1][0], row[2])):
-            own, chances = zip(*((subactivity, chance) for subactivity, (_, chance), _ in group), strict=True)
-            activity = Activity(
-                label=label, start=own[0].start, end=own[-1].end, confidence=round(fmean(chances), 3)
-            )
-            texts = {
-                target: self._text(target, track, activity, own, events) for target in ("caption", "summary")
-            }
-            activities.append(activity.model_copy(update=texts))
-        return activities
-
-    def _text(
-        self,
-        target: str,
-        track: FeatureTrack,
-        activity: Activity,
-        subactivities: Sequence[Subactivity],
-        events: Sequence[Event],
-    ) -> str:
-        if not (writer := self.models.get(target)):
-            return cue(
-                self.source.taxonomy,
-                "subactivities",
-                activity.label,
-                [subactivity.label for subactivity in subactivities],
-            )
-        features = FeatureTrack(track.span(activity.start, activity.end)).pooled(writer.head.pool).values
-        own_cue = writer.head.cue(activity.label, subactivities, inside(events, activity))
-        return writer.head.write(writer.model, [features], [own_cue])[0]
-
-
-_Segment = tuple[float, float, int, float]  # start, end, class, score
+        self, track: FeatureTrack, steps: list[Subactivity], events: list[Event]
+    ) -> Iterator[Activity]:
+        """Each step is named with its neighbours. A run of one name, with no long pause, is an activity."""
+        around = [slice(max(0, index - NEIGHBOURS), index + NEIGHBOURS + 1) for index in range(len(steps))]
+        named = self.name_activities(track, steps, events, around)
+        pauses = np.cumsum([0, *(b.start - a.end > LONGEST_PAUSE_SECONDS for a, b in pairwise(steps))])
+        for (label, _), group in groupby(range(len(steps)), lambda index: (named[index][0], pauses[index])):
+            own, chances = zip(*((steps[index], named[index][1]) for index in group), strict=True)
+            span = Span(start=own[0].start, end=own[-1].end)
+            parts, texts = (label, own, inside(events, span)), {}
+            for target in ("caption", "summary"):
+                texts[target] = cue(self.taxonomy, "subactivities", parts)
+                if writer := self.models.get(target):
+                    texts[target] = writer.task.write(
+                        writer.model, track.pooled(writer.task.pool), span, parts
+                    )
+            yield Activity(label=label, confidence=round(fmean(chances), 3), **vars(span) | texts)
 
 
 def _without_overlap(candidates: np.ndarray, start: float, end: float) -> list[_Segment]:
@@ -247,20 +177,11 @@ def _without_overlap(candidates: np.ndarray, start: float, end: float) -> list[_
 
 def _merged(rows: Sequence[_Segment], names: Sequence[str]) -> list[Subactivity]:
     """Neighbours of one label that touch are one sub-activity."""
-    subactivities: list[Subactivity] = []
-    for start, end, label, score in rows:
-        subactivity = Subactivity(
-            label=names[label], start=round(start, 3), end=round(end, 3), confidence=round(score, 3)
-        )
-        if subactivities and (subactivities[-1].label, subactivities[-1].end) == (
-            subactivity.label,
-            subactivity.start,
-        ):
-            update = {
-                "end": subactivity.end,
-                "confidence": max(subactivity.confidence, subactivities[-1].confidence),
-            }
-            subactivities[-1] = subactivities[-1].model_copy(update=update)
-        elif subactivity.end > subactivity.start:
-            subactivities.append(subactivity)
-    return subactivities
+    steps: list[Subactivity] = []
+    for first, last, label, score in rows:
+        start, end, score = round(first, 3), round(last, 3), round(score, 3)
+        if steps and (steps[-1].label, steps[-1].end) == (names[label], start):
+            start, score = steps[-1].start, max(score, steps.pop().confidence)
+        if end > start:
+            steps.append(Subactivity(label=names[label], start=start, end=end, confidence=score))
+    return steps

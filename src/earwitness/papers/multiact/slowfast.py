@@ -8,6 +8,8 @@ from collections import OrderedDict
 import torch
 from torch import Tensor, nn
 
+from earwitness.networks.features import mel_filters
+
 SAMPLE_RATE = 24_000
 WINDOW_SAMPLES = 47_975  # one short of 1.999 s, as the published model was trained
 FRAMES, MELS = 400, 128
@@ -18,37 +20,21 @@ _FFT, _HANN, _HOP = 2048, 240, 120
 _STAGES = {"s2": (3, 64, 1, 1), "s3": (4, 128, 1, 2), "s4": (6, 256, 3, 2), "s5": (3, 512, 3, 2)}
 
 
-def _htk_filters() -> Tensor:
-    """(FFT bins, mels) triangles of height 1."""
-    top = torch.log10(torch.tensor(1 + SAMPLE_RATE / 2 / 700, dtype=torch.float64))
-    edges = 700 * (10 ** (top * torch.linspace(0, 1, MELS + 2, dtype=torch.float64)) - 1)
-    hertz = torch.fft.rfftfreq(_FFT, 1 / SAMPLE_RATE, dtype=torch.float64)[:, None]
-    rising = (hertz - edges[:-2]) / (edges[1:-1] - edges[:-2])
-    falling = (edges[2:] - hertz) / (edges[2:] - edges[1:-1])
-    return torch.minimum(rising, falling).clamp(min=0).float()
-
-
 def _conv(inputs: int, outputs: int, kernel: tuple[int, int], stride: tuple[int, int] = (1, 1)) -> nn.Conv2d:
     return nn.Conv2d(inputs, outputs, kernel, stride, (kernel[0] // 2, kernel[1] // 2), bias=False)
 
 
+def _named(**layers: nn.Module) -> nn.Sequential:
+    return nn.Sequential(OrderedDict(layers))
+
+
 def _stem(outputs: int, time_kernel: int) -> nn.Sequential:
-    return nn.Sequential(
-        OrderedDict(
-            conv=_conv(1, outputs, (time_kernel, 7), (2, 2)),
-            bn=nn.BatchNorm2d(outputs),
-            relu=nn.ReLU(),
-            pool=nn.MaxPool2d(3, 2, 1),
-        )
-    )
+    conv = _conv(1, outputs, (time_kernel, 7), (2, 2))
+    return _named(conv=conv, bn=nn.BatchNorm2d(outputs), relu=nn.ReLU(), pool=nn.MaxPool2d(3, 2, 1))
 
 
 def _fusion(fast: int) -> nn.Sequential:
-    return nn.Sequential(
-        OrderedDict(
-            conv_f2s=_conv(fast, 2 * fast, (7, 1), (4, 1)), bn=nn.BatchNorm2d(2 * fast), relu=nn.ReLU()
-        )
-    )
+    return _named(conv_f2s=_conv(fast, 2 * fast, (7, 1), (4, 1)), bn=nn.BatchNorm2d(2 * fast), relu=nn.ReLU())
 
 
 class Bottleneck(nn.Module):
@@ -58,17 +44,15 @@ class Bottleneck(nn.Module):
         reshapes = inputs != outputs or stride != 1
         self.branch1 = _conv(inputs, outputs, (1, 1), (1, stride)) if reshapes else nn.Identity()
         self.branch1_bn = nn.BatchNorm2d(outputs) if reshapes else nn.Identity()
-        self.branch2 = nn.Sequential(
-            OrderedDict(
-                a=_conv(inputs, inner, (time_kernel, 1)),
-                a_bn=nn.BatchNorm2d(inner),
-                a_relu=nn.ReLU(),
-                b=_conv(inner, inner, (1, 3), (1, stride)),
-                b_bn=nn.BatchNorm2d(inner),
-                b_relu=nn.ReLU(),
-                c=_conv(inner, outputs, (1, 1)),
-                c_bn=nn.BatchNorm2d(outputs),
-            )
+        self.branch2 = _named(
+            a=_conv(inputs, inner, (time_kernel, 1)),
+            a_bn=nn.BatchNorm2d(inner),
+            a_relu=nn.ReLU(),
+            b=_conv(inner, inner, (1, 3), (1, stride)),
+            b_bn=nn.BatchNorm2d(inner),
+            b_relu=nn.ReLU(),
+            c=_conv(inner, outputs, (1, 1)),
+            c_bn=nn.BatchNorm2d(outputs),
         )
 
     def forward(self, x: Tensor) -> Tensor:
@@ -103,14 +87,15 @@ class SlowFast(nn.Module):
     def __init__(self, classes: int = 44) -> None:
         super().__init__()
         self.register_buffer("hann", torch.hann_window(_HANN), persistent=False)
-        self.register_buffer("filters", _htk_filters(), persistent=False)
+        filters = mel_filters(_FFT, MELS, (0, SAMPLE_RATE // 2), SAMPLE_RATE, slaney=False)
+        self.register_buffer("filters", filters, persistent=False)
         self.s1 = Stage({"pathway0_stem": _stem(64, 1), "pathway1_stem": _stem(8, 5)})
         slow, fast = 64, 8
         for number, (name, (blocks, inner, kernel, stride)) in enumerate(_STAGES.items(), 1):
             self.add_module(f"s{number}_fuse", _fusion(fast))
             self.add_module(name, _stage(slow + 2 * fast, fast, blocks, inner, kernel, stride))
             slow, fast = 4 * inner, inner // 2
-        self.head = nn.Sequential(OrderedDict(projection=nn.Linear(WIDTH, classes)))
+        self.head = _named(projection=nn.Linear(WIDTH, classes))
 
     def logmel(self, window: Tensor) -> Tensor:
         """(samples,) of at most one window -> (400, 128); shorter audio repeats its last frame."""

@@ -1,40 +1,32 @@
 """The CNNs of PANNs (Kong et al., 2020): Cnn14, and the Cnn8-BiGRU that detects sound events."""
 
 from collections.abc import Callable
-from functools import partial
+from functools import cache, partial
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-SAMPLE_RATE = 32000
-HOP_SAMPLES = 320
-FFT_SAMPLES = 1024
-MELS = 64
-CNN14_STRIDE = 32
+from earwitness.networks.features import FeatureExtractor, mel_filters
+
+SAMPLE_RATE, HOP_SAMPLES, FFT_SAMPLES, MELS = 32000, 320, 1024, 64
 CNN14_WIDTH = 2048
+STEP_SECONDS = 0.32  # of Cnn14's frames, and so of the captioner's memory
+
+_filters = cache(partial(mel_filters, FFT_SAMPLES, MELS, (50, 14000), SAMPLE_RATE, slaney=True))
 
 
-def _mel_filters(low_hz: float = 50, high_hz: float = 14000) -> Tensor:
-    """(bins, mels) triangles of equal area on Slaney's scale: linear to mel 15 at 1 kHz, then logarithmic."""
-    log_step = np.log(6.4) / 27
-    mels = np.linspace(low_hz * 15 / 1000, 15 + np.log(high_hz / 1000) / log_step, MELS + 2)
-    edges = np.where(mels < 15, mels * 1000 / 15, 1000 * np.exp((mels - 15) * log_step))
-    bins = np.fft.rfftfreq(FFT_SAMPLES, 1 / SAMPLE_RATE)
-    corners = np.lib.stride_tricks.sliding_window_view(edges, 3)
-    triangles = [np.interp(bins, hertz, [0, 2 / (hertz[2] - hertz[0]), 0]) for hertz in corners]
-    return torch.from_numpy(np.stack(triangles, axis=1)).float()
+def log_mel(samples: np.ndarray) -> Tensor:
+    """(samples,) at 32 kHz to (samples // 320 + 1, 64) decibels."""
+    window = torch.hann_window(FFT_SAMPLES)
+    spectra = torch.stft(
+        torch.from_numpy(samples), FFT_SAMPLES, HOP_SAMPLES, window=window, return_complex=True
+    )
+    return 10 * (spectra.abs().square().T @ _filters()).clamp(min=1e-10).log10()
 
 
-_MEL_FILTERS = _mel_filters()
-
-
-def log_mel(samples: Tensor) -> Tensor:
-    """(..., samples) at 32 kHz to (..., samples // 320 + 1, 64) decibels."""
-    window = torch.hann_window(FFT_SAMPLES, device=samples.device)
-    power = torch.stft(samples, FFT_SAMPLES, HOP_SAMPLES, window=window, return_complex=True).abs().square()
-    return 10 * (power.mT @ _MEL_FILTERS.to(samples.device)).clamp(min=1e-10).log10()
+LOG_MEL = FeatureExtractor("log-mel", SAMPLE_RATE, HOP_SAMPLES / SAMPLE_RATE, MELS, log_mel)
 
 
 class ConvBlock(nn.Module):
@@ -94,7 +86,7 @@ class Cnn14(nn.Module):
 
 
 def linear_softmax(scores: Tensor) -> Tensor:
-    """Pool (..., time, classes) over time, each score weighted by itself."""
+    """Pool (..., time, classes) over time: sum(p^2) / sum(p)."""
     return scores.square().sum(dim=-2) / scores.sum(dim=-2).clamp(min=1e-7)
 
 

@@ -1,6 +1,5 @@
 """Finds a model by file, folder or hub id, and reads the published layouts. No code is ever downloaded."""
 
-import json
 import re
 from pathlib import Path
 from typing import Any
@@ -9,14 +8,15 @@ import torch
 from torch import Tensor
 
 from earwitness.errors import EarwitnessError
-from earwitness.io.tables import read_text
+from earwitness.io.documents import read_json
+from earwitness.io.reading import read_text
 from earwitness.networks import checkpoints
 from earwitness.networks.checkpoints import under
 from earwitness.networks.features import FeatureExtractor, Sound
 from earwitness.ontology.audioset import read_class_names
-from earwitness.papers.xie2023 import models
-from earwitness.papers.xie2023.models import LOG_MEL, CaptioningModel, Sed, SedConfig
-from earwitness.papers.xie2023.panns import Cnn14
+from earwitness.papers.xie2023.models import CaptioningModel, frozen_cnn14
+from earwitness.papers.xie2023.panns import LOG_MEL, STEP_SECONDS, Cnn14
+from earwitness.papers.xie2023.sed import Sed, SedConfig
 from earwitness.papers.xie2023.temporal_captioner import Shape, TemporalCaptioner
 
 CAPTIONER_ID = "wsntxxn/cnn14rnn-tempgru-audiocaps-captioning"
@@ -37,7 +37,7 @@ def locate(name: str) -> Path | None:
         return path.with_name(checkpoints.WEIGHTS_FILE) if path.name == checkpoints.DESCRIPTION_FILE else path
     folder = path if path.is_dir() else _download(name, *_SIDE_FILES)
     if (folder / "config.json").is_file():
-        architectures = _read_json(folder / "config.json").get("architectures") or ["Cnn"]
+        architectures = read_json(folder / "config.json", dict[str, Any]).get("architectures") or ["Cnn"]
         if not str(architectures[0]).startswith("Cnn"):
             return None
     for file_name in _WEIGHT_FILES:
@@ -49,9 +49,8 @@ def locate(name: str) -> Path | None:
 
 
 def _is_ours(weights_file: Path) -> bool:
-    return weights_file.name == checkpoints.WEIGHTS_FILE and bool(
-        checkpoints.stored_kind(weights_file.parent)
-    )
+    is_named = weights_file.name == checkpoints.WEIGHTS_FILE
+    return is_named and bool(checkpoints.stored_kind(weights_file.parent))
 
 
 def _download(hub_id: str, *file_names: str) -> Path:
@@ -62,17 +61,8 @@ def _download(hub_id: str, *file_names: str) -> Path:
     try:
         return Path(snapshot_download(hub_id, allow_patterns=list(file_names)))
     except (OSError, ValueError) as error:
-        cause = type(error).__name__
-        raise EarwitnessError(
-            f"{hub_id}: no such folder, and the model hub did not give it ({cause})"
-        ) from error
-
-
-def _read_json(path: Path) -> dict[str, Any]:
-    try:
-        return dict(json.loads(read_text(path)))
-    except (ValueError, TypeError) as error:
-        raise EarwitnessError(f"{path}: not a JSON object") from error
+        cause = f"the model hub did not give it ({type(error).__name__})"
+        raise EarwitnessError(f"{hub_id}: no such folder, and {cause}") from error
 
 
 def _beside(weights_file: Path, file_name: str, hub_id: str) -> Path:
@@ -82,9 +72,8 @@ def _beside(weights_file: Path, file_name: str, hub_id: str) -> Path:
     try:
         return _download(hub_id, file_name) / file_name
     except EarwitnessError as error:
-        raise EarwitnessError(
-            f"{weights_file}: cannot download {file_name} from {hub_id}; put it beside the weights"
-        ) from error
+        cause = f"cannot download {file_name} from {hub_id}; put it beside the weights"
+        raise EarwitnessError(f"{weights_file}: {cause}") from error
 
 
 def _check_count(path: Path, found: int, needed: int, what: str) -> None:
@@ -96,27 +85,23 @@ def load_captioner(name: str) -> CaptioningModel:
     """One of ours, or the authors' temp-tag captioner with its Cnn14 and its detector."""
     path = locate(name)
     if path and _is_ours(path):
-        return models.load_captioner(path.parent)
+        return CaptioningModel.load(path.parent)
     weights = checkpoints.read_published(path) if path else {}
     decoder = under("cap_model.decoder.", weights)
     if path is None or "temporal_embedding.weight" not in decoder or "classifier.bias" not in decoder:
-        raise EarwitnessError(
-            f"{name}: not a captioner made by `earwitness train` or laid out as {CAPTIONER_ID}"
-        )
+        raise EarwitnessError(f"{name}: not a captioner made by `earwitness train` or like {CAPTIONER_ID}")
     network = TemporalCaptioner(Shape(words=len(decoder["classifier.bias"]))).eval()
     renamed = {re.sub(r"model\.(\w+)_l0", r"cell.\1", key): value for key, value in decoder.items()}
-    renamed |= {
-        f"encoder.{key}": value for key, value in under("cap_model.encoder.rnn.network.", weights).items()
-    }
+    renamed |= {key.replace("cap_model.encoder.rnn.network", "encoder"): weights[key] for key in weights}
     checkpoints.fill(network, dict(network.named_buffers()) | renamed, path)
     words = _read_words(_beside(path, "tokenizer.json", TOKENIZER_ID), network.shape.words)
-    extractor = models.frozen_cnn14(under("cap_model.encoder.cnn.", weights), path)
+    extractor = frozen_cnn14(under("cap_model.encoder.cnn.", weights), path)
     return CaptioningModel(network, words, extractor, _cnn8(weights, path, named=False))
 
 
 def _read_words(path: Path, count: int) -> list[str]:
     try:
-        ids = dict(_read_json(path)["model"]["vocab"])
+        ids = dict(read_json(path, dict[str, Any])["model"]["vocab"])
     except (KeyError, TypeError, ValueError) as error:
         raise EarwitnessError(f"{path}: holds no vocabulary") from error
     _check_count(path, len(ids), count, "words")
@@ -124,10 +109,7 @@ def _read_words(path: Path, count: int) -> list[str]:
 
 
 def _is_cnn8(weights: Weights) -> bool:
-    return any(
-        {f"{prefix}rnn.bias_ih_l0", f"{prefix}fc_audioset.bias"} <= weights.keys()
-        for prefix in ("", "sed_model.")
-    )
+    return {"rnn.bias_ih_l0", "fc_audioset.bias"} <= (under("sed_model.", weights) or weights).keys()
 
 
 def _cnn8(weights: Weights, path: Path, *, named: bool) -> Sed:
@@ -150,7 +132,7 @@ class Tagger:
     """Cnn14 with its head, and AudioSet's table of the classes."""
 
     extractor = LOG_MEL
-    hop_seconds = models.STEP_SECONDS
+    hop_seconds = STEP_SECONDS
 
     def __init__(self, weights: Weights, path: Path) -> None:
         self.network = Cnn14(len(weights["fc_audioset.bias"])).eval()
@@ -173,21 +155,17 @@ def load_detector(name: str, *, named: bool = True) -> Sed | Tagger | None:
     if (path := locate(name)) is None:
         return None
     if _is_ours(path):
-        return models.load_sed(path.parent)
+        return Sed.load(path.parent)
     weights = checkpoints.read_published(path)
     if _is_cnn8(weights):
         return _cnn8(weights, path, named=named)
-    return (
-        Tagger(weights, path) if {"conv_block6.conv2.weight", "fc_audioset.bias"} <= weights.keys() else None
-    )
+    is_cnn14 = {"conv_block6.conv2.weight", "fc_audioset.bias"} <= weights.keys()
+    return Tagger(weights, path) if is_cnn14 else None
 
 
-def load_cnn14(name: str, device: torch.device) -> FeatureExtractor:
+def load_cnn14(name: str) -> FeatureExtractor:
     """Cnn14 as PANNs publishes it, or from inside the authors' captioner."""
     if (path := locate(name)) is None:
         raise EarwitnessError(f"{name}: holds no Cnn14")
     weights = checkpoints.read_published(path)
-    extractor = models.frozen_cnn14(under("cap_model.encoder.cnn.", weights) or weights, path)
-    assert extractor.cnn14
-    extractor.cnn14.to(device)
-    return extractor
+    return frozen_cnn14(under("cap_model.encoder.cnn.", weights) or weights, path)

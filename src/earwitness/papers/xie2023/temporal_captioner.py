@@ -1,20 +1,26 @@
 """The four captioners of Xie et al. as one network: a BiGRU encoder and a GRU decoder with attention.
 
+With the memory e (the encoder's output), its mean g, and the SED's probabilities s, each step computes
+
+    c = sum_t softmax_t(v . tanh(W [h; e_t])) e_t
+    h = GRU([embedding of the last word; ctx_proj(c); fc_proj(g)], h),    logits = classifier(h)
+
 baseline   starts from the start token
-cat-prob   joins the event probabilities to the memory
-attn-prob  lets the context attend to the event probabilities, and decodes from the result
+cat-prob   attends to [e; s] in place of e
+attn-prob  lets ctx_proj(c) attend to s in the same way, and decodes from the result
 temp-tag   starts from an embedding of the temporal tag
 """
 
 from dataclasses import dataclass
 from typing import NamedTuple
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn.utils import rnn
 
-VARIANTS = ("baseline", "cat-prob", "attn-prob", "temp-tag")
-PAD, START, END, UNKNOWN = range(4)
+from earwitness.captioning.beam_search import FIRST, START, Words, beam_search
+
 NO_TAG = -1  # temp-tag then starts from the start token, as the others do
 
 
@@ -129,16 +135,16 @@ class TemporalCaptioner(nn.Module):
             first_input=first_input,
         )
 
-    def step(self, encoded: Encoded, words: Tensor | None = None, state: Tensor | None = None) -> Tensor:
-        """The state (batch, width) after `words` (batch,). The first step has neither words nor a state."""
-        embedding = encoded.first_input if words is None else self.word_embedding(words)
-        state = torch.zeros_like(embedding) if state is None else state
+    def step(self, encoded: Encoded, words: Tensor, state: Tensor) -> Tensor:
+        """The next state (batch, width), after `words` (batch,), which are FIRST at the first step."""
+        is_first = words[:, None] == FIRST
+        embedding = torch.where(is_first, encoded.first_input, self.word_embedding(words.clamp(min=0)))
         context = self.ctx_proj(self.attn(state, encoded.memory_keys, encoded.memory, encoded.padding))
         if self.shape.variant == "attn-prob":
-            context = self.score_proj(
-                self.score_attn(context, encoded.score_keys, encoded.scores, encoded.padding)
-            )
-        return self.cell(torch.cat([self.dropout(embedding), context, encoded.clip], dim=1), state)
+            guide = self.score_attn(context, encoded.score_keys, encoded.scores, encoded.padding)
+            context = self.score_proj(guide)
+        inputs = self.dropout(embedding), context, encoded.clip.expand_as(context)
+        return self.cell(torch.cat(inputs, dim=1), state)
 
     def forward(self, clips: Clips, targets: Tensor, truth_rate: float = 1.0) -> Tensor:
         """Logits (batch, words, vocabulary) for `targets` (batch, words), which end in END and padding.
@@ -146,7 +152,7 @@ class TemporalCaptioner(nn.Module):
         Scheduled sampling: each step reads the true word at `truth_rate`, else the model's own last choice.
         """
         encoded = self.encode(clips)
-        states = [self.step(encoded)]
+        states = [self.step(encoded, torch.full_like(clips.tags, FIRST), torch.zeros_like(encoded.clip))]
         for words in targets.T[:-1]:
             if torch.rand(()) >= truth_rate:
                 words = self.classifier(states[-1]).argmax(dim=1)
@@ -154,37 +160,12 @@ class TemporalCaptioner(nn.Module):
         return self.classifier(torch.stack(states, dim=1))
 
     @torch.no_grad()
-    def search(self, clips: Clips, beams: int = 3, longest: int = 20) -> Tensor:
-        """Beam search for all clips at once: token ids (batch, longest), padded with END.
+    def search(self, clip: Clips, beams: int = 3) -> Words:
+        """The caption of a batch of one clip."""
+        encoded = self.encode(clip)
 
-        As in the released code, a beam that ends keeps its slot at a heavy penalty, and a clip's search
-        stops when exactly `beams` have ended. The best mean log-probability wins.
-        """
-        encoded = Encoded(*(part.repeat_interleave(beams, dim=0) for part in self.encode(clips)))
-        count, device = len(clips.frames), clips.frames.device
-        first_slots = torch.arange(count, device=device) * beams
-        sums = torch.full((count, beams), -torch.inf, device=device)
-        sums[:, 0] = 0
-        tokens = torch.full((count * beams, longest), END, device=device)
-        best, best_means = tokens[first_slots], torch.full((count,), -torch.inf, device=device)
-        recorded = torch.zeros_like(first_slots)
-        words = state = None
-        for position in range(longest):
-            state = self.step(encoded, words, state)
-            extended = sums.view(-1, 1) + self.classifier(state).log_softmax(dim=1)
-            sums, choices = extended.view(count, -1).topk(beams)
-            parents = (first_slots[:, None] + choices // self.shape.words).flatten()
-            words = choices.flatten() % self.shape.words
-            state, tokens = state[parents], tokens[parents]
-            tokens[:, position] = words
-            ended = ((words.view(count, beams) == END) | (position == longest - 1)) & (recorded != beams)[
-                :, None
-            ]
-            means, slots = (sums / (position + 1)).masked_fill(~ended, -torch.inf).max(dim=1)
-            best = torch.where((means > best_means)[:, None], tokens[first_slots + slots], best)
-            best_means = best_means.maximum(means)
-            recorded += ended.sum(dim=1)
-            sums = sums - 1000 * ended
-            if (recorded == beams).all():
-                break
-        return best
+        def step(words: np.ndarray, state: Tensor) -> tuple[np.ndarray, Tensor]:
+            state = self.step(encoded, torch.from_numpy(words).to(state.device), state)
+            return self.classifier(state).cpu().numpy(), state
+
+        return beam_search(step, torch.zeros_like(encoded.clip), beams=beams)

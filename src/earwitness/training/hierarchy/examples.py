@@ -2,7 +2,9 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from itertools import chain
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -19,7 +21,7 @@ COMPANY = ("speech", "man speaking", "woman speaking", "child speaking", "music"
 
 @dataclass(frozen=True)
 class AnnotatedRecording:
-    """One recording, with the events of an annotator or of a detector. With no steps, it is elsewhere."""
+    """One recording, with an annotator's or a detector's events. One with no steps is from another place."""
 
     name: str
     events: Sequence[Event]
@@ -41,9 +43,8 @@ def condensed(example: AnnotatedRecording, step_seconds: float) -> AnnotatedReco
         seconds = min(step.end - step.start, step_seconds)
         first = (step.start + step.end - seconds) / 2
         for event in within(example.events, [(first, first + seconds)])[0]:
-            events.append(
-                Event(label=event.label, start=now + event.start - first, end=now + event.end - first)
-            )
+            start, end = now + event.start - first, now + event.end - first
+            events.append(Event(label=event.label, start=start, end=end))
         steps.append(Subactivity(label=step.label, start=now, end=now + seconds))
         now += seconds
     return AnnotatedRecording(example.name, events, steps)
@@ -70,33 +71,15 @@ def _example(
     def spelt(level: Level, label: str) -> str:
         if category := taxonomy.find(level, label):
             return category.name
-        raise EarwitnessError(
-            f"{folder}: {name}: {label!r} is not among the {level} of the data set's {FILE_NAME}"
-        )
+        raise EarwitnessError(f"{folder}: {name}: {label!r} is not among the {level} of its {FILE_NAME}")
 
-    steps = [
-        [
-            Subactivity(label=spelt("subactivities", s.label), start=s.start, end=s.end)
-            for s in a.subactivities
-        ]
-        for a in activities
-    ]
-    return AnnotatedRecording(
-        name,
-        events_of(activities),
-        [step for own in steps for step in own],
-        [
-            Activity(
-                label=spelt("activities", a.label),
-                start=a.start,
-                end=a.end,
-                caption=a.caption,
-                summary=a.summary,
-            )
-            for a in activities
-        ],
-        [[step.label for step in own] for own in steps],
-    )
+    def span(kind: Any, level: Level, row: Any) -> Any:
+        return kind(**vars(row) | {"label": spelt(level, row.label)})
+
+    steps = [[span(Subactivity, "subactivities", step) for step in one.subactivities] for one in activities]
+    wholes = [span(Activity, "activities", one) for one in activities]
+    sequences = [[step.label for step in own] for own in steps]
+    return AnnotatedRecording(name, events_of(activities), list(chain(*steps)), wholes, sequences)
 
 
 def as_misheard(
@@ -194,13 +177,10 @@ def _on_and_off(
 
 def _noise(seconds: float, rng: np.random.Generator) -> list[Event]:
     """False alarms of every class, up to three a minute, and at times a voice or a radio."""
-    classes = known_classes()
-    events = [
-        Event(
-            label=classes[rng.integers(len(classes))].label, start=start, end=start + 0.2 + rng.exponential(1)
-        )
-        for start in rng.uniform(0, seconds, rng.poisson(rng.uniform(0, 3) * seconds / 60))
-    ]
+    labels = [sound.label for sound in known_classes()]
+    events = []
+    for start in rng.uniform(0, seconds, rng.poisson(rng.uniform(0, 3) * seconds / 60)):
+        events.append(Event(label=_pick(labels, rng), start=start, end=start + 0.2 + rng.exponential(1)))
     for start in np.arange(0, seconds, SCENE_SECONDS):
         if rng.random() < 0.25:
             end = min(seconds, start + SCENE_SECONDS)

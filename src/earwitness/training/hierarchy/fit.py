@@ -7,6 +7,7 @@ import warnings
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import pairwise
+from typing import Any
 
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
@@ -16,15 +17,10 @@ from earwitness.activities.grid import Grid, SoundColumns
 from earwitness.activities.model import Classifier, Model, contexts
 from earwitness.activities.recognise import Recogniser, subactivity_grid
 from earwitness.ontology.classes import known_classes
-from earwitness.ontology.taxonomy import Taxonomy, plain
+from earwitness.ontology.taxonomy import Category, Taxonomy, plain
 from earwitness.timeline import Activity, Subactivity
-from earwitness.training.hierarchy.examples import (
-    SCENE_SECONDS,
-    AnnotatedRecording,
-    as_misheard,
-    marked_scene,
-    scene_elsewhere,
-)
+from earwitness.training.hierarchy import examples as scenes
+from earwitness.training.hierarchy.examples import SCENE_SECONDS, AnnotatedRecording
 
 # The logit of a class with no example, which is then never chosen.
 NEVER = -30.0
@@ -50,6 +46,9 @@ class LabelledGrid:
     weights: np.ndarray
 
 
+Sources = Sequence[tuple[Sequence[LabelledGrid], float]]
+
+
 @dataclass(frozen=True)
 class Regression:
     """Sample weights sum to 1, so one `strength` (scikit-learn's C) suits any size of data set.
@@ -62,13 +61,7 @@ class Regression:
     most_rows: int
     balance: float
 
-    def fit(
-        self,
-        sources: Sequence[tuple[Sequence[LabelledGrid], float]],
-        columns: int,
-        classes: int,
-        rng: np.random.Generator,
-    ) -> Classifier:
+    def fit(self, sources: Sources, columns: int, classes: int, rng: np.random.Generator) -> Classifier:
         """Each source comes with its share of the weight."""
         rows = [row for source, share in sources for row in self._rows(source, share, columns, rng)]
         features, truth, weights = (np.concatenate(part) for part in zip(*rows, strict=True))
@@ -83,11 +76,8 @@ class Regression:
             # With two classes, scikit-learn gives weights for the second alone.
             fitted = seen[-len(regression.coef_) :]
             coefficients[:, fitted], bias[fitted] = regression.coef_.T, regression.intercept_
-        return Classifier(
-            reaches=list(self.reaches),
-            weights=coefficients.reshape(len(self.reaches), columns, classes).round(3).tolist(),
-            bias=bias.round(3).tolist(),
-        )
+        by_reach = coefficients.reshape(len(self.reaches), columns, classes).round(3).tolist()
+        return Classifier(reaches=list(self.reaches), weights=by_reach, bias=bias.round(3).tolist())
 
     def _rows(
         self, source: Sequence[LabelledGrid], share: float, columns: int, rng: np.random.Generator
@@ -100,11 +90,8 @@ class Regression:
             features = np.zeros((len(self.reaches), len(frames), columns), dtype=np.float32)
             for part, context in zip(features, contexts(one.grid, self.reaches), strict=True):
                 part[:, one.grid.columns] = context[frames]
-            yield (
-                np.hstack(list(features)),
-                one.classes[frames],
-                one.weights[frames] * share * stride / (total or 1),
-            )
+            weights = one.weights[frames] * share * stride / (total or 1)
+            yield np.hstack(list(features)), one.classes[frames], weights
 
 
 PLACE = Regression(reaches=(30,), strength=20_000, most_rows=40_000, balance=0.0)
@@ -123,25 +110,21 @@ def fit(
     rng = np.random.default_rng(seed)
     names, step_names = _sound_names([*annotated, *heard], taxonomy), taxonomy.names("subactivities")
     sounds = SoundColumns(names, taxonomy)
-    misheard = [as_misheard(one, taxonomy, rng) for one in annotated for _ in range(MISHEARD_COPIES)]
+    misheard = [scenes.as_misheard(one, taxonomy, rng) for one in annotated for _ in range(MISHEARD_COPIES)]
     everyday = [event.label for one in (*misheard, *heard) for event in one.events]
-    marked = [
-        AnnotatedRecording(
-            "",
-            marked_scene(mark, everyday, rng),
-            steps=[Subactivity(label=step.name, start=0, end=SCENE_SECONDS)],
-        )
-        for step in taxonomy.subactivities
-        for mark in step.marks * SCENES_PER_MARK
-    ]
-    sources = {"annotated": annotated, "misheard": misheard, "heard": heard, "marked": marked}
-    here = {
-        source: [
-            _evened(_label(sounds.grid(one.events, 0, one.duration), one.steps, step_names))
-            for one in examples
-        ]
-        for source, examples in sources.items()
-    }
+
+    def marked(kinds: Sequence[Category], level: str, span: Any) -> Iterator[AnnotatedRecording]:
+        """Made-up scenes of each step or activity that the taxonomy says how to recognise."""
+        for name, mark in ((kind.name, mark) for kind in kinds for mark in kind.marks * SCENES_PER_MARK):
+            spans: Any = {level: [span(label=name, start=0, end=SCENE_SECONDS)]}
+            yield AnnotatedRecording("", scenes.marked_scene(mark, everyday, rng), **spans)
+
+    def labelled(one: AnnotatedRecording) -> LabelledGrid:
+        return _evened(_label(sounds.grid(one.events, 0, one.duration), one.steps, step_names))
+
+    made_up = list(marked(taxonomy.subactivities, "steps", Subactivity))
+    sources = {"annotated": annotated, "misheard": misheard, "heard": heard, "marked": made_up}
+    here = {source: list(map(labelled, examples)) for source, examples in sources.items()}
     steps = [(here[source], share) for source, share in STEP_SHARES.items()]
     true_steps = [(one, one.steps) for one in annotated]
     model = Model(
@@ -152,18 +135,14 @@ def fit(
         follows=_follows(annotated, step_names).round(3).tolist(),
         activities=_fit_activities(true_steps, taxonomy, rng),
     )
-    # Activities will be told from the steps that are found, not the true ones: so learn from those too.
+    # Activities will be recognised from the steps that are found, not the true ones: so learn from those too.
     recogniser = Recogniser(model, "")
-    marked = [
-        AnnotatedRecording(
-            "",
-            marked_scene(mark, everyday, rng),
-            activities=[Activity(label=activity.name, start=0, end=SCENE_SECONDS)],
-        )
-        for activity in taxonomy.activities
-        for mark in activity.marks * SCENES_PER_MARK
-    ]
-    again = (*annotated, *misheard[::MISHEARD_COPIES], *heard, *marked)
+    again = (
+        *annotated,
+        *misheard[::MISHEARD_COPIES],
+        *heard,
+        *marked(taxonomy.activities, "activities", Activity),
+    )
     found_steps = [
         (one, recogniser.subactivities(one.events)) for one in again if one.events and one.activities
     ]
@@ -208,7 +187,7 @@ def _fit_place(
 ) -> Classifier:
     sounds = SoundColumns(names, taxonomy)
     shared = {column for label in taxonomy.heard_elsewhere for column in sounds.columns(label)}
-    made_up = [scene_elsewhere(taxonomy, rng) for _ in range(SCENES_ELSEWHERE)]
+    made_up = [scenes.scene_elsewhere(taxonomy, rng) for _ in range(SCENES_ELSEWHERE)]
     # A data set may have only audio or only events: the sources that it has take the share of the others.
     shares = {
         name: share for name, share in HERE_SHARES.items() if any(one.grid.columns for one in here[name])
@@ -227,14 +206,11 @@ def _place(grid: Grid, here: int, shared: set[int]) -> LabelledGrid:
     return LabelledGrid(telling, np.full(len(grid.values), here), grid.values.any(axis=1).astype(float))
 
 
-def _fit_activities(
-    examples: Sequence[tuple[AnnotatedRecording, Sequence[Subactivity]]],
-    taxonomy: Taxonomy,
-    rng: np.random.Generator,
-) -> Classifier:
+def _fit_activities(examples: list, taxonomy: Taxonomy, rng: np.random.Generator) -> Classifier:
+    """From pairs of a recording and the steps, true or found, by which to recognise its activities."""
     names = taxonomy.names("activities")
     labelled = [
-        _label(subactivity_grid(steps, taxonomy), one.activities, names) for one, steps in examples if steps
+        _label(subactivity_grid(own, taxonomy), one.activities, names) for one, own in examples if own
     ]
     return ACTIVITIES.fit([(labelled, 1.0)], len(taxonomy.subactivities), len(names), rng)
 

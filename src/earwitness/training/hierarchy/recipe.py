@@ -1,11 +1,8 @@
 """`earwitness train hierarchy`, from the data set to the model's folder."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
-
-from rich.console import Console
-from rich.progress import track
 
 from earwitness.activities.model import write_model
 from earwitness.activities.recognise import Recogniser
@@ -21,7 +18,8 @@ from earwitness.training.clips import Clip, WildClip, read_clips, read_wild
 from earwitness.training.hierarchy.examples import AnnotatedRecording, condensed, read_examples, taxonomy_of
 from earwitness.training.hierarchy.fit import fit
 from earwitness.training.hierarchy.scores import answer, no_input_answers, score
-from earwitness.training.recordings import find_recordings
+from earwitness.training.recordings import Recordings
+from earwitness.training.reporting import with_progress
 from earwitness.training.synthesis import Kitchen, from_elsewhere, themed_runs
 
 RUNS_ELSEWHERE = 100
@@ -29,79 +27,56 @@ RUN_SECONDS = 60.0
 LEARNING_SPLITS = ("train", "validation")
 RENDERED_STEP_SECONDS = 45.0
 
+Examples = list[AnnotatedRecording]
+
 
 class EventFinder:
     """The events that `describe` finds: in a data set's recordings, in rendered kitchens, and elsewhere."""
 
-    def __init__(
-        self, detector: str = "built-in", sounds: Path | None = None, threads: int | None = None
-    ) -> None:
-        settings = Settings(detector=detector, sounds=sounds, captioner="rules", hierarchy="none")
-        self._pipeline = Pipeline(settings, threads)
-        self._console = Console(stderr=True)
+    def __init__(self, detector: str = "built-in", sounds: Path | None = None) -> None:
+        self._pipeline = Pipeline(
+            Settings(detector=detector, sounds=sounds, captioner="rules", hierarchy="none")
+        )
 
     def events_in(self, source: Source) -> list[Event]:
         return self._pipeline.describe(source).events
 
-    def recorded(self, examples: Sequence[AnnotatedRecording], folder: Path) -> list[AnnotatedRecording]:
-        paths = find_recordings([example.name for example in examples], folder)
-        return [
-            replace(example, events=self.events_in(paths[example.name]))
-            for example in track(examples, "Listening", console=self._console)
-        ]
+    def recorded(self, examples: Examples, folder: Path) -> Examples:
+        pairs = list(zip(examples, Recordings(folder).whole([one.name for one in examples]), strict=True))
+        return [replace(one, events=self.events_in(path)) for one, path in with_progress(pairs, "listening")]
 
     def rendered(
-        self,
-        examples: Sequence[AnnotatedRecording],
-        clips: Sequence[Clip],
-        seed: int,
-        *,
-        varied: bool = False,
-    ) -> list[AnnotatedRecording]:
-        kitchen = Kitchen(clips, varied=varied)
-        return [
-            replace(
-                one,
-                events=self.events_in(
-                    Samples(kitchen.render(one.events, one.duration, seed + i), kitchen.rate)
-                ),
-            )
-            for i, one in enumerate(track(examples, "Listening to rendered kitchens", console=self._console))
-        ]
+        self, examples: Examples, clips: Sequence[Clip], seed: int, varied: bool = False
+    ) -> Examples:
+        kitchen, heard = Kitchen(clips, varied=varied), []
+        for number, one in enumerate(with_progress(examples, "listening to rendered kitchens"), seed):
+            samples = Samples(kitchen.render(one.events, one.duration, number), kitchen.rate)
+            heard.append(replace(one, events=self.events_in(samples)))
+        return heard
 
-    def elsewhere(self, clips: Sequence[Clip | WildClip], seed: int) -> list[AnnotatedRecording]:
-        runs = themed_runs(from_elsewhere(clips), RUNS_ELSEWHERE, RUN_SECONDS, seed)
-        return [
-            AnnotatedRecording("elsewhere", self.events_in(Samples(run, SAMPLE_RATE)))
-            for run in track(runs, "Listening to other places", total=RUNS_ELSEWHERE, console=self._console)
-        ]
-
-
-@dataclass(frozen=True)
-class HierarchyScores:
-    """The scores are on the evaluation split, and empty where the data set has none."""
-
-    examples: list[AnnotatedRecording]
-    scores: dict[str, float]
-    no_input_scores: dict[str, float]
+    def elsewhere(self, clips: Sequence[Clip | WildClip], seed: int) -> Examples:
+        runs = with_progress(
+            themed_runs(from_elsewhere(clips), RUNS_ELSEWHERE, RUN_SECONDS, seed), "listening"
+        )
+        return [AnnotatedRecording("elsewhere", self.events_in(Samples(run, SAMPLE_RATE))) for run in runs]
 
 
 def train(
     dataset: Path,
     output: Path,
-    *,
-    audio: Path | None = None,
-    clips: Path | None = None,
-    detector: str = "built-in",
-    sounds: Path | None = None,
-    seed: int = 0,
-) -> HierarchyScores:
-    """Nothing is chosen on validation, so the model learns from it too."""
+    audio: Path | None,
+    clips: Path | None,
+    detector: str,
+    sounds: Path | None,
+    seed: int,
+) -> tuple[Examples, dict[str, float], dict[str, float]]:
+    """What it learnt from, and its scores and those of no input on the evaluation split, if there is one.
+
+    Nothing is chosen on validation, so the model learns from that too.
+    """
     dataset = find_dataset(dataset)
     if not (dataset / "train").is_dir():
-        raise EarwitnessError(
-            f"{dataset}: no train folder here; `earwitness annotate build` makes a data set"
-        )
+        raise EarwitnessError(f"{dataset}: no train folder here; `earwitness annotate build` makes one")
     if output.exists() and not output.is_dir():
         raise EarwitnessError(f"{output}: is a file, and a model is a folder")
     taxonomy = taxonomy_of(dataset)
@@ -111,9 +86,7 @@ def train(
         raise EarwitnessError(f"{dataset}: no sub-activities are annotated, so there is nothing to learn")
     if not audio and not any(example.steps and example.events for example in annotated):
         raise EarwitnessError(f"{dataset}: no events are annotated: give the recordings with --audio")
-    heard: list[AnnotatedRecording] = []
-    elsewhere: list[AnnotatedRecording] = []
-    finder = EventFinder(detector, sounds)
+    finder, heard, elsewhere = EventFinder(detector, sounds), [], []
     if clips and any(event.label not in EPIC_CLASSES for one in annotated for event in one.events):
         raise UsageError(f"--clips renders EPIC-SOUNDS events, and {dataset} has others")
     if audio:
@@ -123,12 +96,11 @@ def train(
         singles = [clip for clip in read_clips(clips) if clip.split != "test"]
         brief = [condensed(one, RENDERED_STEP_SECONDS) for one in annotated]
         heard += finder.rendered(brief, singles, seed, varied=True)
-        elsewhere = finder.elsewhere(
-            [*singles, *(clip for clip in read_wild(clips) if clip.split == "train")], seed
-        )
+        wild = [clip for clip in read_wild(clips) if clip.split == "train"]
+        elsewhere = finder.elsewhere([*singles, *wild], seed)
     model = fit(annotated, taxonomy, heard, elsewhere, seed)
     write_model(output, model)
     if not any(example.steps for example in held_out):
-        return HierarchyScores(annotated, {}, {})
+        return annotated, {}, {}
     answers = [answer(Recogniser(model, ""), example) for example in held_out]
-    return HierarchyScores(annotated, score(answers), score(no_input_answers(annotated, held_out)))
+    return annotated, score(answers), score(no_input_answers(annotated, held_out))

@@ -1,15 +1,16 @@
 """How well a hierarchy does on annotated recordings."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from statistics import mode
+from itertools import product
+from statistics import fmean, mode
 
 from earwitness.activities.recognise import Recogniser, Structure
 from earwitness.metrics.captions import caption_scores
 from earwitness.metrics.classes import activity_error_rate
 from earwitness.metrics.events import detection_map
-from earwitness.timeline import Activity, Subactivity, within
+from earwitness.timeline import Activity, Span, Subactivity, within
 from earwitness.training.baselines import constant_sequence, typical_text
 from earwitness.training.hierarchy.examples import AnnotatedRecording
 
@@ -49,30 +50,19 @@ def no_input_answers(
     """Always the same: the commonest activity, the longest step, and the sequence and texts that fit most."""
     activities = [activity for one in learnt for activity in one.activities]
     sequences = [sequence for one in learnt for sequence in one.sequences]
-    seconds: dict[str, float] = defaultdict(float)
-    for step in (step for one in learnt for step in one.steps):
-        seconds[step.label] += step.end - step.start
-    longest = max(seconds, key=seconds.__getitem__)
-    fields = {
-        "label": mode(activity.label for activity in activities),
-        "caption": typical_text([activity.caption for activity in activities]),
-        "summary": typical_text([activity.summary for activity in activities]),
-    }
-    guess = Structure(
-        [Subactivity(label=label, start=0, end=0) for label in constant_sequence(sequences)],
-        [activities[0].model_copy(update=fields)],
-    )
-    return [
-        Answer(
-            one,
-            Structure(
-                [Subactivity(label=longest, start=0, end=one.duration)],
-                [Activity(label=fields["label"], start=0, end=one.duration)],
-            ),
-            [guess] * len(one.activities),
+    step = _most((step.label, step.seconds) for one in learnt for step in one.steps) or ""
+    label = mode(activity.label for activity in activities)
+    caption = typical_text([activity.caption for activity in activities])
+    summary = typical_text([activity.summary for activity in activities])
+    steps = [Subactivity(label=label, start=0, end=0) for label in constant_sequence(sequences)]
+    guess = Structure(steps, [Activity(label=label, start=0, end=0, caption=caption, summary=summary)])
+
+    def whole(end: float) -> Structure:
+        return Structure(
+            [Subactivity(label=step, start=0, end=end)], [Activity(label=label, start=0, end=end)]
         )
-        for one in examples
-    ]
+
+    return [Answer(one, whole(one.duration), [guess] * len(one.activities)) for one in examples]
 
 
 def score(answers: Sequence[Answer]) -> dict[str, float]:
@@ -80,50 +70,43 @@ def score(answers: Sequence[Answer]) -> dict[str, float]:
     truths = [activity for one in answers for activity in one.truth.activities]
     sequences = [sequence for one in answers for sequence in one.truth.sequences]
     each = [structure for one in answers for structure in one.each]
-    told = [found.activities[0] if found.activities else Activity(label="", start=0, end=0) for found in each]
-    pairs = [(one.whole, activity) for one in answers for activity in one.truth.activities]
+    named = [
+        found.activities[0] if found.activities else Activity(label="", start=0, end=0) for found in each
+    ]
+    true, said = [one.truth.steps for one in answers], [one.whole.subactivities for one in answers]
+    pairs = (pair for steps in zip(true, said, strict=True) for pair in product(*steps))
+    right_seconds = sum(max(0.0, a.overlap(b)) for a, b in pairs if a.label == b.label)
     scores = {
-        "aer": activity_error_rate(
-            sequences, [[step.label for step in found.subactivities] for found in each]
+        "aer": activity_error_rate(sequences, _labels(found.subactivities for found in each)),
+        "aer_whole": activity_error_rate(_labels(true), _labels(said)),
+        "named": fmean(a.label == b.label for a, b in zip(truths, named, strict=True)),
+        "named_whole": fmean(
+            _main(one, truth) == truth.label for one in answers for truth in one.truth.activities
         ),
-        "aer_whole": activity_error_rate(
-            [[step.label for step in one.truth.steps] for one in answers],
-            [[step.label for step in one.whole.subactivities] for one in answers],
-        ),
-        "named": sum(a.label == b.label for a, b in zip(truths, told, strict=True)) / len(truths),
-        "named_whole": sum(_main(whole.activities, truth) == truth.label for whole, truth in pairs)
-        / len(truths),
-        "step_time": _time_right(answers),
+        "step_time": right_seconds / (sum(step.seconds for steps in true for step in steps) or 1),
         "detection_map": detection_map(
-            [(one.truth.name, s.label, s.start, s.end) for one in answers for s in one.truth.steps],
-            [
-                (one.truth.name, s.label, s.start, s.end, s.confidence)
-                for one in answers
-                for s in one.whole.subactivities
-            ],
+            [(at, s.label, s.start, s.end) for at, steps in enumerate(true) for s in steps],
+            [(at, s.label, s.start, s.end, s.confidence) for at, steps in enumerate(said) for s in steps],
         ).mean,
     }
     for text in ("caption", "summary"):
         if all(getattr(truth, text) for truth in truths):
             references = [[getattr(truth, text)] for truth in truths]
-            scores[f"{text}_cider"] = caption_scores([getattr(a, text) for a in told], references)["cider_d"]
+            scores[f"{text}_cider"] = caption_scores([getattr(a, text) for a in named], references)["cider_d"]
     return scores
 
 
-def _main(found: Sequence[Activity], truth: Activity) -> str | None:
+def _labels(sequences: Iterable[Sequence[Subactivity]]) -> list[list[str]]:
+    return [[step.label for step in steps] for steps in sequences]
+
+
+def _main(found: Answer, truth: Span) -> str | None:
     """The label that covers most of the true activity."""
-    seconds: dict[str, float] = defaultdict(float)
-    for activity in found:
-        seconds[activity.label] += max(0.0, activity.overlap(truth))
-    return max((label for label in seconds if seconds[label]), key=seconds.__getitem__, default=None)
+    return _most((one.label, one.overlap(truth)) for one in found.whole.activities if one.overlap(truth) > 0)
 
 
-def _time_right(answers: Sequence[Answer]) -> float:
-    right = sum(
-        max(0.0, found.overlap(truth))
-        for one in answers
-        for truth in one.truth.steps
-        for found in one.whole.subactivities
-        if found.label == truth.label
-    )
-    return right / (sum(truth.end - truth.start for one in answers for truth in one.truth.steps) or 1)
+def _most(labelled_seconds: Iterable[tuple[str, float]]) -> str | None:
+    totals: defaultdict[str, float] = defaultdict(float)
+    for label, seconds in labelled_seconds:
+        totals[label] += seconds
+    return max(totals, key=totals.__getitem__, default=None)

@@ -1,8 +1,8 @@
-"""Trains the detector of Xie et al.: on weak labels first, then on strong ones."""
+"""Trains the SED of Xie et al.: on weak labels first, then on strong ones."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
@@ -12,51 +12,21 @@ from torch.nn.functional import binary_cross_entropy
 from torch.optim.lr_scheduler import ReduceLROnPlateau
 
 from earwitness.errors import EarwitnessError
-from earwitness.formats.audioset import Segment, read_strong, read_weak
+from earwitness.formats.audioset import Segment
 from earwitness.metrics.classes import tagging_scores
-from earwitness.networks import checkpoints, features
-from earwitness.networks.checkpoints import to_device
-from earwitness.networks.features import FeatureExtractor, Sound, spec_augment
-from earwitness.ontology.audioset import read_class_names
-from earwitness.papers.xie2023 import models
-from earwitness.papers.xie2023.models import HIGH, LOG_MEL, LOW, Sed, SedConfig
-from earwitness.papers.xie2023.panns import EventNetwork, linear_softmax
+from earwitness.networks import checkpoints
+from earwitness.networks.features import Sound, digest, spec_augment
+from earwitness.papers import stand_ins
+from earwitness.papers.xie2023.panns import LOG_MEL, EventNetwork, linear_softmax
+from earwitness.papers.xie2023.sed import Sed, SedConfig
+from earwitness.papers.xie2023.tags import HIGH, LOW
+from earwitness.papers.xie2023.training.presets import SedRecipe
 from earwitness.timeline import Event
 from earwitness.training import loop
-from earwitness.training.loop import is_trained
-from earwitness.training.recordings import SEGMENT_SECONDS, Recordings
+from earwitness.training.recordings import SEGMENT_SECONDS, Excerpt
 from earwitness.training.reporting import announce, with_progress
 
 _MASKED_SHARES = (0.064, 0.125)  # as in PANNs: 0.64 s in 10, and an eighth of the bins
-
-
-@dataclass(frozen=True, kw_only=True)
-class Recipe:
-    """The defaults are the authors'. A stage ends early after 10 epochs that are not its best."""
-
-    built_in_encoder: bool = False
-    width: int = 512
-    batch_size: int = 64
-    rate: float = 1e-3
-    steps_per_epoch: int = 2000
-    weak_epochs: int = 250
-    strong_epochs: int = 300
-    seed: int = 0
-    device: str = "auto"
-
-    def extractor(self) -> FeatureExtractor:
-        return features.built_in_extractor() if self.built_in_encoder else LOG_MEL
-
-
-SMALL = Recipe(
-    built_in_encoder=True,
-    width=128,
-    batch_size=32,
-    rate=3e-3,
-    steps_per_epoch=100,
-    weak_epochs=2,
-    strong_epochs=10,
-)
 
 
 @dataclass(frozen=True)
@@ -68,88 +38,41 @@ class Labelled:
     events: Sequence[Event] | None = None
 
 
-def ten_seconds(sound: Sound) -> Sound:
-    """Cut, or padded with silence."""
+def prepare(excerpt: Excerpt, segment: Segment, recipe: SedRecipe, cache: Path) -> Labelled:
+    """The clip, cut or padded with silence to 10 s, with its features in the cache."""
 
     def load(rate: int) -> np.ndarray:
-        samples = sound.load(rate)[: round(SEGMENT_SECONDS * rate)]
+        samples = excerpt.load(rate)[: round(SEGMENT_SECONDS * rate)]
         return np.pad(samples, (0, round(SEGMENT_SECONDS * rate) - len(samples)))
 
-    return Sound(f"{sound.key} fixed", load, sound.cache)
-
-
-def train_on_audioset(
-    strong: Path,
-    weak: Sequence[Path],
-    test: Path | None,
-    names: Path | None,
-    audio: Recordings,
-    recipe: Recipe,
-    folder: Path,
-) -> dict[str, float]:
-    """Train from AudioSet's tables, and give the scores on `test`."""
-    loop.start(recipe.seed, recipe.device)
-    tables = {path: read_strong(path) for path in (strong, test) if path} | {
-        path: read_weak(path) for path in weak
-    }
-    class_names = read_class_names(names) if names else {}
-
-    def prepare(sound: Sound, segment: Segment) -> Labelled:
-        (sound := ten_seconds(sound)).frames(recipe.extractor())
-        return Labelled(sound, segment.ids, segment.events or (None if segment.ids else ()))
-
-    for path, segments in tables.items():
-        if late := next((s for s in segments if any(e.start >= SEGMENT_SECONDS for e in s.events)), None):
-            raise EarwitnessError(
-                f"{path}: {late.youtube_id} has events after 10 s; cut it into clips of 10 s"
-            )
-    examples = {
-        path: audio.join(path, [(s.youtube_id, s.start_seconds, s) for s in segments], prepare)
-        for path, segments in tables.items()
-    }
-    sed = train(
-        [clip for path in weak for clip in examples[path]], examples[strong], class_names, recipe, folder
-    )
-    return evaluate(sed, examples[test]) if test else {}
+    sound = Sound(f"{excerpt.key} fixed", load, cache)
+    sound.frames(stand_ins.middle_layer() if recipe.built_in_encoder else LOG_MEL)
+    return Labelled(sound, segment.ids, segment.events or (None if segment.ids else ()))
 
 
 def train(
-    weak: Sequence[Labelled],
-    strong: Sequence[Labelled],
-    names: Mapping[str, str],
-    recipe: Recipe,
-    folder: Path,
-) -> Sed:
-    """Each stage has the classes of its own clips. `names` gives AudioSet ids their display names."""
-    pretrained = _stage(weak, names, None, recipe, recipe.weak_epochs, folder / "weak") if weak else None
-    return _stage(strong, names, pretrained, recipe, recipe.strong_epochs, folder)
-
-
-def _stage(
     clips: Sequence[Labelled],
     names: Mapping[str, str],
     pretrained: Sed | None,
-    recipe: Recipe,
-    epochs: int,
+    recipe: SedRecipe,
     folder: Path,
 ) -> Sed:
-    identity = features.digest([replace(recipe, device=""), names, pretrained and pretrained.name, *clips])
+    """One stage, which has the classes of its own clips. `names` gives AudioSet ids their display names."""
+    identity = digest([recipe, names, pretrained and pretrained.name, *clips])
     device = loop.start(recipe.seed, recipe.device)
-    if is_trained(folder, identity):
-        return models.load_sed(folder, device)
+    if loop.is_trained(folder, identity):
+        (sed := Sed.load(folder)).network.to(device)
+        return sed
     classes = sorted({label for clip in clips for label in clip.labels}, key=lambda key: names.get(key, key))
     if len(clips) < 2 or not classes:
         raise EarwitnessError(f"{folder}: training needs at least two clips with audio, and one label")
-    sed = Sed(
-        SedConfig(
-            labels=[names.get(key, key) for key in classes],
-            ids=[key if key.startswith("/") else None for key in classes],
-            width=recipe.width,
-            encoder=recipe.extractor().name if recipe.built_in_encoder else None,
-            recipe=identity,
-        )
+    labels, ids = (
+        [names.get(key, key) for key in classes],
+        [key if key[:1] == "/" else None for key in classes],
     )
-    # Sounds are rare: starting there spares the first steps from learning only that.
+    encoder = stand_ins.MIDDLE_LAYER if recipe.built_in_encoder else None
+    sed = Sed(SedConfig(labels=labels, ids=ids, width=recipe.width, encoder=encoder, recipe=identity))
+    # Any one sound is rare. Starting from that prior spares the first steps from learning only it.
     torch.nn.init.constant_(sed.network.fc_audioset.bias, -np.log(len(classes)))
     if pretrained:
         _transfer(pretrained, sed)
@@ -159,12 +82,12 @@ def _stage(
 
     def validate(network: EventNetwork) -> float:
         batches = loop.shuffled_batches(validation, recipe.batch_size, np.random.default_rng(0))
-        losses = [len(batch) * _loss(network, to_device(_collate(sed, batch), device)) for batch in batches]
-        return -float(sum(losses)) / len(validation)
+        tensors = (checkpoints.to_device(_collate(sed, batch), device) for batch in batches)
+        return -float(sum(len(batch[0]) * _loss(network, batch) for batch in tensors)) / len(validation)
 
     optimiser = torch.optim.Adam(sed.network.parameters(), recipe.rate, amsgrad=True)
     plan = loop.Plan(
-        epochs=epochs,
+        epochs=recipe.weak_epochs if clips[0].events is None else recipe.strong_epochs,
         steps_per_epoch=recipe.steps_per_epoch,
         patience=10,
         seed=recipe.seed,
@@ -190,7 +113,7 @@ def _stage(
 
 @torch.no_grad()
 def _calibrate(sed: Sed, clips: Sequence[Labelled]) -> None:
-    """Rescale the output so that, on held-out clips, the paper's thresholds find as much as is there.
+    """Not in the paper: rescale the output so that its thresholds find as much as held-out clips hold.
 
     After minutes of training, not days, few sounds would reach the high threshold, and every tag be 0.
     """
@@ -208,20 +131,16 @@ def _calibrate(sed: Sed, clips: Sequence[Labelled]) -> None:
 
 
 def _transfer(source: Sed, target: Sed) -> None:
-    """Every weight, and the output rows of the classes that both have."""
+    """Copy every weight, and the output rows of the classes that both have."""
     weights = dict(source.network.state_dict())
     rows = {key: row for row, key in enumerate(source.config.keys)}
     for name, fresh in target.network.fc_audioset.state_dict(prefix="fc_audioset.").items():
         pairs = zip(target.config.keys, fresh, strict=True)
-        weights[name] = torch.stack(
-            [weights[name][rows[key]].cpu() if key in rows else row for key, row in pairs]
-        )
+        weights[name] = torch.stack([weights[name][rows[k]].cpu() if k in rows else row for k, row in pairs])
     checkpoints.fill(target.network, weights, "the weakly trained detector")
 
 
-def balanced_batches(
-    clips: Sequence[Labelled], size: int, rng: np.random.Generator
-) -> Iterator[list[Labelled]]:
+def balanced_batches(clips: Sequence[Labelled], size: int, rng: np.random.Generator) -> Iterator[list]:
     """Endless batches in which every class is drawn equally often. Clips with no label count as a class."""
     by_class = defaultdict(list)
     for clip in clips:
@@ -229,9 +148,7 @@ def balanced_batches(
             by_class[label].append(clip)
     groups = list(by_class.values())
     while True:
-        yield [
-            groups[index][rng.integers(len(groups[index]))] for index in rng.integers(len(groups), size=size)
-        ]
+        yield [groups[at][rng.integers(len(groups[at]))] for at in rng.integers(len(groups), size=size)]
 
 
 def _collate(sed: Sed, clips: Sequence[Labelled]) -> list[Tensor]:

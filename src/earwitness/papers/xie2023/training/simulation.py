@@ -1,33 +1,31 @@
-"""The built-in detector's scores for a caption that has no audio, pieced together from clips that have."""
+"""Not in the paper: the built-in detector's scores for a caption without audio, from clips that have it."""
 
 import re
 from collections.abc import Iterable, Sequence
 from functools import cache
 
 import numpy as np
-import torch
-from torch import Tensor
 
+from earwitness.captioning.neural import SCORE_STEPS
 from earwitness.ontology.classes import ancestors
-from earwitness.papers.xie2023.models import SCORE_STEPS
 from earwitness.training.detector.labels import most_specific, named_in, with_ancestors
 
 THROUGHOUT = 0.25  # the chance that a sound goes on beyond its turn
-UNTOLD = 0.6  # the mean number of sounds that a caption leaves out
+UNNAMED = 0.6  # the mean number of sounds that a caption leaves out
 ERROR_LOGITS, BIAS_LOGITS = 1.2, 0.6  # deviations of the error in each class, and in all alike
 
 _THEN = re.compile(r"\b(?:followed by|then|before|after which)\b")
 
 
 class ScoreSimulator:
-    """Each sound of a caption borrows the (steps, labels) scores of a donor whose captions name it.
+    """Each sound of a caption borrows the (steps, labels) scores of a donor clip whose captions name it.
 
-    So it comes with a true rhythm, and with the classes that the detector confuses it with.
+    So it comes with a real rhythm, and with the classes that the detector confuses it with.
     """
 
     def __init__(self, labels: Sequence[str], donors: Iterable[tuple[np.ndarray, Sequence[str]]]) -> None:
         self._silence = np.zeros((SCORE_STEPS, len(labels)), np.float32)
-        # A plain track stands among the donors, since a rare class may have no other.
+        # A plain track stands among the donors: a rare class may have no other, and tables give such tracks.
         self._tracks = {
             label: [self._silence + np.float32(0.5) * np.isin(labels, [label, *ancestors(label)])]
             for label in labels
@@ -48,7 +46,7 @@ class ScoreSimulator:
             for tracks in filter(None, map(self._tracks.get, stage)):
                 first, last = int(opens), SCORE_STEPS if rng.random() < THROUGHOUT else int(np.ceil(closes))
                 _add(scores[first:last], tracks[rng.integers(len(tracks))] * rng.beta(1.5, 0.7))
-        for _ in range(rng.poisson(UNTOLD)):
+        for _ in range(rng.poisson(UNNAMED)):
             _add(scores, self._all[rng.integers(len(self._all))] * rng.beta(1, 2))
         return scores
 
@@ -64,8 +62,7 @@ def _stages(caption: str) -> list[tuple[str, ...]]:
     return [most_specific(named_in([stage])) for stage in _THEN.split(caption.lower())]
 
 
-def with_errors(scores: Tensor) -> Tensor:
-    """(batch, steps, classes). The detector was trained on most donors, and is less sure of other audio."""
-    batch, _, classes = scores.shape
-    odds = (ERROR_LOGITS * torch.randn(batch, 1, classes) + BIAS_LOGITS * torch.randn(batch, 1, 1)).exp()
+def with_errors(scores: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """(steps, classes). The detector was trained on most donors, and is less sure of other audio."""
+    odds = np.exp(rng.normal(rng.normal(0, BIAS_LOGITS), ERROR_LOGITS, scores.shape[1]), dtype=np.float32)
     return scores * odds / (1 - scores + scores * odds)

@@ -1,201 +1,137 @@
-"""Trains variants of the captioner on the same data, and scores them as in the paper's Table 2."""
+"""Trains variants of the captioner on the same data, and scores them as in the paper's table of results."""
 
 import csv
 import json
-import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
-from itertools import product
+from dataclasses import replace
 from pathlib import Path
 from statistics import fmean, stdev
-
-import torch
+from typing import Any
 
 from earwitness.captioning.relations import caption_tag
 from earwitness.errors import EarwitnessError
-from earwitness.formats.label_tables import CaptionedClip, read_captions
+from earwitness.formats.label_tables import CaptionedClip
 from earwitness.io.writes import atomic_path, write_text
-from earwitness.metrics import external
-from earwitness.metrics.captions import caption_scores, temporal_scores
-from earwitness.metrics.order import order_against_captions, order_against_events
-from earwitness.networks import features
+from earwitness.metrics.evaluate.captions import evaluate_captions
+from earwitness.metrics.titles import title
 from earwitness.networks.features import Sound
+from earwitness.papers import stand_ins
 from earwitness.papers.xie2023 import published
-from earwitness.papers.xie2023.models import BuiltInSed, CaptioningModel, Sed
+from earwitness.papers.xie2023.models import CaptioningModel
+from earwitness.papers.xie2023.sed import Sed
+from earwitness.papers.xie2023.stand_ins import BuiltInSed
+from earwitness.papers.xie2023.training import small
 from earwitness.papers.xie2023.training.captioner_recipe import (
     Captioned,
-    Recipe,
-    Trainer,
-    TrainingData,
-    caption,
+    Corpus,
+    train,
+    untrained,
+    vocabulary,
 )
+from earwitness.papers.xie2023.training.presets import VARIANTS, CaptionerRecipe
 from earwitness.training import loop
 from earwitness.training.baselines import CONSTANT_CAPTION
-from earwitness.training.recordings import Recordings
+from earwitness.training.recordings import Excerpt, Recordings, Rows
 from earwitness.training.reporting import announce, markdown_table, percent
 
-_HEADINGS = {
-    "bleu_4": "BLEU-4",
-    "rouge_l": "ROUGE-L",
-    "cider_d": "CIDEr",
-    "meteor": "METEOR",
-    "spice": "SPICE",
-    "fense_no_penalty": "FENSE",
-    "acc_temp": "ACC_temp",
-    "f1_temp": "F1_temp",
-    "true_tag": "True tag",
-    "order_precision": "Order P",
-    "order_recall": "Order R",
-}
+_COLUMNS = (
+    "bleu_4 rouge_l cider_d meteor spice fense_no_penalty acc_temp f1_temp order_precision order_recall"
+)
 
-Scores = dict[str, float]
+Runs = dict[Path, dict[str, CaptioningModel]]
+"""The captioners of each seed, by the folder for their results."""
+Tests = Mapping[str, Sequence[Captioned]]
 
 
-@dataclass(frozen=True)
-class Trial:
-    """Clips to test on. `name` is for files; `title` says what the audio is."""
+def read_corpus(
+    tables: Sequence[Rows], audio: Recordings, cache: Path, cnn14: str | None, sed: str | None, device: str
+) -> tuple[Corpus, Tests]:
+    """From the training, validation and any test table. The built-in detector stands in for either model."""
+    extractor = published.load_cnn14(cnn14) if cnn14 else stand_ins.scores()
+    detector: Any = (
+        published.load_detector(sed, named=False) if sed else None if cnn14 else BuiltInSed(extractor)
+    )
+    if sed and not isinstance(detector, Sed):
+        raise EarwitnessError(f"{sed}: neither made by `earwitness train sed` nor like {published.SED_ID}")
+    for network in filter(None, (extractor.cnn14, getattr(detector, "network", None))):
+        network.to(loop.start(0, device))
 
-    name: str
-    title: str
-    clips: Sequence[Captioned]
-
-
-@dataclass(frozen=True)
-class Study:
-    """`runs` has the captioners of each seed, by the folder for their results."""
-
-    runs: dict[Path, dict[str, CaptioningModel]]
-    trials: Sequence[Trial]
-
-
-@dataclass(frozen=True)
-class Sources:
-    """Caption tables, their audio, and the frozen models. The built-in detector stands in for either."""
-
-    training: Path
-    validation: Path
-    test: Path | None
-    audio: Recordings
-    cnn14: str | None
-    sed: str | None
-
-
-def train_on_tables(variants: Sequence[str], sources: Sources, recipe: Recipe, folder: Path) -> Study:
-    device = loop.start(recipe.seed, recipe.device)
-    rows = {
-        path: read_captions(path) for path in (sources.training, sources.validation, sources.test) if path
-    }
-    extractor = published.load_cnn14(sources.cnn14, device) if sources.cnn14 else features.score_extractor()
-    sed: Sed | BuiltInSed | None = None
-    if list(variants) != ["baseline"]:
-        sed = _load_sed(sources.sed, device) if sources.sed else BuiltInSed(extractor)
-
-    def prepare(sound: Sound, clip: CaptionedClip) -> Captioned:
-        sound.frames(extractor)
+    def prepare(excerpt: Excerpt, clip: CaptionedClip) -> Captioned:
+        (sound := Sound(excerpt.key, excerpt.load, cache)).frames(extractor)
         return Captioned(clip.name, sound, clip.captions)
 
-    clips = {
-        path: sources.audio.join(path, [(c.name, c.start_seconds, c) for c in table if c.captions], prepare)
-        for path, table in rows.items()
-    }
-    texts = [text for clip in rows[sources.training] for text in clip.captions] if recipe.pretraining else []
-    data_set = TrainingData(clips[sources.training], clips[sources.validation], extractor, sed, texts)
-    trials = [Trial("test", sources.test.name, clips[sources.test])] if sources.test else []
-    return Study({folder: train_variants(variants, data_set, recipe, folder)}, trials)
-
-
-def _load_sed(name: str, device: torch.device) -> Sed:
-    sed = published.load_detector(name, named=False)
-    if not isinstance(sed, Sed):
-        raise EarwitnessError(f"{name}: neither made by `earwitness train sed` nor like {published.SED_ID}")
-    sed.network.to(device)
-    return sed
+    training, validation, *test = (audio.join(table, prepare) for table in tables)
+    return Corpus(training, validation, extractor, detector), {"test": test[0]} if test else {}
 
 
 def train_variants(
-    variants: Sequence[str], data_set: TrainingData, recipe: Recipe, folder: Path
-) -> dict[str, CaptioningModel]:
-    """One variant goes in `folder` itself; several go in a subfolder each."""
-    trainer = Trainer(data_set, recipe, folder / "pretrained")
-    return {
-        variant: trainer.train(variant, folder / variant if variants[1:] else folder) for variant in variants
-    }
-
-
-def report(study: Study, *, slow_metrics: bool = False) -> str:
-    """A Markdown table for each trial. A run's folder gets scores.json, and captions in DCASE's layout."""
-    scorers = [external.meteor, external.spice, external.fense_no_penalty] if slow_metrics else []
-
-    def score(written: Sequence[str], clips: Sequence[Captioned]) -> Scores:
-        scores = _quick_scores(written, clips)
-        for scorer in list(scorers):
-            try:
-                scores[scorer.__name__] = scorer(written, [clip.captions for clip in clips])
-            except EarwitnessError as error:
-                announce(f"left out: {error}")
-                scorers.remove(scorer)
-        return scores
-
-    results: dict[Path, dict[str, dict[str, Scores]]] = {folder: {} for folder in study.runs}
-    for trial, (folder, captioners) in product(study.trials, study.runs.items()):
-        written = _captions(captioners, trial.clips)
-        _write_captions(folder / trial.name, trial.clips, written)
-        results[folder][trial.name] = {system: score(texts, trial.clips) for system, texts in written.items()}
-        write_text(folder / "scores.json", json.dumps(results[folder], indent=1) + "\n")
-    return "\n".join(_table(trial, [run[trial.name] for run in results.values()]) for trial in study.trials)
-
-
-def _captions(captioners: Mapping[str, CaptioningModel], clips: Sequence[Captioned]) -> dict[str, list[str]]:
-    written = {"constant": [CONSTANT_CAPTION] * len(clips)}
-    for variant, captioner in captioners.items():
-        written[variant] = caption(captioner, clips)
-        if variant == "temp-tag":
-            written["temp-tag-oracle"] = caption(captioner, clips, true_tags=True)
-    return written
-
-
-def _quick_scores(written: Sequence[str], clips: Sequence[Captioned]) -> Scores:
-    references = [clip.captions for clip in clips]
-    if all(clip.events is not None for clip in clips):
-        order = order_against_events(written, [clip.events or () for clip in clips])
+    variants: Sequence[str], corpus: Corpus, texts: Sequence[str], recipe: CaptionerRecipe, folder: Path
+) -> Runs:
+    """One variant goes in `folder` itself, and several in a subfolder each. Small ones also learn `texts`."""
+    folders = {variant: folder / variant if variants[1:] else folder for variant in variants}
+    if corpus.extractor.labels:
+        models = list(small.train_small(folders, corpus, texts, recipe, folder / "pretrained"))
     else:
-        order = order_against_captions(written, references)
-    scores = caption_scores(written, references) | temporal_scores(written, references) | order
-    pairs = zip(written, references, strict=True)
-    scores["true_tag"] = fmean(caption_tag(said) == caption_tag(wanted[0]) for said, wanted in pairs)
-    return {name: value for name, value in scores.items() if not math.isnan(value)}
+        words = vocabulary(corpus.training)
+        models = [train(untrained(v, corpus, recipe, words), corpus, recipe, folders[v]) for v in variants]
+    return {folder: dict(zip(variants, models, strict=True))}
 
 
-def _table(trial: Trial, runs: Sequence[Mapping[str, Scores]]) -> str:
+def compare(data: Path, seeds: int, recipe: CaptionerRecipe, cache: Path, folder: Path) -> tuple[Runs, Tests]:
+    """The four small captioners from each seed, on the research data. Several seeds get a subfolder each."""
+    loop.start(recipe.seed, recipe.device)
+    corpus, texts, tests = small.read_research_data(data, cache)
+    runs: Runs = {}
+    for seed in range(recipe.seed, recipe.seed + seeds):
+        own = folder / f"seed-{seed}" if seeds > 1 else folder
+        runs |= train_variants(VARIANTS, corpus, texts, replace(recipe, seed=seed), own)
+    return runs, {name: clips for name, clips in tests.items() if clips}
+
+
+def report(runs: Runs, tests: Tests, *, slow_metrics: bool) -> str:
+    """A Markdown table for each test set. A run's folder gets scores.json, and captions in DCASE's layout."""
+    results = []
+    for folder, models in runs.items():
+        scores = {name: _score(models, clips, folder / name, slow_metrics) for name, clips in tests.items()}
+        write_text(folder / "scores.json", json.dumps(scores, indent=1) + "\n")
+        results.append(scores)
+    return "\n".join(f"{n} ({len(tests[n])} clips)\n\n{_table([run[n] for run in results])}" for n in tests)
+
+
+def _score(
+    models: dict[str, CaptioningModel], clips: Sequence[Captioned], folder: Path, slow_metrics: bool
+) -> dict[str, dict[str, float]]:
+    """`temp-tag-oracle` is given the first reference's tag, and `true_tag` is how often a caption has it."""
+    tags = [caption_tag(clip.captions[0]) for clip in clips]
+    written = {"constant": [CONSTANT_CAPTION] * len(clips)}
+    written |= {variant: [model.caption(clip.sound) for clip in clips] for variant, model in models.items()}
+    if "temp-tag" in models:
+        written["temp-tag-oracle"] = list(map(models["temp-tag"].caption, (c.sound for c in clips), tags))
+    _write(folder / "references.csv", "caption", [(c.name, text) for c in clips for text in c.captions])
+    references, scores = [clip.captions for clip in clips], {}
+    events = [clip.events for clip in clips] if all(clip.events for clip in clips) else None
+    for system, texts in written.items():
+        rows = [(clip.name, text) for clip, text in zip(clips, texts, strict=True)]
+        _write(folder / f"{system}.csv", "caption_predicted", rows)
+        found = evaluate_captions(references, texts, events=events, quick=not slow_metrics)
+        scores[system] = found | {"true_tag": fmean(map(int.__eq__, map(caption_tag, texts), tags))}
+    for name, reason in found.unavailable.items():
+        announce(f"{title(name)} is left out: {reason}")
+    return scores
+
+
+def _table(runs: Sequence[Mapping[str, Mapping[str, float]]]) -> str:
     """The mean over the runs and, where they differ, their standard deviation."""
 
     def cell(system: str, key: str) -> str:
         values = [run[system][key] for run in runs]
         return percent(fmean(values)) + (f" ± {percent(stdev(values))}" if len(set(values)) > 1 else "")
 
-    keys = [key for key in _HEADINGS if all(key in scores for run in runs for scores in run.values())]
-    rows = [
-        [
-            system,
-            *(cell(system, key) for key in keys),
-            f"{fmean(run[system]['order_asserted'] for run in runs):.0f}",
-        ]
-        for system in runs[0]
-    ]
-    header = ["System", *(_HEADINGS[key] for key in keys), "Orders told"]
-    return f"{trial.title} ({len(trial.clips)} clips)\n\n{markdown_table(header, rows)}"
+    keys = [key for key in (*_COLUMNS.split(), "true_tag") if key in runs[0]["constant"]]
+    rows = [[system, *(cell(system, key) for key in keys)] for system in runs[0]]
+    return markdown_table(["System", *map(title, keys)], rows)
 
 
-def _write_captions(folder: Path, clips: Sequence[Captioned], written: Mapping[str, Sequence[str]]) -> None:
-    names = [clip.name for clip in clips]
-    tables = {
-        system: [("file_name", "caption_predicted"), *zip(names, captions, strict=True)]
-        for system, captions in written.items()
-    }
-    tables["references"] = [("file_name", "caption"), *((c.name, text) for c in clips for text in c.captions)]
-    for name, rows in tables.items():
-        with (
-            atomic_path(folder / f"{name}.csv") as path,
-            path.open("w", encoding="utf-8", newline="") as file,
-        ):
-            csv.writer(file).writerows(rows)
+def _write(path: Path, heading: str, rows: Sequence[tuple[str, str]]) -> None:
+    with atomic_path(path) as partial, partial.open("w", encoding="utf-8", newline="") as file:
+        csv.writer(file).writerows([("file_name", heading), *rows])

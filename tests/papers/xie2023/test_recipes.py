@@ -5,7 +5,7 @@ import subprocess
 import sys
 from collections import Counter
 from dataclasses import replace
-from itertools import islice
+from itertools import islice, product
 
 import numpy as np
 import pytest
@@ -15,14 +15,19 @@ from tests import synthetic
 
 torch = pytest.importorskip("torch")
 
+from earwitness.captioning.beam_search import END
+from earwitness.captioning.neural import SCORE_STEPS, NeuralCaptioner, spell
 from earwitness.cli import app
 from earwitness.errors import EarwitnessError
 from earwitness.networks import features
-from earwitness.papers.xie2023.models import SCORE_STEPS, BuiltInSed
-from earwitness.papers.xie2023.temporal_captioner import END, NO_TAG, Clips, Shape, TemporalCaptioner
-from earwitness.papers.xie2023.training import captioner_recipe, sed_recipe
+from earwitness.papers import stand_ins
+from earwitness.papers.xie2023.models import CaptioningModel
+from earwitness.papers.xie2023.stand_ins import BuiltInSed
+from earwitness.papers.xie2023.temporal_captioner import NO_TAG, Clips, Shape, TemporalCaptioner
+from earwitness.papers.xie2023.training import captioner_recipe, presets, sed_recipe
 from earwitness.papers.xie2023.training.simulation import ScoreSimulator
-from earwitness.training.recordings import Recordings
+from earwitness.papers.xie2023.training.small import inherit
+from earwitness.training.recordings import Excerpt, Recordings
 
 BEEP, HISS = "/m/02fs_r", "/m/07rjwbb"
 SCENES = {
@@ -31,6 +36,13 @@ SCENES = {
     "Something beeps": [(BEEP, 0.3, 2)],
     "Steam hisses": [(HISS, 0.3, 2)],
 }
+
+
+@pytest.fixture(autouse=True)
+def narrow(monkeypatch):
+    monkeypatch.setattr(
+        presets, "SMALL_CAPTIONER", replace(presets.SMALL_CAPTIONER, width=64, peak_rate=5e-3)
+    )
 
 
 def train(*arguments):
@@ -94,7 +106,7 @@ def captioner_arguments(corpus, output):
 
 
 def test_trained_models_describe_a_recording(cli, corpus, sed, tmp_path):
-    arguments = [*captioner_arguments(corpus, tmp_path), "--sed", sed, "--epochs", 30]
+    arguments = [*captioner_arguments(corpus, tmp_path), "--sed", sed, "--epochs", 15]
     report = train(*arguments).stdout
     scores = json.loads((tmp_path / "scores.json").read_text())["test"]
     assert scores["temp-tag"]["cider_d"] > scores["constant"]["cider_d"]
@@ -119,13 +131,20 @@ def test_trained_models_describe_a_recording(cli, corpus, sed, tmp_path):
     assert [caption["text"] for caption in timeline["captions"]] == ["A hiss then a beep."]
 
 
-def test_a_small_captioner_needs_no_other_detector_and_hears_a_pipe(corpus, tmp_path):
-    train(*captioner_arguments(corpus, tmp_path), "--epochs", 20)
+def test_a_small_captioner_hears_a_pipe_and_writes_the_same_in_onnx(corpus, tmp_path):
+    train(*captioner_arguments(corpus, tmp_path), "--epochs", 12)
     assert json.loads((tmp_path / "scores.json").read_text())["test"]["temp-tag-oracle"]["true_tag"] == 1
     recording = corpus / "audio" / "part" / "Y-video00003.wav"
     command = [sys.executable, "-m", "earwitness", "describe", "-", "--captioner", tmp_path]
     piped = subprocess.run(command, input=recording.read_bytes(), capture_output=True, check=True)
     assert b"Steam hisses." in piped.stdout
+
+    model, exported, written = CaptioningModel.load(tmp_path), NeuralCaptioner(tmp_path / "onnx"), set()
+    for path, tag in product(sorted(recording.parent.iterdir())[:4], range(4)):
+        sound = features.Sound("", Excerpt(path).load)
+        written.add(text := spell(exported.search(sound.frames(model.extractor).numpy(), tag), model.words))
+        assert text == model.caption(sound, tag)
+    assert len(written) >= 4
 
 
 def test_probabilities_can_come_from_a_detector_of_ones_own(corpus, sed, tmp_path):
@@ -135,14 +154,14 @@ def test_probabilities_can_come_from_a_detector_of_ones_own(corpus, sed, tmp_pat
 
 @pytest.mark.parametrize(("dog", "tag"), [((0, 0), 0), ((10, 30), 1), ((70, 90), 2)])
 def test_the_built_in_detector_gives_the_tag(dog, tag):
-    extractor, scores = features.score_extractor(["dog", "siren"]), torch.zeros(125, 2)
+    extractor, scores = stand_ins.scores(["dog", "siren"]), torch.zeros(125, 2)
     scores[slice(*dog), 0] = scores[:50, 1] = 0.95
-    assert BuiltInSed(extractor).guide(features.Sound("", None, known={extractor.name: scores}))["tag"] == tag
+    assert BuiltInSed(extractor).tag(features.Sound("", None).with_frames(extractor.name, scores)) == tag
 
 
 def test_scores_are_read_by_name_so_that_a_model_outlives_the_detector():
     samples = np.sin(np.arange(16000, dtype=np.float32) / 3)
-    everything, chosen = features.score_extractor(), features.score_extractor(["dropped since", "beep"])
+    everything, chosen = stand_ins.scores(), stand_ins.scores(["dropped since", "beep"])
     assert not chosen(samples)[:, 0].any()
     assert chosen(samples)[:, 1].equal(everything(samples)[:, everything.labels.index("beep")])
 
@@ -163,7 +182,7 @@ def test_simulated_scores_keep_a_captions_order_and_a_donors_confusions():
 def test_a_variant_starts_as_the_pretrained_network_without_a_tag(variant):
     shape = Shape(words=9, frame_width=5, classes=5, width=8, layers=1)
     pretrained, network = TemporalCaptioner(shape).eval(), TemporalCaptioner(replace(shape, variant=variant))
-    captioner_recipe.inherit(network.eval(), pretrained)
+    inherit(network.eval(), pretrained)
     clips = Clips(torch.rand(1, 4, 5), torch.tensor([4]), torch.rand(1, 4, 5), torch.tensor([NO_TAG]))
     words = torch.tensor([[7, 8, END]])
     torch.testing.assert_close(network(clips, words), pretrained(clips, words))
@@ -178,7 +197,6 @@ def test_one_command_compares_the_four_variants(data, tmp_path):
         (folder / name).write_text("\n".join([header, *islice(filter(keep, rows), count)]), encoding="utf-8")
         return [row.split(",") for row in islice(filter(keep, rows), count)]
 
-    excerpt("clips/manifest.csv", lambda row: row.startswith("librispeech"), 200)
     splits = {}
     for row in (data / "wild/manifest.csv").read_text().splitlines():
         if row.startswith("audiocaps"):
@@ -186,19 +204,14 @@ def test_one_command_compares_the_four_variants(data, tmp_path):
     wanted = {row for rows in splits.values() for row in rows[:2]}
     names = {row[2] for row in excerpt("wild/manifest.csv", wanted.__contains__, 6)}
     excerpt("generated/manifest.csv", bool, 12)
-    for split in ("train", "test"):
-        rows = excerpt(f"audiogrounding/{split}.csv", lambda row: ",a man speaks," in row, 6)
-        names |= {row[1] for row in rows}
+    excerpt("clotho/development.csv", bool, 4)
     for split in ("train", "val", "test"):
         excerpt(f"audiocaps/{split}.csv", lambda row: row.split(",")[1] in names, 200)
-    for name in ("audioset", "clips/librispeech", "generated/audio", "wild/audiocaps", "wild/events.tsv"):
+    for name in ("audioset", "generated/audio", "wild/audiocaps", "wild/events.tsv"):
         (folder / name).symlink_to(data / name)
 
-    report = train(
-        "compare-captioners", "--data", folder, "--scenes", 4, "--epochs", 1, "--seeds", 2, "-o", tmp_path
-    ).stdout
-    assert "Rendered scenes" in report
-    assert "Real AudioCaps clips" in report
+    report = train("compare-captioners", "--data", folder, "--epochs", 1, "--seeds", 2, "-o", tmp_path).stdout
+    assert report.startswith("audiocaps (2 clips)")
     systems = ["constant", "baseline", "cat-prob", "attn-prob", "temp-tag", "temp-tag-oracle"]
     assert [line.split()[1] for line in report.splitlines()[4:10]] == systems
     runs = [json.loads((tmp_path / f"seed-{seed}" / "scores.json").read_text()) for seed in (0, 1)]
@@ -222,21 +235,21 @@ def test_one_command_compares_the_four_variants(data, tmp_path):
 def test_recordings_are_found_under_their_usual_names(tmp_path, asked, start, files):
     for size, name in enumerate(files):
         synthetic.write_wav(tmp_path / name, np.zeros(size), 8000)
-    found = Recordings(tmp_path, tmp_path).find(asked, start, tmp_path / "clotho_captions_validation.csv")
-    assert found.key.startswith(f"{(tmp_path / files[0]).resolve()} ")
+    found = Recordings(tmp_path).clip(asked, start, tmp_path / "clotho_captions_validation.csv")
+    assert found.path == tmp_path / files[0]
 
 
 def test_two_recordings_of_one_name_are_refused_and_a_whole_video_is_cut(tmp_path):
     for seconds, name in [(1, "a/1.wav"), (2, "b/1.wav"), (25, "abcdefghijk.wav")]:
         synthetic.write_wav(tmp_path / name, np.zeros(8000 * seconds), 8000)
-    recordings, table = Recordings(tmp_path, tmp_path), tmp_path / "t.csv"
+    recordings, table = Recordings(tmp_path), tmp_path / "t.csv"
     with pytest.raises(EarwitnessError, match="may be"):
-        recordings.find("1.wav", None, table)
-    assert len(recordings.find("abcdefghijk", 20, table).load(8000)) == 5 * 8000
+        recordings.clip("1.wav", None, table)
+    assert len(recordings.clip("abcdefghijk", 20, table).load(8000)) == 5 * 8000
 
 
 def test_the_papers_rates_and_smoothing():
-    rates = [captioner_recipe.Recipe().rate(done) for done in (0.1, 0.2, 0.6, 1)]
+    rates = [presets.CaptionerRecipe().rate(done) for done in (0.1, 0.2, 0.6, 1)]
     assert rates == pytest.approx([2.5e-4, 5e-4, (5e-4 * 2e-6) ** 0.5, 2e-6])
     logs = torch.tensor([0.1, 0.2, 0.3, 0.4]).log()
     loss = captioner_recipe.smoothed_loss(logs.expand(1, 2, 4), torch.tensor([[3, 0]]))

@@ -12,11 +12,14 @@ from earwitness.formats.multiact import events_of, read_split
 from earwitness.loading import load_hierarchy
 from earwitness.metrics.classes import edit_distance
 from earwitness.ontology.taxonomy import read_taxonomy
-from earwitness.papers.multiact import runtime
-from earwitness.papers.multiact.features import EncoderFeatures, FeatureTrack
-from earwitness.papers.multiact.heads import cue
+from earwitness.papers.multiact import corpus, runtime, task
+from earwitness.papers.multiact.captioning import cue
+from earwitness.papers.multiact.cross_validation import CrossValidation
+from earwitness.papers.multiact.features import FeatureTrack
+from earwitness.papers.multiact.options import PRESETS
 from earwitness.papers.multiact.slowfast import SlowFast
-from earwitness.papers.multiact.training import corpus, presets, task
+from earwitness.papers.multiact.stand_ins import EncoderFeatures
+from earwitness.timeline import Subactivity
 from earwitness.training import loop
 
 
@@ -97,7 +100,7 @@ def test_any_one_model_of_steps_makes_a_hierarchy(workshop, trained, tmp_path, o
 
 def test_tables_print_every_model_and_resume(tones, tmp_path, monkeypatch):
     for target in ("caption", "summary"):
-        monkeypatch.setitem(presets.SMALL[target], "most_tokens", 6)
+        monkeypatch.setitem(PRESETS["small"][target], "most_tokens", 6)
     words = "tables --folds 1 --epochs 1"
     first = train(words, tones, tmp_path, "--audio", tones).stdout
     for row in (
@@ -129,10 +132,11 @@ def test_the_epoch_kept_is_the_best_over_all_folds_and_evaluation_is_never_read(
             learnt_from.append("".join(recording.name for recording in recordings))
             yield task.Stage(
                 optimiser=torch.optim.SGD(model.parameters(), 1),
-                batches=lambda rng: [None],
-                loss=lambda batch: -model[0],
+                examples=[None],
+                batch_size=1,
+                collate=lambda batch, rng: (),
+                loss=lambda: -model[0],
                 validation_score=lambda scores: scores["validation_score"],
-                steps_per_epoch=1,
             )
 
         def measure(self, model, recordings):
@@ -142,7 +146,7 @@ def test_the_epoch_kept_is_the_best_over_all_folds_and_evaluation_is_never_read(
     splits = {"a": "train", "b": "train", "v": "validation", "e": "evaluation"}
     recordings = [corpus.Recording(name, split, []) for name, split in splits.items()]
     counting = Counting(source=None, epochs=3, batch=1, rate=1, evaluations=3)
-    model, validation_score = task.CrossValidation(counting, tmp_path, "x", 3, 0, "cpu").train(recordings)
+    model, validation_score = CrossValidation(counting, tmp_path, "x", 3, 0, "cpu").train(recordings)
     assert (int(model[0].item()), validation_score) == (2, pytest.approx(0.5))
     assert learnt_from == ["bv", "av", "ab"]
 
@@ -186,7 +190,7 @@ def test_a_pretrained_bart_travels_with_the_folder(make_workshop, tmp_path, monk
     bart.save_pretrained(tmp_path / "bart")
     PreTrainedTokenizerFast(tokenizer_object=tokenizer).save_pretrained(tmp_path / "bart")
     data = make_workshop(tmp_path / "data", 2, audio=True, train=1)
-    monkeypatch.setitem(presets.SMALL["summary"], "most_tokens", 5)
+    monkeypatch.setitem(PRESETS["small"]["summary"], "most_tokens", 5)
     words = "atten summary --features scores --cue none --epochs 1"
     train(words, data, tmp_path / "out", "--audio", data, "--bart", tmp_path / "bart")
     shutil.rmtree(tmp_path / "bart")
@@ -199,7 +203,7 @@ def test_refusals_name_the_cause(workshop, tones, trained, tmp_path):
     (tmp_path / "text.pyth").write_text("not a checkpoint")
     for data, output, more, cause in [
         (workshop, tmp_path, [], "no clips to render audio from: give --audio"),
-        (workshop, tmp_path, ["--audio", tones / "media"], "no recording is named train2"),
+        (workshop, tmp_path, ["--audio", tones / "media"], "no recording is named train2 or train3"),
         (tones, tmp_path, ["--features", "slowfast"], "--slowfast"),
         (tones, tmp_path, ["--slowfast", tmp_path / "text.pyth"], "text.pyth: not a checkpoint"),
         (tones, trained, ["--audio", tones / "media"], "other features or labels"),
@@ -218,8 +222,9 @@ def test_a_span_takes_every_window_that_overlaps_it():
 
 def test_the_cue_follows_the_released_template():
     kitchen = read_taxonomy()
-    steps = ["CutChop", "CutChop", *kitchen.names("subactivities")[4:10]]
-    parts = cue(kitchen, "subactivities", "Cook", steps).split(", ")
+    labels = ["CutChop", "CutChop", *kitchen.names("subactivities")[4:10]]
+    found = "Cook", [Subactivity(label=label, start=0, end=1) for label in labels], []
+    parts = cue(kitchen, "subactivities", found).split(", ")
     links = ["During the cooking", "first", "then", "next", "after that", "and then", "then", "and finally"]
     assert all(part.startswith(link) for part, link in zip(parts, links, strict=True))
-    assert cue(kitchen, "activities", "Cook", steps) == "During the cooking phase."
+    assert cue(kitchen, "activities", found) == "During the cooking phase."

@@ -7,9 +7,9 @@ import pytest
 
 torch = pytest.importorskip("torch")
 
+from earwitness.papers.multiact.experiment import RECIPES, Experiment
+from earwitness.papers.multiact.options import PRESETS, Options
 from earwitness.papers.multiact.slowfast import SlowFast
-from earwitness.papers.multiact.training import presets
-from earwitness.papers.multiact.training.recipes import RECIPES, Experiment, Options
 
 BART_BASE = {"width": 768, "layers": 6, "heads": 12}
 
@@ -27,12 +27,13 @@ def experiment(make_workshop, tmp_path_factory):
 @pytest.mark.parametrize("recipe", [name for name in RECIPES if name != "summary"])  # the same as caption
 def test_a_step_and_a_prediction(experiment, recipe, monkeypatch):
     assert experiment.options.preset == "paper"
-    monkeypatch.setitem(presets.PAPER["caption"], "bart", BART_BASE)  # its sizes, without the download
-    monkeypatch.setitem(presets.PAPER["caption"], "most_tokens", 4)
-    task, recordings = experiment.task(recipe, 2), experiment.recordings
+    monkeypatch.setitem(PRESETS["paper"]["caption"], "bart", BART_BASE)  # its sizes, without the download
+    monkeypatch.setitem(PRESETS["paper"]["caption"], "most_tokens", 4)
+    task = RECIPES[recipe](source=experiment.source, **experiment.options.settings(recipe, 2))
+    recordings = experiment.recordings
     model = task.begin(recordings)
     for stage in task.stages(model, recordings):
-        loss = stage.loss(next(iter(stage.batches(np.random.default_rng(0)))))
+        loss = stage.loss(*next(iter(stage.batches(np.random.default_rng(0)))))
         loss.backward()
         moving = next(
             weight for weight in model.parameters() if weight.grad is not None and weight.grad.any()

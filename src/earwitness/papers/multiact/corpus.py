@@ -1,42 +1,42 @@
-"""An annotated data set, its audio, and the cache of its features."""
+"""An annotated data set in MultiAct's format. Reading one needs no PyTorch."""
 
 import hashlib
 import json
-import wave
-import zlib
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
+from itertools import groupby
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from torch import Tensor
+import numpy as np
 
-from earwitness.errors import EarwitnessError, UsageError
+from earwitness.errors import EarwitnessError
 from earwitness.formats import multiact
 from earwitness.formats.multiact import AnnotatedActivity, AnnotatedEvent, AnnotatedStep
-from earwitness.io.writes import atomic_path
-from earwitness.networks.features import cached, file_key
 from earwitness.ontology.taxonomy import FILE_NAME, Category, Level, Taxonomy, read_taxonomy
-from earwitness.papers.multiact.features import EventFeatures, FeatureSource, FeatureTrack
+from earwitness.store.inputs import name_and_length
 from earwitness.timeline import Event
-from earwitness.training.clips import read_clips
-from earwitness.training.reporting import announce
-from earwitness.training.synthesis import LEVELS_DB, Kitchen
+from earwitness.training.recordings import Recordings
 
-# Annotations may run a little past the end of their audio, but not as they would with the wrong file.
+if TYPE_CHECKING:
+    from earwitness.papers.multiact.features import FeatureTrack
+
+# Annotations may run a little past the end of their audio, but not as far as they would with the wrong file.
 MOST_OVERRUN_SECONDS = 5.0
 
 
 @dataclass(eq=False)
 class Recording:
-    """Labels and class ids are the taxonomy's. `memo` keeps what a task derives from the track."""
+    """Labels and class ids are the taxonomy's. `vectors` keeps the classifiers' inputs, pooled or not."""
 
     name: str
     split: str
     activities: list[AnnotatedActivity]
-    track: FeatureTrack = field(init=False)
-    memo: dict[Any, Any] = field(default_factory=dict)
+    track: "FeatureTrack" = field(init=False)
+    vectors: dict[bool, Any] = field(default_factory=dict)
+    _pooled: dict[int, "FeatureTrack"] = field(default_factory=dict)
 
     @cached_property
     def steps(self) -> list[AnnotatedStep]:
@@ -55,10 +55,12 @@ class Recording:
     def end(self) -> float:
         return max(activity.end for activity in self.activities)
 
-    def pooled(self, frames: int) -> FeatureTrack:
-        if frames not in self.memo:
-            self.memo[frames] = self.track.pooled(frames)
-        return self.memo[frames]
+    def check_length(self, audio: Path, seconds: float) -> None:
+        if self.end > seconds + MOST_OVERRUN_SECONDS:
+            raise EarwitnessError(f"{audio}: lasts {seconds:.0f} s, but is annotated up to {self.end:.0f} s")
+
+    def pooled(self, frames: int) -> "FeatureTrack":
+        return self._pooled.get(frames) or self._pooled.setdefault(frames, self.track.pooled(frames))
 
 
 def recipe_id(*parts: Any) -> str:
@@ -97,42 +99,22 @@ def _number(rows: Sequence[Any], level: Level, taxonomy: Taxonomy, folder: Path)
         row.class_id, row.label = class_id, taxonomy.level(level)[class_id].name
 
 
-def render_audio(data: Path, recordings: Sequence[Recording], cache: Path) -> list[Path]:
-    """Render each recording from its events, with clips of sources that no other split has."""
-    if not (data / "clips").is_dir():
-        raise UsageError(f"{data} has no clips to render audio from: give --audio, or --features events")
-    clips, paths = read_clips(data), []
-    for recording in recordings:
-        split = {"train": "train", "validation": "tune", "evaluation": "test"}[recording.split]
-        own = [clip for clip in clips if clip.split == split and clip.epic_class]
-        key = recipe_id(recording.name, recording.events, [clip.path.name for clip in own], LEVELS_DB)
-        paths.append(cache / f"rendered-{key}.wav")
-        if not paths[-1].is_file():
-            announce(f"rendering {recording.name}")
-            kitchen = Kitchen(own, varied=split == "train")
-            samples = kitchen.render(recording.events, recording.end, zlib.crc32(recording.name.encode()))
-            with atomic_path(paths[-1]) as partial, wave.open(str(partial), "wb") as file:
-                file.setparams((1, 2, kitchen.rate, 0, "NONE", ""))
-                file.writeframes((samples * 32767).astype("<i2").tobytes())
-    return paths
+def check_dataset(data: Path, audio: Path | None) -> list[Recording]:
+    """A data set in MultiAct's format, and its recordings. Gives its training split."""
+    recordings = read_corpus(data)[1]
+    for split, some in groupby(recordings, lambda recording: recording.split):
+        counts = np.sum([(1, len(r.activities), len(r.steps), len(r.event_rows)) for r in some], axis=0)
+        print("{}: {} recordings, {} activities, {} sub-activities, {} events".format(split, *counts))
+    paths = Recordings(audio).whole([recording.name for recording in recordings]) if audio else []
+    for recording, path in zip(recordings, paths, strict=False):
+        recording.check_length(path, name_and_length(path)[1] or math.inf)
+    return [recording for recording in recordings if recording.split == "train"]
 
 
-def features_of(recording: Recording, audio: Path | None, source: FeatureSource, cache: Path) -> Tensor:
-    """(frames, width), unscaled."""
-    if isinstance(source, EventFeatures):
-        return source.paint(recording.events, 0, recording.end)
-    assert audio is not None
-
-    def extract() -> dict[str, Tensor]:
-        announce(f"listening to {recording.name} ({source.kind})")
-        return {"features": source.extract(audio)}
-
-    values = cached(cache, [source.identity, file_key(audio)], extract)["features"]
-    seconds = FeatureTrack(values, window=source.window).end
-    if recording.end > seconds + MOST_OVERRUN_SECONDS:
-        raise EarwitnessError(f"{audio}: lasts {seconds:.0f} s, but is annotated up to {recording.end:.0f} s")
-    return values
-
-
-def fingerprint(audio: Path) -> tuple[str, int, int]:
-    return audio.name, audio.stat().st_size, audio.stat().st_mtime_ns
+def examples_of(recording: Recording, recipe: str, context: int | None = None) -> int:
+    """How many examples the recording has for a recipe: texts, runs of steps, events or sub-activities."""
+    if recipe in ("caption", "summary"):
+        return sum(bool(getattr(activity, recipe).strip()) for activity in recording.activities)
+    if recipe == "sequence":
+        return sum(max(1, len(a.subactivities) - context + 1) if context else 1 for a in recording.activities)
+    return len(recording.event_rows if recipe.startswith("event") else recording.steps)

@@ -1,0 +1,59 @@
+"""The result of an evaluation."""
+
+import math
+from collections.abc import Callable, Collection, Iterable, Mapping
+
+from earwitness.errors import EarwitnessError
+from earwitness.io.names import match_names
+
+
+class Report(dict[str, float]):
+    """The scores by key. `unavailable` says why any is missing; `notes` say what was left out."""
+
+    def __init__(self) -> None:
+        self.unavailable: dict[str, str] = {}
+        self.notes: list[str] = []
+
+    def add(self, scores: Mapping[str, float]) -> None:
+        for name, value in scores.items():
+            if math.isfinite(value):
+                self[name] = value
+            elif math.isinf(value):
+                self.unavailable[name] = "the estimate is perfect, or perfectly wrong"
+            else:
+                self.unavailable[name] = "the reference has no case that it measures"
+
+    def attempt(self, name: str, score: Callable[..., float | Mapping[str, float]], *inputs: object) -> None:
+        try:
+            self.add(result if isinstance(result := score(*inputs), Mapping) else {name: result})
+        except EarwitnessError as error:
+            self.unavailable[name] = str(error)
+
+    def pair(
+        self, reference: Iterable[str], given: Iterable[str], side: str, if_missing: str
+    ) -> dict[str, str]:
+        """Each reference name's counterpart among the names `given` by that side; the rest are noted."""
+        wanted, given = list(reference), list(given)
+        if not given:
+            raise EarwitnessError(f"{side}: there is nothing in it to score")
+        if not (pairs := match_names(wanted, given)) and "" in (*wanted, *given):
+            raise EarwitnessError(
+                f"{side}: one table has several recordings, so the other needs a filename column"
+            )
+        if not pairs:
+            raise EarwitnessError(
+                f"{side}: no name matches the reference's: {given[0]!r} against {wanted[0]!r}"
+            )
+        self.note_absent(f"{side} lacks", wanted, pairs.__contains__, "names", if_missing)
+        self.note_absent(
+            "the reference lacks", given, set(pairs.values()).__contains__, "names", "not scored"
+        )
+        return pairs
+
+    def note_absent(
+        self, subject: str, names: Collection[str], has: Callable[[str], object], noun: str, effect: str
+    ) -> None:
+        """Such as "the reference lacks 2 of 90 names, such as 'a.wav': not scored"."""
+        if absent := [name for name in names if not has(name)]:
+            example = f", such as {absent[0]!r}" if absent[0] else ""
+            self.notes.append(f"{subject} {len(absent)} of {len(names)} {noun}{example}: {effect}")
