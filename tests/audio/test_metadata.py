@@ -1,6 +1,5 @@
 import os
 import shutil
-import struct
 import subprocess
 from fractions import Fraction
 
@@ -11,37 +10,11 @@ from hypothesis import strategies as st
 from earwitness.audio.metadata import read_metadata
 from earwitness.errors import UsageError
 from earwitness.io.clocks import clock_at, parse_frame_rate, timecode_at
+from earwitness.settings import Settings
 from earwitness.timeline import Slate, Timeline
+from tests.takes import audiomoth, bext, chunk, ixml, wav
 
 needs_ffmpeg = pytest.mark.skipif(not shutil.which("ffmpeg"), reason="needs FFmpeg")
-
-
-def chunk(name, content):
-    return name + struct.pack("<I", len(content)) + content + b"\0" * (len(content) % 2)
-
-
-def wav(path, before=b"", after=b""):
-    layout = chunk(b"fmt ", struct.pack("<HHIIHH", 1, 2, 48000, 192000, 4, 16))
-    path.write_bytes(chunk(b"RIFF", b"WAVE" + layout + before + chunk(b"data", bytes(400)) + after))
-    return path
-
-
-def bext(samples=0, description=b"", day=b"2026-06-01", time=b"09:58:30"):
-    return chunk(b"bext", struct.pack("<256s64x10s8sQ256x", description, day, time, samples))
-
-
-def ixml(rate="25/1", flag="NDF", note="plane & wind"):
-    tracks = "".join(
-        f"<TRACK><CHANNEL_INDEX>{n + 2}</CHANNEL_INDEX><INTERLEAVE_INDEX>{n}</INTERLEAVE_INDEX>"
-        f"<NAME>{name}</NAME></TRACK>"
-        for n, name in ((1, "Boom"), (2, "Zoë"))
-    )
-    document = (
-        f'<?xml version="1.0" encoding="UTF-8"?><BWFXML><SCENE>12A</SCENE><TAKE>3</TAKE><NOTE>{note}</NOTE>'
-        f"<SPEED><TIMECODE_RATE>{rate}</TIMECODE_RATE><TIMECODE_FLAG>{flag}</TIMECODE_FLAG></SPEED>"
-        f"<TRACK_LIST>{tracks}</TRACK_LIST></BWFXML>"
-    )
-    return chunk(b"iXML", document.encode() + bytes(20))
 
 
 def test_a_take_gives_its_clock_timecode_and_slate(tmp_path):
@@ -52,6 +25,7 @@ def test_a_take_gives_its_clock_timecode_and_slate(tmp_path):
         "clock_source": "BWF",
         "timecode": "10:00:00:00",
         "frame_rate": 25,
+        "drop_frame": False,
         "slate": Slate(scene="12A", take="3", notes="plane & wind", tracks={1: "Boom", 2: "Zoë"}),
     }
 
@@ -70,6 +44,10 @@ def test_wavinfo_reads_the_same_take(tmp_path):
         ("24000/1001", "NDF", 36000 * 48048, "10:00:00:00", 23.976),
         ("30000/1001", "NDF", 36000 * 48048, "10:00:00:00", 29.97),
         ("30000/1001", "DF", round(1078920 * 1601.6), "10:00:00;00", 29.97),
+        ("25/1", "NDF", 36000 * 48000 + 1919, "10:00:00:00", 25),
+        ("25/1", "NDF", 36000 * 48000 + 1920, "10:00:00:01", 25),
+        ("30000/1001", "NDF", 1601, "00:00:00:01", 29.97),  # the frame begins at sample 1601.6
+        ("30/1", "DF", 1800 * 1600, "00:01:00;02", 30),
         ("24/1", "NDF", 0, "00:00:00:00", 24),
     ],
 )
@@ -116,38 +94,111 @@ def test_a_recorders_note_outranks_the_name(tmp_path, note, time, source):
     assert fields["clock_source"].startswith(source)
 
 
-@pytest.mark.parametrize(
-    ("name", "time"),
-    [
-        ("SMA0001_20260601_235900", "2026-06-01T23:59:00"),
-        ("S4A_0+1_20260601$235900", "2026-06-01T23:59:00"),
-        ("20260601_235900_000", "2026-06-01T23:59:00"),
-        ("20260601_235900-0100", "2026-06-01T23:59:00"),
-        ("2026-06-01 23.59.00", "2026-06-01T23:59:00"),
-        ("Memo 2026-06-01 at 9.41.07 PM", "2026-06-01T21:41:07"),
-        ("20260601T235900Z", "2026-06-01T23:59:00+00:00"),
-        ("20260601T235900-0500_REC", "2026-06-01T23:59:00-05:00"),
-        ("20260601235900", "2026-06-01T23:59:00"),
-        *((name, None) for name in ("take", "20260601_0001", "260601_235900", "20261301_235900")),
-        ("19700101_000012", None),
+NAMES = {
+    "2026-06-01T22:05:07": [
+        *("SMA0001_20260601_220507", "S4A_0+1_20260601$220507", "20260601_220507_000", "20260601220507"),
+        *("2026-06-01 22.05.07", "2026.06.01.22.05.07", "2026-06-01_22h05m07s", "20260601T220507_REC"),
+        *(
+            "2026-06-01_10-05-07_PM",
+            "2026-06-01 10-05-07 pm",
+            "2026-06-01 10.05.07 p.m.",
+            "20260601_100507PM",
+        ),
+        *(
+            "Memo 2026-06-01 at 10.05.07\u202fPM",
+            "2026-06-01 a las 10.05.07 p. m.",
+            "2026-06-01 오후 10.05.07",
+        ),
+        *("2026-06-01 um 22.05.07", "2026-06-01 22-05-07 PM", "20260601_220507_AM", "20260601_220507_AM03"),
+        *("2026-06-01-birdnet-22:05:07", "Crow-87-2026-06-01-birdnet-RTSP_2-22_05_07", "2026-06-01/22-05-07"),
+        *("20260601_220507-0001", "20260601_220507-0030", "20260601_220507-230000", "20260601_220507_-12.34"),
+        *("20260601_220507_+12.3456", "20260601_220507_Zoo", "20123456_20260601_220507", "20260601_220507T"),
     ],
-)
-def test_a_time_in_the_name(tmp_path, name, time):
-    assert read_metadata(wav(tmp_path / f"{name}.wav")).fields["recorded_at"] == time
+    "2026-06-01T00:05:07": ["2026-06-01_12-05-07_AM", "2026-06-01 at 12.05.07 a.m."],
+    "2026-06-01T12:05:07": ["2026-06-01_12-05-07_PM", "20260601_120507_AM1", "20260601_120507_amp"],
+    "2026-06-01T21:05:07": ["2026-06-01_9-05-07_PM", "2026-06-01 at 9.05.07 PM (2)"],
+    "2026-06-01T22:05:07+00:00": [
+        *("20260601T220507Z", "20260601_220507UTC-Meeting", "GMT20260601-220507_Recording", "6A1E0213"),
+        *("2026-06-01/22/front/05.07", "2026-06-01 10.05.07 PM UTC"),
+    ],
+    "2026-06-01T22:05:07.123+00:00": [
+        "PXL_20260601_220507123",
+        "20260601T220507.123456Z",
+        "2026-06-01T22-05-07-123Z",
+    ],
+    "2026-06-01T22:05:07-04:00": [
+        *("a_20260601_220507-0400", "20260601T220507-0400_REC", "2026-06-01T22_05_07-04_00"),
+        *("2026-06-01 22.05.07 -0400", "2026-06-01 22.05.07 GMT-4", "2026-06-01_10-05-07_PM-0400"),
+    ],
+    "2026-06-01T22:05:07+05:30": [
+        "20260601_220507+0530",
+        "2026-06-01T22-05-07+05-30",
+        "20260601_220507_UTC+05:30",
+    ],
+    "2026-06-01T09:11:56.982+10:00": [
+        "S20260601T091156.982648+1000_E20260601T101156.982648+1000_-27.1+153.0"
+    ],
+    None: [
+        *("take", "20260601_0001", "260601_235900", "20261301_235900", "20260231_235900", "19700101_000012"),
+        *("6a1e0213", "60000001", "DEADBEEF", "20260601/000001", "20260601_220507/001"),
+    ],
+}
 
 
-def test_what_the_user_says_comes_first(tmp_path):
-    fields = read_metadata(wav(tmp_path / "a.wav", bext()), recorded_at="1965-01-02 03:04+01:00").fields
-    assert (fields["recorded_at"], fields["clock_source"]) == ("1965-01-02T03:04:00+01:00", "--recorded-at")
+@pytest.mark.parametrize(("name", "time"), [(name, time) for time in NAMES for name in NAMES[time]])
+def test_a_time_in_the_name(name, time):
+    assert read_metadata(f"{name}.wav").fields["recorded_at"] == time
+
+
+def test_audiomoths_first_firmware_keeps_utc(tmp_path):
+    fields = read_metadata(wav(tmp_path / "a.wav", audiomoth("23:59:00", zone=""))).fields
+    assert fields["recorded_at"] == "2026-06-01T23:59:00+00:00"
+
+
+def test_a_name_lends_its_offset_to_the_same_time_in_bwf(tmp_path):
+    fields = read_metadata(wav(tmp_path / "20260601T095830+0200.wav", bext())).fields
+    assert (fields["recorded_at"], fields["clock_source"]) == ("2026-06-01T09:58:30+02:00", "BWF")
 
 
 @pytest.mark.parametrize(
     "flag",
-    [{"recorded_at": "2026-06-01"}, {"recorded_at": "last night"}, {"frame_rate": "25df"}, {"frame_rate": 0}],
+    [
+        *(
+            {"recorded_at": "2026-06-01"},
+            {"recorded_at": "last night"},
+            {"frame_rate": "25df"},
+            {"frame_rate": 0},
+        ),
+        *({"timezone": zone} for zone in ("Mars/Olympus", "", "../etc/passwd", "Europe")),
+    ],
 )
 def test_a_flag_that_makes_no_sense(flag):
     with pytest.raises(UsageError):
-        read_metadata(None, **flag)
+        Settings.parse(**flag)
+
+
+@pytest.mark.parametrize(
+    ("tags", "time"),
+    [
+        ({}, "2026-06-01T22:00:03+00:00"),
+        ({"com.android.version": "14"}, "2026-06-01T22:00:00+00:00"),
+        ({"com.android.model": "Pixel 7"}, "2026-06-01T22:00:00+00:00"),
+        (
+            {"com.android.version": "14", "com.samsung.android.utc_offset": "+0900"},
+            "2026-06-02T07:00:00+09:00",
+        ),
+        ({"com.apple.quicktime.creationdate": "2026-06-01T18:00:00-0400"}, "2026-06-01T18:00:00-04:00"),
+        ({"firmware": "HD7.01.01.90.00"}, "2026-06-01T22:00:03"),
+        ({"firmware": "H23.01.02.20.00"}, "2026-06-01T22:00:03+00:00"),
+    ],
+)
+@needs_ffmpeg
+def test_phones_and_cameras_give_the_start(tmp_path, tags, time):
+    flags = ["-v", "error", "-f", "lavfi", "-i", "sine=d=3", "-movflags", "use_metadata_tags"]
+    for key, value in {"creation_time": "2026-06-01T22:00:03Z", **tags}.items():
+        flags += ["-metadata", f"{key}={value}"]
+    subprocess.run(["ffmpeg", *flags, tmp_path / "a.mp4"], check=True)
+    assert read_metadata(tmp_path / "a.mp4").fields["recorded_at"] == time
 
 
 @needs_ffmpeg
@@ -199,7 +250,7 @@ def test_timecode_agrees_with_opentimelineio(name, share):
     """It starts a non-drop day again 86 s too soon, so the tests of markers cover midnight."""
     opentime = pytest.importorskip("opentimelineio").opentime
     rate = parse_frame_rate(name)
-    frame = int(Fraction(share) * rate.frames_a_day)
+    frame = int(Fraction(share) * rate.frame("24:00:00:00"))
     theirs = opentime.to_timecode(
         opentime.RationalTime(frame, float(rate.exact)), float(rate.exact), rate.drop
     )

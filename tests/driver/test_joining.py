@@ -70,12 +70,14 @@ def test_a_gap_stays_a_gap_and_a_day_may_have_its_folder(save, scene):
 
 
 def test_without_clocks_the_order_is_by_number_or_as_given(save):
-    for number in (1, 2, 10):
+    for number in (8, 9, 10):
         save(f"part{number}.wav", 0, 1)
     [timeline] = joined().values()
-    assert parts(timeline) == [("part1.wav", 0, 1), ("part2.wav", 1, 2), ("part10.wav", 2, 3)]
-    printed = json.loads(describe("in/part2.wav", "in/part1.wav", "--join", "-f", "json").stdout)
-    assert parts(printed) == [("part2.wav", 0, 1), ("part1.wav", 1, 2)]
+    assert parts(timeline) == [("part8.wav", 0, 1), ("part9.wav", 1, 2), ("part10.wav", 2, 3)]
+    printed = json.loads(
+        describe("in/part10.wav", "in/part9.wav", "in/part8.wav", "--join", "-f", "json").stdout
+    )
+    assert parts(printed) == [("part10.wav", 0, 1), ("part9.wav", 1, 2), ("part8.wav", 2, 3)]
 
 
 def test_other_recorders_other_nights_and_overlaps_stay_apart(save):

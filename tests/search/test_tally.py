@@ -81,8 +81,8 @@ def test_a_recording_with_no_clock_is_counted_by_name():
 
 def test_the_hour_that_comes_twice_is_two_hours():
     scenes = [timeline(source=f"{n}.wav", recorded_at=f"2026-06-01T02:00:00+0{n}:00") for n in (1, 2)]
-    assert [row[0] for row in rows(scenes)] == ["01T02:00:00+01:00", "01T02:00:00+02:00"]
-    assert [row[0] for row in rows(scenes[0])] == ["01T02:00:00"]
+    assert [row[0] for row in rows(scenes)] == ["01T02:00:00+02:00", "01T02:00:00+01:00"]
+    assert [row[0] for row in rows(scenes[0])] == ["01T02:00:00+01:00"]
 
 
 def test_one_recording_counts_once_and_a_review_wins(tmp_path):

@@ -1,6 +1,7 @@
 """Opening a file or a pipe with FFmpeg, so that it reads those bytes and nothing else."""
 
 import os
+import re
 import stat
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager
@@ -21,11 +22,13 @@ ANY_TAGS: dict[str, Any] = {"metadata_errors": "replace"} if av.__version__.star
 # These have no header, so only the ending says what they are. FFmpeg would take them to be at 44.1 kHz.
 TELEPHONE_ENDINGS = {".ul": "mulaw", ".ulaw": "mulaw", ".al": "alaw", ".alaw": "alaw"}
 RATELESS_ENDINGS = {".sb", ".ub", ".sw", ".uw", ".pcm", ".raw"}
+# An S/PDIF burst (IEC 61937) as a WAV's first samples, of the two types that FFmpeg would play as noise.
+UNDECODABLE_BURSTS = re.compile(rb"(?s)data....\x72\xf8\x1f\x4e[\x15\x16]")
 
 
 @contextmanager
 def reading(title: str) -> Iterator[None]:
-    """`title` names the input in messages."""
+    """Turns a failure to read into one line that begins with `title`."""
     try:
         yield
     except av.FFmpegError as error:
@@ -37,7 +40,10 @@ def reading(title: str) -> Iterator[None]:
 def open_parts(
     source: str | Path | BinaryIO, title: str, warnings: list[str], resources: ExitStack
 ) -> Iterable[Any]:
-    """The recordings that were joined to make it, mostly one: a list for a file, an iterator for a pipe."""
+    """The recordings in the source: one, unless several were concatenated.
+
+    A file gives a list, and a pipe an iterator.
+    """
     file = resources.enter_context(Path(source).open("rb")) if isinstance(source, str | Path) else source  # noqa: SIM115
     if not can_seek(file):
         pipe = Pipe(file)
@@ -45,15 +51,17 @@ def open_parts(
             raise EarwitnessError(f"{title}: it is empty")
         return pipe_parts(pipe, warnings, resources)
     file.seek(0)
-    if not (opening := file.read(7)):
+    if not (opening := file.read(256)):
         raise EarwitnessError(f"{title}: the file is empty")
-    if opening == b"#EXTM3U":  # FFmpeg would wait for a live one to grow
+    if opening.startswith(b"#EXTM3U"):  # FFmpeg would wait for a live playlist to grow.
         raise EarwitnessError(f"{title}: a playlist, not a recording")
+    if UNDECODABLE_BURSTS.search(opening):
+        raise EarwitnessError(f"{title}: an E-AC-3 or TrueHD bitstream saved as WAV; decode it to PCM first")
     return file_parts(file, warnings)
 
 
 def can_seek(file: BinaryIO) -> bool:
-    """On Windows, a pipe or a console says that it can."""
+    """`seekable()` is not enough, since on Windows it is true of pipes and consoles too."""
     try:
         mode = os.fstat(file.fileno()).st_mode
     except (OSError, AttributeError):  # it is in memory

@@ -80,9 +80,7 @@ class _Found:
             self.warnings.append(f"Its {kind} metadata is damaged; what cannot be read is left out.")
 
 
-def read_metadata(
-    path: str | Path | None, frame_rate: str | float | None = None, recorded_at: Any = None
-) -> Metadata:
+def read_metadata(path: str | Path | None, frame_rate: str | float | None = None) -> Metadata:
     """`frame_rate` is used where the file gives none. A pipe is not read."""
     found = _Found()
     if path is not None:
@@ -96,7 +94,6 @@ def read_metadata(
         found.device += [*recorder_in_name(path), *found.slate.get("tracks", {}).values()]
     timecode = _timecode(found, None if frame_rate is None else parse_frame_rate(frame_rate))
     fields = {**_clock(found), **timecode, "slate": Slate(**found.slate) if found.slate else None}
-    fields |= {"recorded_at": recorded_at, "clock_source": "--recorded-at"} if recorded_at else {}  # OLD
     return Metadata(fields, found.warnings, found.since_midnight or None, tuple(found.device))
 
 

@@ -1,4 +1,4 @@
-"""Which recordings are several microphones, and which of their channels are worth hearing."""
+"""Whether a recording holds separate microphones, and which of its channels need their own analysis."""
 
 import math
 import re
@@ -8,17 +8,20 @@ import numpy as np
 from earwitness.audio.pieces import Piece
 
 SEPARATE_STREAMS, AMBISONIC = "streams", "ambisonic"
-# A channel is a copy if it differs by this share of its power, or by the rounding of 16 bits.
+# A channel is a copy of another if their difference has less than COPY_RESIDUAL of its power. A faint copy
+# may differ by 16-bit rounding (ROUNDING_POWER), up to ROUNDED_COPY_RESIDUAL of its power.
 COPY_RESIDUAL, ROUNDING_POWER, ROUNDED_COPY_RESIDUAL = 1e-6, 1e-9, 1e-2
 BASS_HZ = 250
 DITHER_POWER = 1e-8
 
 
 def is_polyphonic(layout: str, piece: Piece) -> bool:
-    """`layout` lists FFmpeg's names for the channels, as "FL FR FC LFE BL BR", or is one of the two above.
+    """Whether the channels are separate microphones, and not a stereo, surround or ambisonic mix.
+
+    `layout` is SEPARATE_STREAMS, AMBISONIC, or FFmpeg's names for the channels, as "FL FR FC LFE BL BR".
 
     Programs label any four channels quad and any eight 7.1, so only an LFE channel marks surround sound,
-    and only if it holds no microphone.
+    and only if it holds just bass or a copy of another channel.
     """
     names, channels = layout.split(), piece.channels
     if layout in (SEPARATE_STREAMS, AMBISONIC) or len(channels) <= 2:
@@ -33,7 +36,7 @@ def is_polyphonic(layout: str, piece: Piece) -> bool:
 
 
 def names_ambisonic(track_names: list[str]) -> bool:
-    """B-format's components, as recorders name their tracks: W, X, Y and Z in either order."""
+    """Whether the first four tracks are named as B-format's components: W, X, Y and Z, in any order."""
     letters = [re.split(r"[\W_]+", name.strip().upper())[-1] for name in track_names[:4]]
     return sorted(letters) == list("WXYZ")
 
@@ -41,8 +44,8 @@ def names_ambisonic(track_names: list[str]) -> bool:
 class DistinctChannels:
     """A channel is left out for as long as it is silent, or a copy of one other at any gain.
 
-    `since` has the others, with when each was first distinct; it is heard from then on.
-    `originals` says which channel each copy was of. Both go by the rows of a piece.
+    `since` gives, for each distinct channel, the time from which it is analysed.
+    `originals` gives, for each copy, the channel that it copies. Both are keyed by the rows of a piece.
     """
 
     def __init__(self) -> None:
@@ -52,7 +55,7 @@ class DistinctChannels:
     def add(self, piece: Piece) -> None:
         channels = piece.channels
         spans = {row: np.ptp(samples) for row, samples in enumerate(channels) if row not in self.since}
-        for row in sorted(spans, key=lambda row: -spans[row]):  # the loudest of some copies is heard
+        for row in sorted(spans, key=lambda row: -spans[row]):  # Of several copies, keep the loudest.
             known = self.originals.get(row)
             if known is None and not spans[row]:
                 continue

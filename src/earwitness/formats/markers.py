@@ -1,6 +1,6 @@
 """Events as markers for editors, at the take's timecode: Reaper, DaVinci Resolve and Premiere.
 
-Without a timecode the take begins at 00:00:00:00, and without a frame rate it has 25.
+Without a timecode the take begins at 00:00:00:00, and without a frame rate it has 25 fps.
 """
 
 import csv
@@ -32,8 +32,11 @@ def _note(timeline: Timeline, event: Event) -> str:
 
 
 def render_reaper(timeline: Timeline) -> str:
-    """For the Region/Marker Manager. Reaper spots a take at its real seconds since midnight, whatever
-    the project's frame rate, and its ruler runs on past 24 hours."""
+    """Regions for Reaper's Region/Marker Manager.
+
+    Reaper places a take at its real seconds since midnight, whatever the project's frame rate, and its
+    ruler runs on past 24 hours.
+    """
     rate, first = _origin(timeline)
     origin = float(first / rate.exact)
     table = io.StringIO()

@@ -5,13 +5,15 @@ import io
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import accumulate, count
 from pathlib import Path, PurePath
-from typing import TextIO
+from typing import TYPE_CHECKING, TextIO
 
-from earwitness.detection.frames import Frames
 from earwitness.io.clocks import clock_at, part_at, timecode_at
 from earwitness.io.text import one_line, tab_field
 from earwitness.ontology.classes import SoundClass
 from earwitness.timeline import UNIDENTIFIED, Event, Slate, Timeline
+
+if TYPE_CHECKING:
+    from earwitness.detection.frames import Frames
 
 CSV_COLUMNS = (
     *("source", "start", "end", "label", "confidence", "audioset_id"),
@@ -46,7 +48,7 @@ def render_csv(timeline: Timeline) -> str:
 
 
 def context(timeline: Timeline, event: Event) -> dict[str, str | float]:
-    """What a table's row must repeat of its recording. The clock has its date, so it looks like no offset."""
+    """An event's clock times, timecode, slate and file, as the cells of a table's row."""
     slate = timeline.slate or Slate()
     start, end = (clock_at(timeline, seconds) for seconds in (event.start, event.end))
     part, part_start = part_at(timeline, event.start) if timeline.parts else ("", "")
@@ -65,7 +67,7 @@ def context(timeline: Timeline, event: Event) -> dict[str, str | float]:
 
 
 def inert(text: str) -> str:
-    """A spreadsheet runs a cell that looks like a formula, even a quoted one."""
+    """Text that a spreadsheet will not run as a formula. Quoting alone does not prevent that."""
     text = one_line(text)
     return f"'{text}" if text.startswith(("=", "+", "-", "@")) else text
 
@@ -83,7 +85,7 @@ def render_dcase(timeline: Timeline) -> str:
         for event in timeline.events
         if event.label != UNIDENTIFIED
     ]
-    # A row with a name alone says that the recording was heard and held nothing.
+    # A row with a name alone says that the recording was analysed and has no events.
     return "\n".join(["filename\tonset\toffset\tevent_label", *(rows or [f"{name}\t\t\t"])]) + "\n"
 
 
@@ -136,7 +138,7 @@ class ScoreWriter:
         self._onset: float | None = None
         stream.write("\t".join(["onset", "offset", *(tab_field(sound.label) for sound in classes)]) + "\n")
 
-    def write(self, frames: Frames) -> None:
+    def write(self, frames: "Frames") -> None:
         onset = round(frames.start, 3) if self._onset is None else self._onset
         for number, scores in enumerate(frames.scores.tolist(), 1):
             offset = round(min(frames.start + number * frames.hop_seconds, frames.end), 3)

@@ -14,7 +14,7 @@ _NAMED_TIME = re.compile(
     # Words ("at", "um", "birdnet") or a folder's end may come between only if the time is punctuated.
     (?:[-_ $]{{0,3}}T?|(?P<words>-birdnet-RTSP_\d+-|\D{{1,12}})(?=\d\d?[-_.:h]\d\d[-_.:m]\d\d))
     (?P<hour>\d\d|\d(?=[-_.:h]\d\d\D))[-_.:h]?(?P<minute>[0-5]\d)[-_.:m]?(?P<second>[0-5]\d)
-    (?:(?:[.,]|[-_](?=\d+[Z+])|(?=\d{{3}}))(?P<fraction>\d{{1,9}})|_\d{{3}}(?!\d))?s?(?!\d)
+    (?:(?:[.,]|[-_](?=\d+[Z+])|(?=(?:\d{{3}})+(?!\d)))(?P<fraction>\d{{1,9}})|_\d{{3}}(?!\d))?s?(?!\d)
     (?:[-_.\s]?(?P<half>[AP])\.?\s?M\.?(?![A-Z\d]))?
     (?:(?:[-_ ]?(?:UTC|GMT)|(?=\+)|[_ ]?(?=\+\d\d:?\d\d|{_WEST}))
         (?P<sign>[+-])(?P<hours>1[0-4]|0?\d)(?:[-_:]?(?P<minutes>00|30|45)|(?!\.\d))(?!\d)

@@ -2,16 +2,19 @@
 
 import math
 import sys
+from bisect import bisect_right
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
-from datetime import datetime, timedelta
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from datetime import UTC, datetime
+from functools import cache
 from itertools import pairwise
 from typing import NamedTuple
 
 from earwitness.errors import UsageError
-from earwitness.io.clocks import clock_at
+from earwitness.io.clocks import clock_steps
 from earwitness.io.text import counted
+from earwitness.io.zones import CLOCK_SLACK_SECONDS, in_zone
 from earwitness.ontology.classes import known_classes
 from earwitness.ontology.selection import Selection
 from earwitness.search.archive import Archive
@@ -20,8 +23,7 @@ from earwitness.timeline import Stretch, Timeline, union
 
 PERIODS = ("hour", "day", "file")
 HOUR = 3600
-EPOCH = datetime(2000, 1, 1)
-CLOCK_SLACK_SECONDS = 2  # recorders name their files to the second
+_OFFSET_PLACE = len("2026-06-01T23:00:00")
 _ROUNDING_SECONDS = 1e-3
 
 
@@ -52,7 +54,11 @@ class Total:
 
 @dataclass(slots=True)
 class Period:
-    """`start` is on the recorder's clock; a file, or an hour of a recording with no clock, has none."""
+    """An hour, a day or a file.
+
+    An hour's `start` has its offset from UTC, where that is known. A day's is local midnight, without one.
+    A file has no `start`, nor has an hour of a recording without a clock.
+    """
 
     name: str
     start: datetime | None = None
@@ -64,16 +70,19 @@ class Period:
 
 
 class _Counted(NamedTuple):
-    """One timeline. Its times count from EPOCH on its own clock or, with no clock, from its start."""
+    """One timeline, hour by hour.
+
+    An hour is named by its start in ISO 8601 or, without a clock, by its place in the recording ("+1:00:00").
+    `stretches` are those that were recorded, in seconds since 1970 or else from the recording's start.
+    """
 
     has_clock: bool
-    zone: str
-    stretches: list[Stretch]
-    cells: list[tuple[int, str, int, float, float | None]]  # hour, label, events, seconds, level
+    stretches: list[tuple[str, float, float]]  # hour, start, end
+    cells: list[tuple[str, str, int, float, float | None]]  # hour, label, events, seconds, level
 
 
 class Tally:
-    """The counts of an archive. `zones` are the clocks' offsets from UTC, "" where there is none."""
+    """The counts of an archive. `zones` are the hours' offsets from UTC, with "" for those that have none."""
 
     def __init__(
         self, archive: Archive, by: str, only: Sequence[str] = (), ignore: Sequence[str] = ()
@@ -81,12 +90,14 @@ class Tally:
         if by not in PERIODS:
             raise UsageError(f"a tally is by hour, day or file, not by {by!r}")
         self.by, self.only, self.ignore = by, only, ignore
+        self.timezone = archive.driver.settings.timezone
         self.origins: set[str] = set()
         self.is_filtered = bool(only or ignore)
         self.notes: list[str] = []
         self._files = self._count(archive)
         self.recordings = len(self._files)
-        self.zones = {counts.zone for _, counts in self._files if counts.has_clock}
+        self._clocked = [counts for _, counts in self._files if counts.has_clock]
+        self.zones = {hour[_OFFSET_PLACE:] for counts in self._clocked for hour, _, _ in counts.stretches}
         self.notes += self._notes()
         archive.notes.warnings += self.notes
 
@@ -98,41 +109,27 @@ class Tally:
                 yield Count(period.name, label, total.events, seconds, total.level_dbfs, recorded)
 
     def totals(self) -> Period:
-        whole = Period("")
+        whole = _periods(self._clocked, lambda _: "")[""]
         for _, counts in self._files:
-            for _, label, events, seconds, level in counts.cells:
-                whole.sounds[label].add(events, seconds, level)
-        unclocked = [each for _, counts in self._files if not counts.has_clock for each in counts.stretches]
-        clocked = [each for zone in self.zones for each in union(self._stretches(zone))]
-        whole.recorded_seconds = sum(end - start for start, end in unclocked + clocked)
+            if not counts.has_clock:
+                whole.recorded_seconds += sum(end - start for _, start, end in counts.stretches)
+                for _, label, events, seconds, level in counts.cells:
+                    whole.sounds[label].add(events, seconds, level)
         return whole
 
     def periods(self, by: str) -> Iterator[Period]:
-        """Only those that were recorded: by the clock, and then of the recordings that have none."""
+        """The periods that were recorded: in order of the clock, and then those of recordings without one."""
         if by != "file":
-            yield from self._by_clock(1 if by == "hour" else 24)
+            periods = _periods(self._clocked, str if by == "hour" else lambda hour: hour[:10])
+            # Times without an offset cannot be compared with the others, so they come first.
+            starts = sorted((len(name), datetime.fromisoformat(name), name) for name in periods)
+            yield from (replace(periods[name], name=name, start=start) for _, start, name in starts)
         for name, counts in self._files:
             if by == "file" or not counts.has_clock:
-                is_split = by == "hour" and any(end > HOUR for _, end in counts.stretches)
-                periods = _binned([counts], 1 if is_split else None)
-                for number, period in sorted(periods.items()):
-                    period.name = f"{name} +{number}:00:00" if is_split else name
+                is_split = by == "hour" and any(end > HOUR for _, _, end in counts.stretches)
+                for hour, period in _periods([counts], str if is_split else lambda _: "").items():
+                    period.name = f"{name} {hour}" if is_split else name
                     yield period
-
-    def _by_clock(self, hours: int) -> list[Period]:
-        periods = []
-        for zone in sorted(self.zones):
-            files = [counts for _, counts in self._files if counts.has_clock and counts.zone == zone]
-            for number, period in _binned(files, hours).items():
-                period.start = start = EPOCH + timedelta(hours=number * hours)
-                period.name = start.isoformat() if hours == 1 else start.date().isoformat()
-                period.name += zone if len(self.zones) > 1 else ""
-                periods.append(period)
-        return sorted(periods, key=lambda period: period.start or EPOCH)
-
-    def _stretches(self, zone: str) -> list[Stretch]:
-        files = (counts for _, counts in self._files if counts.has_clock and counts.zone == zone)
-        return sorted(stretch for counts in files for stretch in counts.stretches)
 
     def _count(self, archive: Archive) -> list[tuple[str, _Counted]]:
         classes = archive.own_classes() or known_classes()
@@ -140,103 +137,118 @@ class Tally:
         if selection.unknown() and (unknown := selection.unknown(archive.saved_labels)):
             raise UsageError(unknown[0])
         views = archive.views
-        if narrow := [view for view in views if view.entry.listing.filter]:
-            asked = [
-                label
-                for label in {*(sound.label for sound in classes), *archive.labels}
-                if selection.keeps(label)
-            ]
-            # A timeline that left the sounds out is no evidence that they were absent.
-            deaf = {view for view in narrow if not any(map(view.listened_for, asked))}
-            views = [view for view in views if view not in deaf]
-            if partly := sum(not all(map(view.listened_for, asked)) for view in narrow):
-                self.is_filtered = True
-                self.notes.append(
-                    f"{counted(partly, 'recording')} described with --only or --ignore,"
-                    " so the sounds left out are not counted"
-                    + f"; {len(deaf):,} with none of those asked for count as not recorded"
-                    * bool(deaf)
-                )
+        if filtered := [view for view in views if view.entry.listing.filter]:
+            labels = {*(sound.label for sound in classes), *archive.labels}
+            views = self._without_unheard(views, filtered, list(filter(selection.keeps, labels)))
         self.origins = {view.entry.listing.clock_source or "" for view in views}
-        counts = {view: _from_totals(view, selection) for view in views}
+        keeps = cache(selection.keeps)
+        counts = {view: _from_listing(view, keeps, self.timezone) for view in views}
         for view, timeline in archive.read([view for view in views if not counts[view]]):
             counts[view] = _counted(timeline, view.stretches, selection)
         return [(view.entry.name, each) for view, each in counts.items() if each]
 
+    def _without_unheard(self, views: list[View], filtered: list[View], asked: list[str]) -> list[View]:
+        """A timeline that left out all the sounds asked for is no evidence that they were absent."""
+        unheard = {view for view in filtered if not any(map(view.listened_for, asked))}
+        if partly := sum(not all(map(view.listened_for, asked)) for view in filtered):
+            self.is_filtered = True
+            note = f"{counted(partly, 'recording')} described with --only or --ignore,"
+            note += " so the sounds left out are not counted"
+            if unheard:
+                note += f"; {len(unheard):,} with none of those asked for count as not recorded"
+            self.notes.append(note)
+        return [view for view in views if view not in unheard]
+
     def _notes(self) -> Iterator[str]:
         if self.by == "file":
             return
-        if unclocked := sum(not counts.has_clock for _, counts in self._files):
+        if unclocked := len(self._files) - len(self._clocked):
             yield (
                 f"{counted(unclocked, 'recording')} with no clock time, counted by name;"
                 " `describe --recorded-at` gives one"
             )
-        if len(self.zones) > 1:
-            yield "the recorders' time zones differ; each recording is counted on its own clock"
+        if len(self.zones) > 1 and not self.timezone:
+            yield "the clocks' offsets differ, and each counts on its own; --timezone puts all in one zone"
+        spans = sorted(
+            (len(hour), start, end, id(counts))
+            for counts in self._clocked
+            for hour, start, end in counts.stretches
+        )
         if any(
-            one[1] > other[0] + CLOCK_SLACK_SECONDS
-            for zone in self.zones
-            for one, other in pairwise(self._stretches(zone))
+            one[0] == other[0] and one[2] > other[1] + CLOCK_SLACK_SECONDS and one[3] != other[3]
+            for one, other in pairwise(spans)
         ):
             yield "some recordings run at the same time; a sound that two of them heard counts twice"
 
 
-def _from_totals(view: View, selection: Selection) -> _Counted | None:
+def _from_listing(view: View, keeps: Callable[[str], bool], zone: str | None) -> _Counted | None:
     """A recording that lies within one hour is counted from its listing, without reading its events."""
     listing = view.entry.listing
     if not view.is_plain or len(listing.pieces) > 1:
         return None
     [piece] = listing.pieces
-    began = datetime.fromisoformat(piece.clock) if piece.clock else None
-    origin = (began.replace(tzinfo=None) - EPOCH).total_seconds() if began else 0.0
-    hour = int(origin // HOUR)
-    if origin + piece.end > (hour + 1) * HOUR:
+    began = in_zone(datetime.fromisoformat(piece.clock), zone) if piece.clock else None
+    if (60 * began.minute + began.second + began.microsecond / 1e6 if began else 0) + piece.end > HOUR:
         return None
-    cells = [
-        (hour, sys.intern(label), *totals)
-        for label, totals in listing.totals.items()
-        if selection.keeps(label)
-    ]
-    zone = sys.intern(began.isoformat(timespec="seconds")[19:]) if began else ""
-    return _Counted(began is not None, zone, [(origin + piece.start, origin + piece.end)], cells)
+    hour, origin = _hour_of(began) if began else ("+0:00:00", 0.0)
+    cells = [(hour, sys.intern(label), *totals) for label, totals in listing.totals.items() if keeps(label)]
+    return _Counted(began is not None, [(hour, origin + piece.start, origin + piece.end)], cells)
+
+
+def _hour_of(moment: datetime) -> tuple[str, float]:
+    """The name of the hour that holds it, and its seconds since 1970."""
+    text = moment.isoformat(timespec="seconds")
+    seconds = (moment if moment.tzinfo else moment.replace(tzinfo=UTC)).timestamp()
+    return sys.intern(f"{text[:13]}:00:00{text[_OFFSET_PLACE:]}"), seconds
 
 
 def _counted(timeline: Timeline, stretches: list[Stretch], selection: Selection) -> _Counted:
-    began = clock_at(timeline, 0) if timeline.recorded_at else None
-    origin = (began.replace(tzinfo=None) - EPOCH).total_seconds() if began else 0.0
-    totals: dict[tuple[int, str], Total] = defaultdict(Total)
+    last = max([timeline.duration, *(event.end for event in timeline.events)])
+    clocks = clock_steps(timeline.model_copy(update={"duration": last}))
+    # Each step lies within one hour: its first second, the hour's name, and that second's time.
+    steps = [(second, *_hour_of(moment)) for second, moment in clocks] or [
+        (hour * HOUR, f"+{hour}:00:00", hour * HOUR) for hour in range(int(last // HOUR) + 1)
+    ]
+    edges = [second for second, _, _ in steps] + [math.inf]
+
+    def step_at(second: float) -> int:
+        return max(bisect_right(edges, second) - 1, 0)
+
+    def shares(start: float, end: float) -> Iterator[tuple[str, float, float]]:
+        """A stretch, cut where the hour or the file changes."""
+        for index in range(step_at(start), step_at(end) + 1):
+            first, hour, time = steps[index]
+            low, high = max(start, first), min(end, edges[index + 1])
+            if high - low >= _ROUNDING_SECONDS:
+                yield hour, time + low - first, time + high - first
+
+    totals: dict[tuple[str, str], Total] = defaultdict(Total)
     heard_until: dict[str, float] = {}
     for event in sorted(selection.events(timeline.events), key=lambda event: event.start):
         label, level = event.label, event.level_dbfs
-        totals[int((origin + event.start) // HOUR), label].add(1, 0, level)
-        # Events of one sound may overlap, as on two channels; its seconds count once.
-        start = max(event.start, heard_until.get(label, 0.0))
-        if start < event.end:
+        totals[steps[step_at(event.start)][1], label].add(1, 0, level)
+        # Events of one sound may overlap, as on two channels. Its seconds count once.
+        if (start := max(event.start, heard_until.get(label, 0.0))) < event.end:
             heard_until[label] = event.end
-            for hour, seconds in _shares(origin + start, origin + event.end, HOUR):
-                totals[hour, label].add(0, seconds, level)
+            for hour, low, high in shares(start, event.end):
+                totals[hour, label].add(0, high - low, level)
     return _Counted(
-        began is not None,
-        sys.intern(began.isoformat(timespec="seconds")[19:]) if began else "",
-        [(origin + start, origin + end) for start, end in stretches],
+        bool(clocks),
+        [share for stretch in stretches for share in shares(*stretch)],
         [(hour, sys.intern(label), t.events, t.seconds, t.level_dbfs) for (hour, label), t in totals.items()],
     )
 
 
-def _shares(start: float, end: float, length: float) -> Iterator[tuple[int, float]]:
-    """The seconds of a stretch in each period that it touches."""
-    for number in range(int(start // length), math.ceil(end / length)):
-        if (seconds := min(end, (number + 1) * length) - max(start, number * length)) >= _ROUNDING_SECONDS:
-            yield number, seconds
-
-
-def _binned(files: list[_Counted], hours: int | None) -> dict[int, Period]:
-    """Periods of so many `hours`, by their number; with None, one period for all."""
-    periods: dict[int, Period] = defaultdict(lambda: Period(""))
-    for start, end in union(stretch for counts in files for stretch in counts.stretches):
-        for number, seconds in _shares(start, end, hours * HOUR) if hours else [(0, end - start)]:
-            periods[number].recorded_seconds += seconds
+def _periods(files: Sequence[_Counted], name_of: Callable[[str], str]) -> dict[str, Period]:
+    """The sums over the hours to which `name_of` gives the same name. Time recorded twice counts once."""
+    periods: dict[str, Period] = defaultdict(lambda: Period(""))
+    stretches: dict[tuple[str, bool], list[Stretch]] = defaultdict(list)
+    for counts in files:
+        for hour, start, end in counts.stretches:
+            stretches[name_of(hour), len(hour) > _OFFSET_PLACE].append((start, end))
+    for (name, _), each in stretches.items():
+        periods[name].recorded_seconds += sum(end - start for start, end in union(each))
     for counts in files:
         for hour, label, events, seconds, level in counts.cells:
-            periods[hour // hours if hours else 0].sounds[label].add(events, seconds, level)
+            periods[name_of(hour)].sounds[label].add(events, seconds, level)
     return periods

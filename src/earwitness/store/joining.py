@@ -43,7 +43,7 @@ class _File:
     start: float = 0.0
 
 
-def join(jobs: Sequence[Job], warnings: list[str], settings: Settings = Settings()) -> list[Job]:  # noqa: B008
+def join(jobs: Sequence[Job], warnings: list[str], settings: Settings) -> list[Job]:
     """One job for each run of consecutive files, under the name of its first. Other jobs stay as they are."""
     recorders: defaultdict[object, list[_File]] = defaultdict(list)
     others = []

@@ -1,1 +1,1 @@
-"""Files that are unfinished, joined, thinned out or badly timed, read as they were recorded."""
+"""Reading files that are unfinished, concatenated, missing their quiet stretches, or badly timestamped."""

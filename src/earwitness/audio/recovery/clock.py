@@ -17,7 +17,7 @@ OVERLAP = "The timestamps go back {}; the audio that overlaps is dropped."
 
 
 class Faults:
-    """Faults of one kind make one warning, and those within a second count as one place."""
+    """Collects one warning for each type of fault. Faults within a second of each other count as one."""
 
     def __init__(self) -> None:
         self._places: dict[str, tuple[float, float, int]] = {}
@@ -33,9 +33,10 @@ class Faults:
 
 
 class Clock:
-    """`time` is where the last frame ended; the next begins exactly there unless there is a break.
+    """Gives each decoded frame its time in the recording.
 
-    A timestamp plus `shift` is a time. `last_stamp` is the latest that the file's length allows.
+    `time` is where the last frame ended. The next begins exactly there, unless its timestamp shows a break.
+    Adding `shift` to a timestamp gives its time. A timestamp after `last_stamp` is past the file's end.
     """
 
     def __init__(self, faults: Faults, time: float, shift: float, last_stamp: float, is_timed: bool) -> None:
@@ -49,9 +50,9 @@ class Clock:
         self.time += seconds
 
     def timed(self, frame: av.AudioFrame) -> list[tuple[av.AudioFrame, float, float]]:
-        """The frames whose start and end are settled once this one has come."""
+        """Take one frame, and return those whose times are now certain, each with its start and end."""
         stamp = frame.time if self._is_timed or self._is_first else None
-        frame.pts = None  # or a FIFO would insist on stamps that count from zero
+        frame.pts = None  # An AudioFifo accepts timestamps only if they count from zero.
         if self._is_first:
             self._is_first = False
             if stamp is not None:
@@ -69,7 +70,7 @@ class Clock:
         return [self._next() for _ in range(len(self._waiting))]
 
     def settled(self, wait_seconds: float = 0.0) -> list[tuple[av.AudioFrame, float, float]]:
-        """The frames that are off the clock, but for the last `wait_seconds`."""
+        """Place the frames held back for their odd timestamps, except the last `wait_seconds` of them."""
         frames = []
         while self._waiting and self._waiting_seconds >= wait_seconds:
             lags = self._lags()
@@ -95,7 +96,7 @@ class Clock:
         return lags
 
     def _jump(self, seconds: float) -> None:
-        """Follow a jump that is time that passed, and not a restart or a corrupt stamp."""
+        """Move the time by a jump in the timestamps, unless the jump is a restart or a corrupt stamp."""
         if abs(seconds) <= JITTER_SECONDS:
             return
         is_past_end = self.time + seconds - self._shift > self._last_stamp

@@ -1,4 +1,4 @@
-"""A file as the recordings that were joined to make it, each as long as it is, whatever its header says."""
+"""Splits a file into the recordings that were concatenated in it, and repairs wrong lengths in headers."""
 
 import os
 import re
@@ -12,10 +12,10 @@ from typing import Any, BinaryIO
 from earwitness.audio.chunks import AIFF, CAF, W64, WAV, Header, Layout, ReadAt, contents, read_header
 from earwitness.audio.recovery import recorders
 
-Span = bytes | range | int  # these bytes, a stretch of the file, or so many zeros
+Span = bytes | range | int  # literal bytes, a range of the file, or a number of zero bytes
 
 SCAN_BYTES = 1 << 20
-# A file that does not say that it is AudioMoth's is searched this far for a first skip.
+# A file that does not name AudioMoth is searched only this far for the marker of a skipped stretch.
 FIRST_SKIP_BYTES = 1 << 24
 LEAST_UNSTATED_BYTES = 1024
 TAGS = (b"ID3", b"TAG", b"APETAGEX", b"LYRICS")
@@ -32,7 +32,7 @@ SIGNATURES = (OGG, FLAC, MP4, MATROSKA, *(layout.signature for layout in (WAV, W
 
 
 def file_parts(file: BinaryIO, warnings: list[str]) -> list[Any]:
-    """A seekable file for each recording; for most files, just the file."""
+    """A seekable file for each recording in it. An ordinary file is returned as it is."""
     size, read = file.seek(0, os.SEEK_END), partial(_read_at, file)
     start, parts = 0, []
     while start < size:
@@ -49,7 +49,7 @@ def file_parts(file: BinaryIO, warnings: list[str]) -> list[Any]:
 
 
 def open_ended_wav(header: Header) -> bytes:
-    """A header that has FFmpeg read the same kind of samples to the end."""
+    """A WAV header with the same sample format and no length, so that FFmpeg reads to the file's end."""
     described = header.wav_format + bytes(len(header.wav_format) % 2)
     size = struct.pack("<I", len(described))
     return b"RIFF\xff\xff\xff\xffWAVEfmt " + size + described + b"data\xff\xff\xff\xff"
@@ -60,7 +60,7 @@ def begins_recording(opening: bytes) -> bool:
 
 
 def holds_samples(after_data: bytes) -> bool:
-    """Whether bytes after the stated length, which are no chunk, are more audio and not tags or padding."""
+    """Whether the bytes that follow the stated length are more audio, and not tags or padding."""
     is_tag = after_data.startswith(TAGS) or after_data.startswith(TAGS, 1)
     return len(after_data) >= LEAST_UNSTATED_BYTES and not is_tag
 
@@ -75,7 +75,10 @@ def after_samples(read: ReadAt, header: Header) -> int:
 def _mended(
     read: ReadAt, header: Header, rest: range, is_triggered: bool, warnings: list[str]
 ) -> tuple[list[Span] | None, int]:
-    """What to read in place of the recording that begins `rest`, if anything, and where it ends."""
+    """Repair the recording at the start of `rest`.
+
+    Returns the spans to read in its place (None if it needs no repair), and the offset of its end.
+    """
     data, stated_end = header.data, min(header.data.offset + header.data.size, rest.stop)
     after = rest.stop if header.is_open_ended or data.end >= rest.stop else after_samples(read, header)
     notes = list(header.layout.notes(read, after))
@@ -106,19 +109,19 @@ def _mended(
 
 
 def _restated(read: ReadAt, header: Header, start: int, size: int) -> bytes:
-    """The header of a CAF or AIFF file, for samples of this size."""
+    """The header of a CAF or AIFF file, rewritten to state `size` bytes of samples."""
     head = bytearray(read(start, header.data.offset - start))
     if header.layout is CAF:
         head[-8:] = struct.pack(">Q", size)
         return bytes(head)
     head[4:8], head[-4:] = (min(length, 0xFFFFFFFF).to_bytes(4) for length in (len(head) - 8 + size, size))
-    if common := header.chunks.get(b"COMM"):  # its count of samples is as stale
+    if common := header.chunks.get(b"COMM"):  # Its count of samples is wrong too.
         head[common.offset - start + 2 : common.offset - start + 6] = bytes(4)
     return bytes(head)
 
 
 def _expanded(read: ReadAt, samples: range, start: int, is_triggered: bool) -> list[Span]:
-    """The samples with AudioMoth's skips filled in; nothing if it has none."""
+    """The samples with silence for the stretches that an AudioMoth skipped. Empty if it skipped none."""
     spans: list[Span] = []
     done = samples.start
     for offset in range(start, samples.stop, SCAN_BYTES):
@@ -132,7 +135,7 @@ def _expanded(read: ReadAt, samples: range, start: int, is_triggered: bool) -> l
 
 def _next_recording(read: ReadAt, start: int, size: int) -> int:
     opening = read(start, 16)
-    if OGG.match(opening):  # each stream of one recording has a first page, and these come together
+    if OGG.match(opening):  # A recording begins with one first page for each of its streams.
         return _find(read, OGG, _find(read, OGG_LATER_PAGE, start, size), size)
     if FLAC.match(opening):
         return _find(read, FLAC, start + 1, size)

@@ -1,4 +1,4 @@
-"""A pipe as the recordings that come through it, each heard as it arrives if its format allows."""
+"""Splits a pipe into the recordings that come through it, streaming each if its format allows."""
 
 import io
 import shutil
@@ -15,7 +15,7 @@ READ_BYTES = 1 << 18
 
 
 class Pipe:
-    """Read in order, with a look at what is to come. Offsets count from the pipe's first byte."""
+    """A pipe that can be peeked into. Offsets count from its first byte."""
 
     def __init__(self, file: BinaryIO) -> None:
         self._read = file.read1 if isinstance(file, io.BufferedReader) else file.read
@@ -40,7 +40,7 @@ class Pipe:
 
 
 class Stream:
-    """Blocks of bytes as a file. `raw_format` is that of plain samples, which need no header."""
+    """Blocks of bytes as a readable file. If `raw_format` names a PCM format, they have no header."""
 
     def __init__(self, blocks: Iterator[bytes], raw_format: tuple[str | None, int, int]) -> None:
         self._blocks, self._block, self.raw_format = filter(None, blocks), b"", raw_format

@@ -1,4 +1,4 @@
-"""What recorders do to audio: skipped quiet (AudioMoth), slowed sound (bat detectors), and wild samples."""
+"""Recorders' quirks: AudioMoth's skipped quiet stretches, time expansion, and corrupt samples."""
 
 import re
 
@@ -13,7 +13,7 @@ LOUDEST_SAMPLE = 2.0**31  # some programs write floats on the scale of integers
 # No real click has a single sample this far above every other.
 WILD_RATIO = 8.0
 FAINTEST_WILD_SAMPLE = 0.01
-# Beyond full scale, several may be wild together.
+# If the peak is over OVERLOAD times full scale, up to MOST_WILD_SAMPLES may be corrupt together.
 OVERLOAD, MOST_WILD_SAMPLES = 4.0, 16
 INVALID = "Some samples are NaN or infinite; they are taken as silence."
 WILD = "Single samples are far louder than all around them; they are taken as faults, and left out."
@@ -24,7 +24,9 @@ def may_skip(header: Header) -> bool:
 
 
 def skips(data: bytes, offset: int) -> list[tuple[int, int]]:
-    """AudioMoth's markers in the bytes at `offset` of a file: where each is, and the bytes it stands for.
+    """Find AudioMoth's skip markers in `data`, which lies at `offset` in its file.
+
+    Returns each marker's offset, and the number of bytes of silence that it stands for.
 
     A marker is one aligned block: a count of blocks as 32 samples of ±1, low bit first, and then zeros.
     """
@@ -53,7 +55,7 @@ def time_expansion(guano: bytes) -> list[str]:
 
 
 def mend(channels: np.ndarray) -> list[str]:
-    """Changes (channels, samples) in place, and gives the warnings."""
+    """Remove NaN, infinite and lone huge samples from (channels, samples), in place. Returns warnings."""
     warnings = []
     for samples in channels:
         for _ in range(MOST_WILD_SAMPLES):
