@@ -1,4 +1,4 @@
-"""Matches and tallies as text, CSV and JSON, piece by piece; a tally as a page; a timeline in a notebook."""
+"""Matches and tallies as text, CSV and JSON, in pieces that can be printed as they come, or as a page."""
 
 import csv
 import io
@@ -8,21 +8,17 @@ from collections.abc import Iterable, Iterator
 from dataclasses import fields
 from datetime import date, datetime, timedelta
 from itertools import islice
-from pathlib import Path
 
 from earwitness.formats.write_tables import inert
-from earwitness.io.clocks import clock_at, clock_text
+from earwitness.io.clocks import clock_text
 from earwitness.io.text import clock, counted, one_line
 from earwitness.search.find import Match
-from earwitness.search.tally import HOUR, Count, Period, Tally, Total
-from earwitness.timeline import Timeline, union
-from earwitness.version import __version__
+from earwitness.search.tally import HOUR, Count, Period, Tally
+from earwitness.timeline import UNIDENTIFIED
 
 BAR_CELLS = 30
 MOST_PLOTS = 6
 MOST_PAGE_ROWS = 2000
-MOST_CAPTIONS = 12
-LANE_STEPS = 1000
 _WIDEST_NAME = 40
 
 
@@ -60,11 +56,12 @@ def matches_text(matches: list[Match]) -> Iterator[str]:
         when = f"  on {clock_text(datetime.fromisoformat(match.clock))}" if match.clock else ""
         part = f" ({match.part} at {clock(match.part_start or 0, tenths=True)})" if match.part else ""
         said = one_line(match.text + part)
-        yield f"{one_line(match.source):{width}}  {start} - {end}{when}  {match.confidence:4.0%}  {said}\n"
+        percent = "" if UNIDENTIFIED in match.labels else f"{match.confidence:.0%}"
+        yield f"{one_line(match.source):{width}}  {start} - {end}{when}  {percent:>4}  {said}\n"
 
 
 def length(seconds: float) -> str:
-    """In units, since "2:05" beside an hour of the day would be read as one."""
+    """A duration with its units, since "2:05" beside clock times would be read as a time of day."""
     if seconds < 59.5:
         return f"{seconds:.1f} s" if seconds < 9.95 else f"{seconds:.0f} s"
     minutes, second = divmod(round(seconds), 60)
@@ -93,7 +90,7 @@ def tally_text(tally: Tally) -> Iterator[str]:
     yield f"{counted(tally.recordings, 'recording')}, {recorded}\n"
     yield from lines(whole, _longest([whole]))
     longest = _longest(tally.periods(tally.by))
-    for name, period in _with_gaps(tally):
+    for name, period in _with_gaps(tally, tally.by):
         if period is None:
             yield f"\n{name}  not recorded\n"
         else:
@@ -102,70 +99,37 @@ def tally_text(tally: Tally) -> Iterator[str]:
             yield from lines(period, longest)
 
 
-def tally_html(tally: Tally) -> str:
-    hours = [period for period in tally.periods("hour") if period.start]
+def tally_html(tally: Tally, template: str = "tally.html", **values: object) -> str:
+    """The app passes a `template` that extends the page, and the `values` that it needs."""
+    from earwitness.web.pages import page
+
     days: dict[date, dict[int, Period]] = defaultdict(dict)
-    for period in hours:
-        assert period.start
-        # An hour comes twice where the clocks go back, or the recorders' zones differ.
-        cell = days[period.start.date()].setdefault(period.start.hour, Period(""))
-        cell.recorded_seconds += period.recorded_seconds
-        for label, total in period.sounds.items():
-            cell.sounds[label].add(total.events, total.seconds, total.level_dbfs)
-    whole = tally.totals()
-    peaks: dict[str, float] = {}
-    for cell in (cell for day in days.values() for cell in day.values()):
-        for label, total in cell.sounds.items():
-            peaks[label] = max(peaks.get(label, 0), total.seconds)
-    plotted = [label for label, _ in whole.ranked() if label in peaks]
-    rows = list(islice(_with_gaps(tally), MOST_PAGE_ROWS + 1))
-    return _filled(
-        "tally.html",
+    for period in tally.periods("hour"):
+        if start := period.start:
+            # An hour comes twice where the clocks go back, or the recorders' zones differ.
+            cell = days[start.date()].setdefault(start.hour, Period("", start))
+            cell.recorded_seconds += period.recorded_seconds
+            for label, total in period.sounds.items():
+                cell.sounds[label].add(total.events, total.seconds, total.level_dbfs)
+    cells, whole = [cell for day in days.values() for cell in day.values()], tally.totals()
+    heard = ((label, [cell for cell in cells if label in cell.sounds]) for label, _ in whole.ranked())
+    busiest = {label: max(some, key=lambda cell: cell.sounds[label].seconds) for label, some in heard if some}
+    rows = list(_with_gaps(tally, tally.by))
+    return page(
+        template,
         tally=tally,
         whole=whole,
         zone=_zone(tally),
         quiet=_quiet(tally),
         days=list(_calendar(days)),
-        plots={label: peaks[label] for label in plotted[:MOST_PLOTS]} or ({"": 0} if days else {}),
-        unplotted=len(plotted[MOST_PLOTS:]),
+        plots=dict(islice(busiest.items(), MOST_PLOTS)) or ({"": None} if days else {}),
+        unrecorded=[name for name, period in _with_gaps(tally, "hour") if not period],
         rows=rows[:MOST_PAGE_ROWS],
         is_cut_short=len(rows) > MOST_PAGE_ROWS,
-        nothing=Total(),
+        length=length,
+        level=level,
+        **values,
     )
-
-
-def timeline_html(timeline: Timeline) -> str:
-    """For a notebook: the summary, a lane for each sound, and the captions."""
-    lanes: dict[str, list[tuple[float, float]]] = defaultdict(list)
-    for event in timeline.events:
-        left, right = (
-            (time - timeline.start) / (timeline.analysed_seconds or 1) for time in (event.start, event.end)
-        )
-        lanes[event.label].append((round(left * LANE_STEPS), round(right * LANE_STEPS) + 1))
-    began = clock_at(timeline, timeline.start)
-    return _filled(
-        "notebook.html",
-        timeline=timeline,
-        began=began and clock_text(began),
-        lanes={label: union(spans) for label, spans in lanes.items()},
-        steps=LANE_STEPS,
-        captions=timeline.captions[:MOST_CAPTIONS],
-    )
-
-
-def _filled(template: str, **values: object) -> str:
-    from jinja2 import Environment, StrictUndefined
-
-    pages = Environment(autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True)
-    pages.filters |= {
-        "length_of": length,
-        "level": level,
-        "counted": counted,
-        "one_line": one_line,
-        "clock": clock,
-    }
-    source = (Path(__file__).parents[1] / "web" / "templates" / template).read_text(encoding="utf-8")
-    return pages.from_string(source).render(values, version=__version__) + "\n"
 
 
 def _longest(periods: Iterable[Period]) -> float:
@@ -178,30 +142,29 @@ def _quiet(tally: Tally) -> str:
 
 def _zone(tally: Tally) -> str:
     [zone] = tally.zones if len(tally.zones) == 1 else [""]
-    return f", times in UTC{zone.removeprefix('+00:00')}" if zone else ""
+    name = getattr(tally, "timezone", None) or (zone and f"UTC{zone.removeprefix('+00:00')}")
+    return name and f", times in {name}"
 
 
-def _with_gaps(tally: Tally) -> Iterator[tuple[str, Period | None]]:
-    """The periods, each with its title, and None for each run of those between that were not recorded."""
-    step, form = (
-        (timedelta(hours=1), "%Y-%m-%d %H:%M") if tally.by == "hour" else (timedelta(days=1), "%Y-%m-%d")
-    )
+def _with_gaps(tally: Tally, by: str) -> Iterator[tuple[str, Period | None]]:
+    """Each period with its title. A run of periods between them that was not recorded is a title with None."""
+    step, form = (timedelta(hours=1), "%Y-%m-%d %H:%M") if by == "hour" else (timedelta(days=1), "%Y-%m-%d")
+    form += " %Z" * (len(tally.zones) > 1)  # a single offset is in the heading
     due = None
-    for period in tally.periods(tally.by):
-        if period.start is None:
+    for period in tally.periods(by):
+        if (start := period.start) is None:
             yield period.name, period
             continue
-        if due and due < period.start:
-            # Hours run up to the next that was recorded; days include the last that is named.
-            last = period.start if tally.by == "hour" else period.start - step
-            yield f"{due:{form}}" + (f" to {last:{form}}" if due + step < period.start else ""), None
-        zone = period.name[19 if tally.by == "hour" else 10 :]
-        yield f"{period.start:{form}}{zone and ' UTC' + zone}", period
-        due = period.start + step
+        if due and bool(due.tzinfo) == bool(start.tzinfo) and due < start:
+            # A gap of hours ends where the next recorded hour begins. A gap of days includes its last day.
+            ends = [due, start if by == "hour" else start - step][: 1 + (due + step < start)]
+            yield " to ".join(f"{end:{form}}".rstrip() for end in ends), None
+        yield f"{start:{form}}".rstrip(), period
+        due = start + step
 
 
 def _calendar(days: dict[date, dict[int, Period]]) -> Iterator[tuple[date, dict[int, Period] | int]]:
-    """Each day with its hours. Over a week with no recording is one row, with its number of days."""
+    """Each day with its hours. A gap of more than a week is one row, with its number of days."""
     due = None
     for day, hours in sorted(days.items()):
         missing = (day - due).days if due else 0
@@ -211,3 +174,9 @@ def _calendar(days: dict[date, dict[int, Period]]) -> Iterator[tuple[date, dict[
             yield from ((day - timedelta(days=back), {}) for back in range(missing, 0, -1))
         yield day, hours
         due = day + timedelta(days=1)
+
+
+def timeline_html(timeline):  # type: ignore
+    from earwitness.web.pages import render_notebook
+
+    return render_notebook(timeline)

@@ -1,27 +1,34 @@
-"""The offline HTML report and the index of a folder of reports. Their templates are in templates/."""
+"""The HTML pages: a recording's report, a folder's index, and a timeline in a notebook.
 
-from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+Their templates are in templates/, and the app's pages extend them.
+"""
+
+import os
+import re
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Sequence
 from dataclasses import asdict
+from datetime import datetime
 from functools import cache
 from hashlib import sha256
 from pathlib import Path
+from typing import Any
+from urllib.parse import quote
 from zlib import crc32
 
-import numpy as np
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from markupsafe import Markup
 
 from earwitness.formats.outline import extent
-from earwitness.io.clocks import clock_at, clock_text, frame_rate_of
+from earwitness.io.clocks import clock_at, clock_steps, clock_text, frame_rate_of
 from earwitness.io.text import clock, counted, one_line
 from earwitness.ontology.classes import class_table
 from earwitness.ontology.words import SoundWords
-from earwitness.timeline import Timeline
+from earwitness.timeline import Stretch, Timeline, union
 from earwitness.version import __version__
-from earwitness.web import preview, sound
 
-PARTS = Path(__file__).with_name("templates")
+TEMPLATES = Path(__file__).with_name("templates")
+NOTEBOOK_LANE_STEPS = 1000
 
 
 def render(
@@ -32,36 +39,42 @@ def render(
     copy: Path | None = None,
     index: Path | None = None,
 ) -> str:
-    address, seconds, spectrogram = None, 0.0, None
+    """The report that needs no server. The arguments are those of `export.render`."""
+    from earwitness.web import sound, spectrogram
+
+    address, seconds, picture = None, 0.0, None
     if audio and timeline.analysed_seconds:
-        spectrogram, peak = _spectrogram(timeline, audio)
-        address, seconds = sound.page_sound(timeline, audio, peak, output, copy)
-    labels = [event.label for event in (*timeline.events, *timeline.candidates, *timeline.rejected)]
-    classes = {label: row["audioset_id"] or None for label, row in class_table().items()}
-    classes |= {event.label: event.audioset_id for event in timeline.events}
-    began = clock_at(timeline, 0)
-    data = {
-        "timeline": timeline.model_dump(mode="json"),
-        "key": sha256(timeline.model_dump_json().encode()).hexdigest()[:32],
+        rate = sound.preview_rate(timeline)
+        drawn = spectrogram.draw(sound.shown_blocks(timeline, audio, rate), rate, timeline.analysed_seconds)
+        picture = {
+            "columnSeconds": drawn.column_seconds,
+            "tiles": [sound.data_url("image/jpeg", tile) for tile in drawn.tiles],
+            "ticks": spectrogram.ticks(rate),
+        }
+        address, seconds = sound.page_sound(timeline, audio, drawn.peak, output, copy)
+    data = report_data(timeline) | {
         "savedAs": f"{output.name.removesuffix('.html') if output else Path(timeline.source).name}.json",
-        "began": began and began.replace(tzinfo=None).isoformat(timespec="milliseconds"),
-        "classes": classes,
-        "words": _words(labels),
-        "spectrogram": spectrogram,
+        "key": sha256(timeline.model_dump_json().encode()).hexdigest(),
+        "spectrogram": picture,
         "soundSeconds": seconds,
         "stretches": [asdict(stretch) for stretch in sound.stretches(timeline)],
     }
-    return _page(
-        "report.html",
-        timeline=timeline,
-        sound=address,
-        extent=extent(timeline),
-        index=index and f"./{sound.path_url(index)}",
-        clock_at=clock_at,
-        take=_take(timeline),
-        began=_began(timeline),
-        data=data,
-    )
+    return page("report.html", timeline=timeline, sound=address, index=index, data=data)
+
+
+def report_data(timeline: Timeline) -> dict[str, Any]:
+    """What the report's scripts need, with or without a server.
+
+    `clocks` pairs some seconds of the recording with their clock times. The clock runs evenly in between.
+    """
+    labels = [event.label for event in (*timeline.events, *timeline.candidates, *timeline.rejected)]
+    classes = {label: row["audioset_id"] or None for label, row in class_table().items()}
+    return {
+        "timeline": timeline.model_dump(mode="json"),
+        "clocks": [(start, f"{time:%Y-%m-%dT%H:%M:%S.%f}"[:-3]) for start, time in clock_steps(timeline)],
+        "classes": classes | {event.label: event.audioset_id for event in timeline.events},
+        "words": _words(labels),
+    }
 
 
 def render_index(
@@ -71,54 +84,42 @@ def render_index(
 
     `failed` pairs the names of the recordings that have no report with the cause.
     """
-    labels: set[str] = set()
-    rows = []
+    rows: list[dict[str, Any]] = []
     for path, timeline in pages:
-        labels.update(sounds := _sounds(timeline))
-        rows.append(
-            {
-                "name": one_line(path.as_posix().removesuffix(".html")),
-                "url": f"./{sound.path_url(path)}",
-                "duration": timeline.analysed_seconds,
-                "began": _began(timeline),
-                "take": _take(timeline),
-                "events": len(timeline.events),
-                "sounds": sounds,
-                "summary": timeline.summary,
-                "warnings": timeline.warnings,
-            }
-        )
-    return _page(
-        "index.html",
-        title=one_line(title),
-        rows=rows,
-        failed=[(one_line(name.as_posix()), one_line(cause)) for name, cause in failed],
-        words=_words(labels),
-    )
+        seconds = Counter[str]()
+        for event in timeline.events:
+            seconds[event.label] += event.seconds  # type: ignore[assignment]
+        # The lists of events are left out, as thousands of timelines would not fit in memory.
+        row = {"name": path.as_posix().removesuffix(".html"), "path": path, "events": len(timeline.events)}
+        row |= {"sounds": [label for label, _ in seconds.most_common()], "facts": _facts(timeline)}
+        rows.append(row | timeline.model_dump(include={"start", "duration", "summary", "warnings"}))
+    rows.sort(key=lambda row: natural_order(row["name"]))
+    words = _words(label for row in rows for label in row["sounds"])
+    return page("index.html", title=title, rows=rows, failed=failed, words=words)
 
 
-def _spectrogram(timeline: Timeline, audio: Path) -> tuple[dict[str, object], float]:
-    """As the page's script takes it, with the peak of the samples."""
-    peak, rate = 0.0, sound.preview_rate(timeline)
+def render_notebook(timeline: Timeline) -> str:
+    """The summary, a lane for each sound, and the first captions."""
+    lanes: dict[str, list[Stretch]] = defaultdict(list)
+    scale = NOTEBOOK_LANE_STEPS / (timeline.analysed_seconds or 1)
+    for event in timeline.events:
+        left, right = (round((time - timeline.start) * scale) for time in (event.start, event.end))
+        lanes[event.label].append((left, right + 1))
+    joined = {label: union(spans) for label, spans in lanes.items()}
+    return page("notebook.html", timeline=timeline, lanes=joined, steps=NOTEBOOK_LANE_STEPS)
 
-    def blocks() -> Iterator[np.ndarray]:
-        nonlocal peak
-        with sound.open_analysed(timeline, audio, rate) as recording:
-            for block in recording.blocks():
-                peak = max(peak, float(np.abs(block).max()))
-                yield block
 
-    picture = preview.draw(blocks(), rate, timeline.analysed_seconds)
-    return {
-        "columnSeconds": picture.column_seconds,
-        "tileColumns": preview.TILE_COLUMNS,
-        "tiles": [sound.data_url("image/jpeg", tile) for tile in picture.tiles],
-        "ticks": picture.ticks,
-    }, peak
+def natural_order(name: str) -> str:
+    """A sort key under which take2 comes before take10."""
+    return re.sub(r"\d+", lambda digits: digits[0].zfill(20), name.casefold())
+
+
+def page(template: str, **values: object) -> str:
+    return _templates().get_template(template).render(values) + "\n"
 
 
 def _words(labels: Iterable[str]) -> dict[str, list[str]]:
-    """The words by which `find` finds each of these labels; of the other classes, their everyday words."""
+    """The words by which `find` finds each of these labels, and the everyday words of the other classes."""
     everyday = {label: list(filter(None, row["words"].split("|"))) for label, row in class_table().items()}
     return everyday | {label: _words_of(label) for label in sorted(set(labels))}
 
@@ -131,50 +132,49 @@ def _words_of(label: str) -> list[str]:
 _class_words = cache(SoundWords)
 
 
-def _began(timeline: Timeline) -> list[str]:
-    """The clock time at which the analysis begins, and the file's timecode."""
-    began = clock_at(timeline, timeline.start)
-    facts = [f"recorded {clock_text(began)}"] if began else []
-    if timeline.timecode:
-        rate = f" at {frame_rate_of(timeline)}" if timeline.frame_rate else ""
-        facts.append(f"timecode {timeline.timecode}{rate}")
-    return facts
+def _facts(timeline: Timeline) -> list[str]:
+    """The clock time at which the analysis begins, the file's timecode, and its slate."""
+    began, slate = clock_at(timeline, timeline.start), timeline.slate
+    rate = f" at {frame_rate_of(timeline)}" if timeline.frame_rate else ""
+    facts = {
+        "recorded ": began and clock_text(began),
+        "timecode ": timeline.timecode and timeline.timecode + rate,
+    }
+    if slate:
+        tracks = ", ".join(f"{number} {name}" for number, name in sorted(slate.tracks.items()))
+        facts |= {"scene ": slate.scene, "take ": slate.take, "tracks ": tracks, "notes: ": slate.notes}
+    return [name + value for name, value in facts.items() if value]
 
 
-def _take(timeline: Timeline) -> list[str]:
-    if not (slate := timeline.slate):
-        return []
-    tracks = ", ".join(f"{number} {name}" for number, name in sorted(slate.tracks.items()))
-    facts = {"scene ": slate.scene, "take ": slate.take, "tracks ": tracks, "notes: ": slate.notes}
-    return [one_line(name + value) for name, value in facts.items() if value]
+def _when(time: str, seconds: bool = False) -> str:
+    """An ISO 8601 time as "Tue 2 Jun 2026, 23:50"."""
+    moment = datetime.fromisoformat(time)
+    return f"{moment:%a} {moment.day} {moment:%b %Y, %H:%M}" + f":{moment:%S}" * seconds
 
 
-def _sounds(timeline: Timeline) -> list[str]:
-    """The labels, by total duration, longest first."""
-    seconds: defaultdict[str, float] = defaultdict(float)
-    for event in timeline.events:
-        seconds[event.label] += event.end - event.start
-    return sorted(seconds, key=lambda label: -seconds[label])
-
-
-def _page(name: str, **values: object) -> str:
-    return _templates().get_template(name).render(version=__version__, **values) + "\n"
+def _printable(value: object) -> object:
+    """Replaces control characters in all text that goes into a page. The dots keep its outer spaces."""
+    return one_line(f".{value}.")[1:-1] if type(value) is str else value
 
 
 @cache
 def _templates() -> Environment:
     templates = Environment(
-        loader=FileSystemLoader(PARTS),
+        loader=FileSystemLoader(TEMPLATES),
         autoescape=True,
         undefined=StrictUndefined,
+        finalize=_printable,
         trim_blocks=True,
         lstrip_blocks=True,
     )
     templates.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
-    templates.globals["inline"] = lambda name: Markup((PARTS / name).read_text(encoding="utf-8"))
-    templates.filters |= {
-        "clock": clock,
-        "counted": counted,
-        "hue": lambda label: crc32(label.encode()) % 360,
-    }
+    templates.globals |= {"version": __version__, "extent": extent, "clock_at": clock_at, "facts_of": _facts}
+    templates.globals["inline"] = lambda name: Markup((TEMPLATES / name).read_text(encoding="utf-8"))
+    templates.filters |= {"clock": clock, "counted": counted, "url": path_url, "when": _when}
+    templates.filters["hue"] = lambda label: crc32(label.encode(errors="replace")) % 360
     return templates
+
+
+def path_url(path: Path) -> str:
+    """A relative path as an address. The leading "./" keeps a colon in a name from reading as a scheme."""
+    return "./" + quote(os.fsencode(path.as_posix()))

@@ -1,6 +1,7 @@
 """The sound that a page plays: inside the page, in a small copy beside it, or the recording itself.
 
-Pages get shared, so it holds only the stretch and the channels that were analysed.
+Pages get shared, so the sound holds only the stretch and the channels that were analysed. Under --only or
+--ignore it is silent outside the events that the page shows.
 """
 
 import io
@@ -11,13 +12,13 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import BinaryIO
-from urllib.parse import quote
 
 import av
 import numpy as np
 
-from earwitness.audio.decode import Recording, load, open_recording, source_of
+from earwitness.audio.decode import load, open_recording, source_of
 from earwitness.timeline import Timeline, union
+from earwitness.web.pages import path_url
 
 LONGEST_EMBEDDED_SECONDS = 600
 LONGEST_EMBEDDED_WITHOUT_COPY_SECONDS = 3600
@@ -25,7 +26,7 @@ LONG_RATE = 16000
 MOST_GAIN = 100
 LEAST_LINKED_PEAK = 0.1  # a fainter recording needs the gain that a copy gives
 ROOM_SECONDS = 2.0  # around an event on its own channel, for its edges to be moved
-GAP_SECONDS = 1.0  # between stretches, as a player stops a little late
+GAP_SECONDS = 1.0  # between stretches, because a player starts early and stops a little late
 # Browsers play these and seek in them exactly. In a variable-bitrate MP3 they land seconds off.
 SEEKABLE = {("wav", "pcm_s16le"), ("wav", "pcm_s24le"), ("wav", "pcm_f32le"), ("flac", "flac")}
 
@@ -34,7 +35,8 @@ SEEKABLE = {("wav", "pcm_s16le"), ("wav", "pcm_s24le"), ("wav", "pcm_f32le"), ("
 class Stretch:
     """The recording from `start` to `end`, which begins at second `at` of the page's sound.
 
-    The first is the whole, with no `channel`. The others hold events on the channels that hold them best.
+    The first stretch is the whole recording, with no `channel`. In a polyphonic take, the others repeat
+    each event on the channel where it is clearest.
     """
 
     channel: int | None
@@ -61,14 +63,21 @@ def _length(laid: list[Stretch]) -> float:
     return laid[-1].at + laid[-1].end - laid[-1].start
 
 
-def open_analysed(timeline: Timeline, audio: Path, rate: int, channel: int | None = None) -> Recording:
-    return open_recording(
-        source_of(timeline, audio),
-        rate=rate,
-        channel=channel or tuple(timeline.channels) or None,
-        start=timeline.start,
-        end=timeline.duration,
+def shown_blocks(
+    timeline: Timeline, audio: Path, rate: int, channel: int | None = None
+) -> Iterator[np.ndarray]:
+    """The analysed audio, silent where a filter left no event."""
+    shown = union(
+        (event.start * rate, event.end * rate) for event in (*timeline.events, *timeline.candidates)
     )
+    edges, position = np.ravel(shown), round(timeline.start * rate)
+    source, start, end = source_of(timeline, audio), timeline.start, timeline.duration
+    with open_recording(source, rate=rate, channel=channel, start=start, end=end) as recording:
+        for block in recording.blocks():
+            if timeline.filter:  # a sample is inside an event if an odd number of edges lie before it
+                block = block * (edges.searchsorted(position + np.arange(len(block))) % 2 == 1)
+            yield block
+            position += len(block)
 
 
 def preview_rate(timeline: Timeline) -> int:
@@ -81,12 +90,13 @@ def page_sound(
     """Its address, and its length in seconds. `copy` is written if it is needed, to become `output`.mp3."""
     laid, seconds = stretches(timeline), timeline.analysed_seconds
     is_short = seconds <= LONGEST_EMBEDDED_SECONDS
-    if not is_short and len(laid) == 1 and peak >= LEAST_LINKED_PEAK and _plays_as_it_is(timeline, audio):
-        return _relative_url(audio, output), seconds
+    link = not is_short and len(laid) == 1 and peak >= LEAST_LINKED_PEAK and _link(audio, output)
+    if link and _plays_as_it_is(timeline, audio):
+        return link, seconds
     if not is_short and copy and output:
         with copy.open("wb") as file:
             _write_mp3(file, timeline, audio, LONG_RATE, peak)
-        return f"./{path_url(Path(output.name))}.mp3", _length(laid)
+        return path_url(Path(f"{output.name}.mp3")), _length(laid)
     if seconds > LONGEST_EMBEDDED_WITHOUT_COPY_SECONDS:
         return None, 0.0
     content = io.BytesIO()
@@ -96,7 +106,7 @@ def page_sound(
 
 def _plays_as_it_is(timeline: Timeline, audio: Path) -> bool:
     """Whether all of the file was analysed, with nothing mended or left out, and a browser can seek it."""
-    if timeline.start or timeline.channels or timeline.parts or timeline.warnings:
+    if timeline.start or timeline.channels or timeline.parts or timeline.warnings or timeline.filter:
         return False
     try:
         with av.open(audio) as container:
@@ -117,16 +127,14 @@ def _samples(timeline: Timeline, audio: Path, rate: int) -> Iterator[tuple[int, 
     for channel in dict.fromkeys(stretch.channel for stretch in laid):
         left = [stretch for stretch in reversed(laid) if stretch.channel == channel]
         position = round(timeline.start * rate)
-        with open_analysed(timeline, audio, rate, channel) as recording:
-            for block in recording.blocks():
-                while left and (first := round(left[-1].start * rate)) < position + len(block):
-                    last, skipped = round(left[-1].end * rate), max(first - position, 0)
-                    at = round(left[-1].at * rate) + position + skipped - first
-                    yield at, block[skipped : last - position]
-                    if last > position + len(block):
-                        break
-                    left.pop()
-                position += len(block)
+        for block in shown_blocks(timeline, audio, rate, channel):
+            while left and (first := round(left[-1].start * rate)) < position + len(block):
+                last, skipped = round(left[-1].end * rate), max(first - position, 0)
+                yield round(left[-1].at * rate) + position + skipped - first, block[skipped : last - position]
+                if last > position + len(block):
+                    break
+                left.pop()
+            position += len(block)
     yield round(_length(laid) * rate), np.zeros(1, np.float32)
 
 
@@ -154,13 +162,12 @@ def data_url(media_type: str, content: bytes) -> str:
     return f"data:{media_type};base64,{b64encode(content).decode()}"
 
 
-def _relative_url(audio: Path, output: Path | None) -> str:
-    """From `output` to `audio`, so that the two can move together; absolute when there is no such way."""
-    if output is None or output.resolve().anchor != audio.resolve().anchor:
-        return audio.resolve().as_uri()
-    path = Path(os.path.relpath(audio.resolve(), output.resolve().parent))
-    return ("" if path.parts[0] == ".." else "./") + path_url(path)
+def _link(audio: Path, output: Path | None) -> str | None:
+    """The address of `audio` from `output`, or from the working folder for a page on standard output.
 
-
-def path_url(path: Path) -> str:
-    return quote(os.fsencode(path.as_posix()))
+    A path that goes through the root or a home folder would name the user. There is then no link.
+    """
+    folder, audio = output.resolve().parent if output else Path.cwd(), audio.resolve()
+    shared = next((each for each in (folder, *folder.parents) if audio.is_relative_to(each)), None)
+    is_private = shared is None or shared in (Path(audio.anchor), *Path.home().resolve().parents)
+    return None if is_private else path_url(Path(os.path.relpath(audio, folder)))

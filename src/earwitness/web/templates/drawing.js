@@ -5,7 +5,6 @@ const TICK_SECONDS = [
 ];
 const FONT = "12px Inter, system-ui, sans-serif";
 const theme = {};
-const pictures = { tiles: [], whole: null };
 let frameRequested = false;
 
 const xOf = (seconds, width) => ((seconds - state.start) / state.span) * width;
@@ -20,21 +19,6 @@ function readTheme() {
   redraw();
 }
 
-// `pictures.whole` is all the tiles shrunk to the width of one, for the views that would need many of them.
-async function loadPictures({ tiles, columnSeconds, tileColumns }) {
-  const images = tiles.map((src) => Object.assign(new Image(), { src }));
-  await Promise.all(images.map((image) => new Promise((loaded) => (image.onload = loaded))));
-  pictures.tiles = images.map((image, index) => {
-    const start = whole.start + index * tileColumns * columnSeconds;
-    return { image, start, end: start + image.width * columnSeconds };
-  });
-  const image = element("canvas", { width: tileColumns, height: images[0].height });
-  const pen = Object.assign(image.getContext("2d"), { imageSmoothingQuality: "high" });
-  paintTiles(pen, pictures.tiles, whole.start, whole.span, image.width, image.height);
-  pictures.whole = { image, start: whole.start, end: whole.end };
-  redraw();
-}
-
 function redraw() {
   if (frameRequested) return;
   frameRequested = true;
@@ -42,7 +26,7 @@ function redraw() {
     frameRequested = false;
     paint($("ruler"), paintRuler);
     paint($("spectrogram"), paintSpectrogram);
-    paint($("levels"), (pen, width, height) => paintLanes(pen, width, height, levels, 0));
+    paint($("levels"), (pen, width, height) => paintLanes(pen, width, height, story.levels, 0));
     paint($("lanes"), (pen, width, height) =>
       paintLanes(pen, width, height, state.lanes, $("sounds").scrollTop),
     );
@@ -74,8 +58,11 @@ function placePlayhead() {
 function* ticks(width) {
   const least = (state.span / width) * 84;
   const step = TICK_SECONDS.find((seconds) => seconds >= least) ?? least;
-  for (let count = Math.ceil(state.start / step); count * step < state.start + state.span; count++) {
-    yield [Math.round(xOf(count * step, width)), clock(count * step, step < 1 ? 1 : 0)];
+  const byClock = data.clocks.length && step >= 1;
+  const origin = byClock ? onTheClock(state.start) : state.start;
+  for (let at = state.start + Math.ceil(origin / step) * step - origin; at < state.start + state.span; at += step) {
+    const reading = byClock ? clockTime(at).slice(11, step < 60 ? 19 : 16) : clock(at, step < 1 ? 1 : 0);
+    yield [Math.round(xOf(at, width)), reading];
   }
 }
 
@@ -101,9 +88,7 @@ function paintTiles(pen, tiles, start, span, width, height) {
 const highlighted = () => state.draft ?? (state.selected && !state.isMarking && heardIn(state.selected));
 
 function paintSpectrogram(pen, width, height) {
-  if (!pictures.whole) return;
-  const isWide = pictures.tiles.length > 1 && state.span > whole.span / 4;
-  paintTiles(pen, isWide ? [pictures.whole] : pictures.tiles, state.start, state.span, width, height);
+  paintTiles(pen, tilesFor(state.start, state.span), state.start, state.span, width, height);
   if (!highlighted()) return;
   const [left, right] = extent(highlighted(), width);
   pen.fillStyle = "#0c0c1c80";
@@ -145,9 +130,9 @@ function paintLane(pen, width, top, height, lane) {
   const filled = new Float32Array(Math.ceil(width / 3));
   for (const item of shown) {
     const pixels = ((item.end - item.start) / state.span) * width;
-    if (pixels >= 3 || shown.length < 150 || item === state.selected)
+    if (pixels >= 3 || shown.length < 150 || item === state.selected || item.isRejected)
       paintBar(pen, width, top, height, item, colour);
-    else if (!item.isRejected) filled[Math.floor(xOf((item.start + item.end) / 2, width) / 3)] += (pixels + 0.001) / 3;
+    else filled[Math.floor(xOf((item.start + item.end) / 2, width) / 3)] += (pixels + 0.001) / 3;
   }
   pen.globalAlpha = isSound ? 1 : 0.3;
   pen.fillStyle = isSound ? colour : theme.faint;
@@ -179,7 +164,7 @@ function paintBar(pen, width, top, height, item, colour) {
   if (room < (verdict ? 7 : 24)) return;
   pen.fillStyle = item.lane && !isHollow ? "#15161c" : theme.ink;
   const words = item.lane
-    ? verdict || `${Math.round(item.confidence * 100)}%`
+    ? verdict || (percentOf(item) === null ? "" : `${percentOf(item)}%`)
     : shortened(pen, item.label ?? item.listed ?? item.text, room);
   pen.fillText(words, from, top + height / 2 + 0.5, room);
 }
@@ -191,7 +176,7 @@ function shortened(pen, text, room) {
 
 function paintMap(pen, width, height) {
   const place = (seconds) => ((seconds - whole.start) / whole.span) * width;
-  if (pictures.whole) pen.drawImage(pictures.whole.image, 0, 0, width, height);
+  if (pictures.overview.length) paintTiles(pen, pictures.overview, whole.start, whole.span, width, height);
   else {
     pen.fillStyle = theme.faint;
     for (const x of new Set(events.map((event) => Math.floor(place(event.start)))))

@@ -3,8 +3,8 @@
 const moveBy = (share) => () => (seek(state.now + state.span * share), keepInView());
 const KEYS = {
   " ": togglePlay,
-  n: () => step(captions, 1),
-  p: () => step(captions, -1),
+  n: () => step(story.sentences, 1),
+  p: () => step(story.sentences, -1),
   ".": () => step(events, 1),
   ",": () => step(events, -1),
   r: () => state.selected && play(state.selected),
@@ -15,6 +15,7 @@ const KEYS = {
   "=": () => zoom(0.5),
   "-": () => zoom(2),
   0: () => show(whole.start, whole.span),
+  v: toggleReview,
   "/": () => $("find").focus(),
   "?": () => $("keys").showModal(),
   escape: () => (state.isMarking ? setMarking(false) : select(null)),
@@ -29,7 +30,7 @@ function secondsAt(pointer) {
 const reachOf = (pointer) => ((pointer.pointerType === "touch" ? 14 : 5) * state.span) / $("ruler").clientWidth;
 
 function laneAt(pointer) {
-  const [lanes, scrolled] = { levels: [levels, 0], lanes: [state.lanes, $("sounds").scrollTop] }[
+  const [lanes, scrolled] = { levels: [story.levels, 0], lanes: [state.lanes, $("sounds").scrollTop] }[
     pointer.target.id
   ] ?? [[], 0];
   return lanes[Math.floor((pointer.offsetY + scrolled) / LANE_PIXELS)];
@@ -124,26 +125,23 @@ function turnWheel(wheel) {
 function pressKey(key) {
   const field = key.target.closest("input, summary, dialog");
   if (field === $("find") && ["Escape", "Enter"].includes(key.key)) field.blur();
-  if (field?.matches("#find") || document.querySelector("dialog[open]")) return;
+  if (field?.matches("[type=search]") || document.querySelector("dialog[open]")) return;
   if (field?.matches("input, summary") && /^( |Arrow.*)$/.test(key.key)) return;
   let name = key.key.toLowerCase();
   const isTyped = /^[[\]]$/.test(name) && key.altKey; // as on many keyboards
   if (!isTyped && (key.ctrlKey || key.metaKey || key.altKey))
     name = state.isReviewing && !key.shiftKey && !key.altKey && { z: "u", s: "s" }[name];
-  const action = KEYS[name] ?? REVIEW_KEYS[name];
+  const action = KEYS[name] ?? (state.isReviewing && REVIEW_KEYS[name]);
   if (!action) return;
   key.preventDefault();
   // A key that is held down must not judge events that nobody has heard.
   if (key.type !== "keydown" || (key.repeat && REVIEW_KEYS[name])) return;
-  if (REVIEW_KEYS[name] && !state.isReviewing) setReviewing(true);
   action();
 }
 
-$("level-names").append(...levels.map((level) => element("div", {}, level.name)));
 for (const [name, share] of Object.entries(data.spectrogram?.ticks ?? {}))
   $("frequencies").append(element("span", { style: `bottom: ${share * 100}%` }, name));
 for (const id of ["ruler", "spectrogram", "levels", "lanes"]) wireCanvas($(id));
-for (const item of story) item.row.onclick = () => select(item);
 
 $("map").onpointerdown = (pointer) => (
   $("map").setPointerCapture(pointer.pointerId),
@@ -168,9 +166,13 @@ const resizing = new ResizeObserver(() => {
   redraw();
 });
 for (const id of ["stage", "tracks", "sounds", "sound-names"]) resizing.observe($(id));
-if (data.spectrogram?.tiles.length) loadPictures(data.spectrogram);
 readTheme();
 orderLanes();
+applyEdits();
+readStory(timeline);
 startPlayer();
 startReview();
 onFilter([$("find"), $("confidence")], applyFilters);
+startSource();
+openAddress();
+addEventListener("hashchange", openAddress);

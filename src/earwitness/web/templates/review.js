@@ -1,97 +1,88 @@
-// Reviewing. The work is a list of edits: the events follow from it, and undoing drops the last.
+// Reviewing. An event's state is how it stands in the timeline: `saved` is its entry in `events`, or null, and
+// `isWrong` says whether its original is in `rejected`. An edit gives one event a new state; undo drops the last.
 
 const MARKING_HINT = "Drag across the missed sound, on the spectrogram. Esc gives up.";
 const SHORTEST_SECONDS = 0.02;
 const MOST_CHOICES = 40;
-const STORE = `earwitness review ${data.key}`;
 const classes = new Map(Object.entries(data.classes));
-const work = { edits: [], saved: "[]" }; // `saved` is the edits as they were when last saved
+const edits = [];
 
-const isUnsaved = () => JSON.stringify(work.edits) !== work.saved;
-const isOpen = (event) => !event.confirmed && !event.isRejected && !event.isFiltered;
+const hasVerdict = (event) => event.confirmed || event.isRejected;
+const isOpen = (event) => !hasVerdict(event) && !event.isFiltered;
 const rounded = (seconds) => Math.round(seconds * 1000) / 1000;
 
-// The event as the saved timeline will have it, given all the changes made to it.
-function corrected(original, { label = original.label, start = original.start, end = original.end }) {
-  const blank = { label, audioset_id: null, start, end, confidence: 1, level_dbfs: null, channels: [] };
-  const event = { ...(original ?? blank), start, end, confirmed: true };
-  if (label !== original?.label)
-    Object.assign(event, { label, audioset_id: classes.get(label) ?? null, confidence: 1, description: "" });
-  if (start !== original?.start || end !== original?.end) event.level_dbfs = null; // it was of another stretch
-  return event;
+// The timeline's two lists, for events in these states.
+function listsOf(states) {
+  const rejected = states.flatMap(({ isWrong, original }) => (isWrong ? [original] : []));
+  return { events: states.flatMap(({ saved }) => saved ?? []), rejected: rejected.sort(byStart) };
 }
+
+// The state of an event that is confirmed, with any change to its label or its edges.
+function confirmed({ original, saved: before }, changes = {}) {
+  const { label, start, end } = { ...(before ?? original), ...changes };
+  const blank = { label, audioset_id: null, start, end, confidence: 1, level_dbfs: null, channels: [] };
+  const saved = { ...(original ?? blank), start, end, confirmed: true };
+  const isRelabelled = label !== original?.label;
+  if (isRelabelled) Object.assign(saved, { label, audioset_id: classes.get(label) ?? null, confidence: 1, description: "" });
+  if (start !== original?.start || end !== original?.end) saved.level_dbfs = null; // it was of another stretch
+  return { saved, isWrong: isRelabelled && Boolean(original) };
+}
+
+const rejected = ({ original }) => ({ saved: null, isWrong: Boolean(original) });
+const unreviewed = ({ original, wasGuess }) => ({ saved: wasGuess || !original ? null : { ...original, confirmed: false }, isWrong: false });
 
 function applyEdits() {
-  const changes = new Map();
-  for (const { id, ...change } of work.edits) {
-    changes.set(id, { ...changes.get(id), ...change });
-    everyEvent[id] ??= { id };
-  }
+  const latest = new Map(edits.map((each) => [each.id, each]));
+  for (const id of latest.keys())
+    if (!everyEvent.has(id)) everyEvent.set(id, { id, original: null, given: { saved: null, isWrong: false } });
   events.length = 0;
   for (const lane of laneByLabel.values()) lane.events = [];
-  for (const event of everyEvent) {
-    const [{ original }, change] = [event, changes.get(event.id)];
+  for (const event of everyEvent.values()) {
+    const { saved, isWrong } = latest.get(event.id) ?? event.given;
+    if (saved !== event.saved || isWrong !== event.isWrong) {
+      Object.assign(event, saved ?? event.original, { saved, isWrong, confirmed: Boolean(saved?.confirmed) });
+      Object.assign(event, { isRejected: isWrong && !saved, isGuess: !isWrong && !saved, key: identity(event) });
+    }
     event.isFiltered = true;
-    if (!original && (!change || change.isRejected)) continue;
-    event.saved = change && !change.isRejected ? corrected(original, change) : original;
-    Object.assign(event, event.saved, { isRejected: Boolean(change?.isRejected) });
-    event.isGuess = event.wasGuess && !event.confirmed;
-    event.isChanged = Boolean(change) && (!original || event.wasGuess || identity(event) !== identity(original));
-    events.push(event);
+    if (saved || event.original) events.push(event);
   }
   for (const event of events.sort(byStart)) (event.lane = laneOf(event.label)).events.push(event);
+}
+
+// Makes a change to `edits` that concerns one event, and has it kept.
+function changing(id, change) {
+  const listed = () => listsOf(everyEvent.has(id) ? [everyEvent.get(id)] : []);
+  const before = listed();
+  change();
+  applyEdits();
+  keepWork({ before, after: listed() });
   applyFilters();
+  const event = everyEvent.get(id);
+  return event.isFiltered ? null : event;
 }
 
-function reviewedTimeline() {
-  const kept = events.filter(isCounted).map((event) => event.saved);
-  const wrong = events.filter((event) => event.original && (event.isRejected || event.label !== event.original.label));
-  const confirmed = new Set(kept.filter((event) => event.confirmed).map(identity));
-  const rejected = [...timeline.rejected.filter((event) => !confirmed.has(identity(event))), ...wrong.map((event) => event.original)];
-  return { ...timeline, events: kept, rejected: rejected.sort(byStart) };
-}
-
-function storeWork() {
-  try {
-    localStorage.setItem(STORE, JSON.stringify(work));
-  } catch {
-    $("no-storage").hidden = false;
-  }
-}
-
-function loadWork() {
-  try {
-    Object.assign(work, JSON.parse(localStorage.getItem(STORE)));
-  } catch {} // said when there is work to lose
-  if (work.edits.length) setReviewing(true);
-  applyEdits();
-}
-
-function edit(id, change) {
-  work.edits.push({ id, isRejected: false, ...change });
-  storeWork();
-  applyEdits();
-}
+const edit = (id, newState) => changing(id, () => edits.push({ id, ...newState }));
 
 function undo() {
-  const last = work.edits.pop();
-  if (!last) return;
-  storeWork();
-  applyEdits();
-  select(everyEvent[last.id].isFiltered ? null : everyEvent[last.id]);
+  if (edits.length) select(changing(edits.at(-1).id, () => edits.pop()));
+}
+
+function takeBack() {
+  const event = state.selected;
+  if (event?.lane && hasVerdict(event)) select(edit(event.id, unreviewed(event)));
 }
 
 // With no event selected, a key first brings one up to be heard.
-function judge(change) {
+function judge(verdict) {
   const event = state.selected;
-  if (event?.lane) edit(event.id, change);
+  if (event?.lane) edit(event.id, verdict(event));
   moveOn(event);
 }
 
 function moveOn(from) {
   const open = events.filter(isOpen);
   const next = $("doubtful").checked
-    ? open.toSorted((one, other) => one.confidence - other.confidence)[0]
+    ? open.toSorted((one, other) => percentOf(one) - percentOf(other))[0]
     : (from && open.find((event) => byStart(from, event) <= 0)) || open[0];
   if (!next) audio.pause();
   select(next ?? null);
@@ -99,8 +90,8 @@ function moveOn(from) {
 
 function showProgress() {
   const left = events.filter(isOpen).length;
-  $("left").textContent = `${left.toLocaleString("en")} left${isUnsaved() ? " · not saved" : ""}`;
-  $("undo").disabled = !work.edits.length;
+  $("left").textContent = `${left.toLocaleString("en")} left${savingNote()}`;
+  $("undo").disabled = !edits.length;
 }
 
 function setReviewing(isOn) {
@@ -123,26 +114,25 @@ function moveEdge(event, edge, seconds) {
 }
 
 function setEdges(event, { start, end }) {
-  edit(event.id, { start, end });
-  select(event.isFiltered ? null : event, { isPointedAt: true });
+  select(edit(event.id, confirmed(event, { start, end })), { isPointedAt: true });
 }
 
 function relabel() {
   const event = state.selected;
   if (!event?.lane) return moveOn(event);
-  askLabel(`What is heard at ${clock(event.start)}, if not “${event.label}”?`, (label) => judge({ label }));
+  const question = `What is heard at ${clockTime(event.start).slice(11) || clock(event.start)}, if not “${event.label}”?`;
+  askLabel(question, (label) => judge(() => confirmed(event, { label })));
 }
 
 function addEvent({ start, end }) {
   play({ start, end });
   askLabel(`What is heard from ${clock(start)} to ${clock(end)}?`, (label) => {
-    const id = everyEvent.length;
-    edit(id, { label, start: rounded(start), end: rounded(end) });
-    select(everyEvent[id].isFiltered ? null : everyEvent[id], { isPointedAt: true });
+    const marked = confirmed({}, { label, start: rounded(start), end: rounded(end) });
+    select(edit(`marked ${Math.random()}`, marked), { isPointedAt: true });
   });
 }
 
-// The best first: the name itself, what the words name, and then names and words that begin so.
+// What was typed comes first, so that Enter never picks another label. Then come the classes that it may mean.
 function choicesFor(typed) {
   const [text, used] = [wordsIn(typed).join(" "), [...laneByLabel.keys()]];
   const labels = [...new Set([...used, ...classes.keys()])];
@@ -156,16 +146,14 @@ function choicesFor(typed) {
     ...[...phrases].flatMap(([phrase, found]) => (phrase.startsWith(text) ? [...found] : [])),
   ];
   const choices = [...new Set(text || !typed ? known : same)].slice(0, MOST_CHOICES).map((label) => ({ label }));
-  // Second, so that it is one key away and never below the fold.
-  if (typed && !same.length) choices.splice(1, 0, { label: typed, isNew: true });
-  return choices;
+  return typed && !same.length ? [{ label: typed, isNew: true }, ...choices] : choices;
 }
 
 function askLabel(question, answer) {
   let at = 0;
   const options = () => [...$("choices").children];
   const point = (index) => {
-    at = clamp(index, 0, options().length - 1);
+    at = clamp(index, -1, options().length - 1);
     options().forEach((option, place) => option.setAttribute("aria-selected", place === at));
     options()[at]?.scrollIntoView({ block: "nearest" });
   };
@@ -175,7 +163,7 @@ function askLabel(question, answer) {
       return element("button", { role: "option", onclick }, label, element("small", {}, isNew ? "a new name" : ""));
     });
     $("choices").replaceChildren(...choices);
-    point(0);
+    point($("label").value.trim() ? 0 : -1);
   };
   $("label").onkeydown = (key) => {
     const action = {
@@ -184,7 +172,10 @@ function askLabel(question, answer) {
       Enter: () => options()[at]?.click(),
       Escape: () => $("labels").close(),
     }[key.key];
-    if (action && !key.isComposing) key.preventDefault(), action();
+    if (!action || key.isComposing) return;
+    key.preventDefault();
+    key.stopPropagation(); // the page has its own use for Esc
+    action();
   };
   $("question").textContent = question;
   $("label").value = "";
@@ -192,39 +183,36 @@ function askLabel(question, answer) {
   $("label").oninput();
 }
 
-function save() {
-  const file = new Blob([`${JSON.stringify(reviewedTimeline(), null, 2)}\n`], { type: "application/json" });
-  element("a", { href: URL.createObjectURL(file), download: data.savedAs }).click();
-  work.saved = JSON.stringify(work.edits);
-  storeWork();
-  showProgress();
-  $("saved").showModal();
+function toggleReview() {
+  setReviewing(!state.isReviewing);
+  if (state.isReviewing && !state.selected?.lane) moveOn(state.selected);
 }
 
 function startReview() {
   addEventListener("beforeunload", (leaving) => isUnsaved() && leaving.preventDefault());
-  addEventListener("storage", ({ key }) => key === STORE && loadWork()); // the same page in another tab
   $("labels").onclose = () => state.draft && setMarking(false);
-  $("review").onclick = () => {
-    setReviewing(!state.isReviewing);
-    if (state.isReviewing && !state.selected?.lane) moveOn(state.selected);
-  };
+  $("review").onclick = toggleReview;
   $("doubtful").onchange = () => moveOn(null);
-  for (const button of $("review-bar").querySelectorAll("button")) button.onclick = REVIEW_KEYS[button.dataset.key];
-  loadWork();
+  for (const button of $("review-bar").querySelectorAll("[data-key]")) button.onclick = REVIEW_KEYS[button.dataset.key];
 }
 
-const edgeAtPlayhead = (edge) => () =>
-  state.selected?.lane && setEdges(state.selected, moveEdge(state.selected, edge, state.now));
+// After an event has played, the playhead is at its end, which is no place for its start.
+function edgeAtPlayhead(edge) {
+  const event = state.selected;
+  if (!event?.lane) return;
+  const seconds = edge === "start" ? event.end - state.now : state.now - event.start;
+  if (seconds >= SHORTEST_SECONDS) return setEdges(event, moveEdge(event, edge, state.now));
+  $("status").textContent = `First click on the spectrogram where the sound should ${edge}.`;
+}
 
 const REVIEW_KEYS = {
-  c: () => judge({}),
-  x: () => judge({ isRejected: true }),
+  c: () => judge(confirmed),
+  x: () => judge(rejected),
   l: relabel,
+  t: takeBack,
   m: () => setMarking(!state.isMarking),
-  "[": edgeAtPlayhead("start"),
-  "]": edgeAtPlayhead("end"),
+  "[": () => edgeAtPlayhead("start"),
+  "]": () => edgeAtPlayhead("end"),
   d: () => $("doubtful").click(),
   u: undo,
-  s: save,
 };

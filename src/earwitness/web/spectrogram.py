@@ -10,7 +10,6 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 BANDS = 160
 TILE_COLUMNS = 4096
-MOST_COLUMNS = 16 * TILE_COLUMNS
 FINEST_COLUMN_SECONDS = 0.008
 WINDOW_SECONDS = 0.032
 RANGE_DB = 65
@@ -23,37 +22,48 @@ PALETTE = np.array(
 
 @dataclass(frozen=True)
 class Spectrogram:
-    """`ticks` gives the height of some round frequencies, as a share of the picture's."""
+    """`peak` is that of the samples that were drawn."""
 
     column_seconds: float
     tiles: list[bytes]
-    ticks: dict[str, float]
+    peak: float
 
 
-def draw(blocks: Iterable[np.ndarray], rate: int, duration: float) -> Spectrogram:
-    window = round(WINDOW_SECONDS * rate)
-    wanted = max(FINEST_COLUMN_SECONDS, duration / MOST_COLUMNS) * rate
+def draw(
+    blocks: Iterable[np.ndarray], rate: int, seconds: float, most_tiles: int = 16, top_db: float | None = None
+) -> Spectrogram:
+    """`top_db` is the level that is drawn brightest. By default it is the loudest in these blocks."""
+    window, peaks = round(WINDOW_SECONDS * rate), [0.0]
+    wanted = max(FINEST_COLUMN_SECONDS, seconds / most_tiles / TILE_COLUMNS) * rate
     hop, pooled = min(math.ceil(wanted), window), math.ceil(wanted / window)
-    levels = np.concatenate([np.empty((0, BANDS), np.uint8), *_levels(blocks, rate, window, hop, pooled)])
-    colours = _colours(levels)
-    tiles = [
-        _jpeg(colours[levels[at : at + TILE_COLUMNS].T[::-1]]) for at in range(0, len(levels), TILE_COLUMNS)
-    ]
-    ticks = {
-        f"{khz:g} kHz": float(_mel(khz * 1000) / _mel(rate / 2))
-        for khz in (0.5, 2, 5, 10)
-        if khz < rate / 2000
-    }
-    return Spectrogram(hop * pooled / rate, tiles, ticks)
+    columns = _levels(blocks, rate, window, hop, pooled, peaks)
+    levels = np.concatenate([np.empty((0, BANDS), np.uint8), *columns])
+    if top_db is None:
+        top_db = FLOOR_DB + (float(np.percentile(levels.max(axis=1), 99)) if len(levels) else 0)
+    top = max(top_db, QUIETEST_TOP_DB) - FLOOR_DB
+    stops = np.linspace(top - RANGE_DB, top, len(PALETTE))
+    colours = np.stack([np.interp(range(256), stops, shade) for shade in PALETTE.T], axis=1).astype(np.uint8)
+    tiles = (levels[at : at + TILE_COLUMNS].T[::-1] for at in range(0, len(levels), TILE_COLUMNS))
+    return Spectrogram(hop * pooled / rate, [_jpeg(colours[tile]) for tile in tiles], max(peaks))
+
+
+def ticks(rate: int) -> dict[str, float]:
+    """The height of some round frequencies, as a share of the spectrogram's."""
+    shown = (khz for khz in (0.5, 2, 5, 10) if khz < rate / 2000)
+    return {f"{khz:g} kHz": float(_mel(khz * 1000) / _mel(rate / 2)) for khz in shown}
 
 
 def _levels(
-    blocks: Iterable[np.ndarray], rate: int, window: int, hop: int, pooled: int
+    blocks: Iterable[np.ndarray], rate: int, window: int, hop: int, pooled: int, peaks: list[float]
 ) -> Iterator[np.ndarray]:
-    """(columns, BANDS) in dB above FLOOR_DB; a column is the mean power of `pooled` windows."""
+    """(columns, BANDS) in dB above FLOOR_DB; a column is the mean power of `pooled` windows.
+
+    `peaks` gets the peak of each block.
+    """
     taper, bands = np.hanning(window).astype(np.float32), _bands(rate, window)
     waiting = np.zeros((window - hop) // 2, np.float32)  # centres each window on its column
     for block in blocks:
+        peaks.append(float(np.abs(block).max()))
         waiting = np.concatenate([waiting, block])
         columns = (len(waiting) - window + hop) // (hop * pooled)
         if columns > 0:
@@ -74,14 +84,6 @@ def _bands(rate: int, window: int) -> np.ndarray:
     widths = np.maximum(np.gradient(centres), rate / window)
     distances = np.abs(np.fft.rfftfreq(window, 1 / rate)[:, None] - centres) / widths
     return np.maximum(1 - distances, 0).astype(np.float32)
-
-
-def _colours(levels: np.ndarray) -> np.ndarray:
-    """(256, 3): the colour of each level, with the loudest of this recording the brightest."""
-    loudest = np.percentile(levels.max(axis=1), 99) if len(levels) else 0
-    top = max(float(loudest), QUIETEST_TOP_DB - FLOOR_DB)
-    stops = np.linspace(top - RANGE_DB, top, len(PALETTE))
-    return np.stack([np.interp(np.arange(256), stops, shade) for shade in PALETTE.T], axis=1).astype(np.uint8)
 
 
 def _jpeg(pixels: np.ndarray) -> bytes:
