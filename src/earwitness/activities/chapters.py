@@ -9,7 +9,7 @@ import numpy as np
 
 from earwitness.activities.grid import presence, running_total
 from earwitness.ontology.classes import ancestors, without_relatives
-from earwitness.ontology.phrases import listed, noun
+from earwitness.ontology.phrases import DOUBTFUL, listed, noun
 from earwitness.timeline import Chapter, Event, Span
 
 SHORTEST_RECORDING_SECONDS = 120.0
@@ -40,7 +40,7 @@ def find_chapters(events: Sequence[Event], duration: float, start: float = 0.0) 
 
 
 def recorded_chapters(events: Sequence[Event], recorded: Sequence[Span]) -> list[Chapter]:
-    """The same of a recording with gaps, which are left out rather than taken for quiet."""
+    """The chapters of a recording with gaps. The gaps are cut out, so that they do not count as quiet."""
     starts = np.array([span.start for span in recorded])
     ends = np.cumsum([span.seconds for span in recorded])
     skipped = np.array([span.end for span in recorded]) - ends
@@ -53,7 +53,7 @@ def recorded_chapters(events: Sequence[Event], recorded: Sequence[Span]) -> list
         part = min(int(np.searchsorted(ends, seconds + nudge)), len(ends) - 1)
         return round(float(seconds + skipped[part]), 3)
 
-    moved = [Event(label=e.label, start=closed_up(e.start), end=closed_up(e.end)) for e in events]
+    moved = [e.model_copy(update={"start": closed_up(e.start), "end": closed_up(e.end)}) for e in events]
     # An edge at a gap ends one chapter before the gap, and starts the next after it.
     return [
         each.model_copy(update={"start": opened_out(each.start, 0.01), "end": opened_out(each.end, -0.01)})
@@ -135,11 +135,17 @@ def _chapter(events: Sequence[Event], start: float, end: float) -> Chapter:
     steady = [label for label in named if share[label] >= STEADY_SHARE][:NAMED]
     others = [label for label in named if share[label] < STEADY_SHARE]
     returning = [label for label in others if times[label] > 1][:NAMED]
-    parts = [_nouns(steady) if steady else "mostly quiet" if sum(share.values()) < STEADY_SHARE else ""]
+    sure = {event.label for event in events if event.confirmed or event.confidence >= DOUBTFUL}
+
+    def nouns(labels: Sequence[str]) -> str:
+        ordered = sorted(labels, key=lambda label: label not in sure)
+        return listed([noun(label) if label in sure else f"possibly {noun(label)}" for label in ordered])
+
+    parts = [nouns(steady) if steady else "mostly quiet" if sum(share.values()) < STEADY_SHARE else ""]
     if returning:
-        parts.append(f"{_nouns(returning)} now and then")
+        parts.append(f"{nouns(returning)} now and then")
     elif others:
-        parts.append(f"{_nouns(others[:NAMED])} once")
+        parts.append(f"{nouns(others[:NAMED])} once")
     text = "; ".join(filter(None, parts)) if sounds else "quiet"
     return Chapter(start=start, end=end, text=text, sounds=sounds)
 
@@ -153,7 +159,3 @@ def _shares(events: Sequence[Event], start: float, end: float) -> dict[str, floa
         shares[event.label] += max(0, until - max(event.start, reached[event.label])) / (end - start)
         reached[event.label] = until
     return shares
-
-
-def _nouns(labels: Sequence[str]) -> str:
-    return listed([noun(label) for label in labels])

@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 
 from earwitness.io.text import counted
-from earwitness.ontology.phrases import listed, phrase, sentence
+from earwitness.ontology.phrases import DOUBTFUL, listed, phrase, sentence
 from earwitness.ontology.taxonomy import Category, Taxonomy
 from earwitness.timeline import UNIDENTIFIED, Event, Span, Subactivity
 
@@ -25,16 +25,18 @@ def narrate(
 
 def _caption(parts: Sequence[Subactivity], events: Sequence[Event], taxonomy: Taxonomy) -> str:
     """A sentence for each part. One that comes again is named briefly, with only its new sounds."""
-    kinds = {kind.name: kind for kind in taxonomy.subactivities}
+    categories = {category.name: category for category in taxonomy.subactivities}
     longest = sorted(parts, key=lambda part: -part.seconds)[:MOST_SENTENCES]
     sentences: list[str] = []
     said: dict[str, list[str]] = {}
     for part in sorted(longest, key=lambda part: part.start):
-        kind = kinds[part.label]
-        words = f"{_clause(kind)} again" if kind.name in said else kind.sentence or _clause(kind)
+        category = categories[part.label]
+        words = (
+            f"{_clause(category)} again" if category.name in said else category.sentence or _clause(category)
+        )
         if part.seconds >= LONG_SECONDS:
             words += f" for {_length(part.seconds)}"
-        earlier = said.setdefault(kind.name, [])
+        earlier = said.setdefault(category.name, [])
         if new := [sound for sound in _sounds_in(part, events, taxonomy) if sound not in earlier]:
             words += f", with the sound of {listed(new)}"
             earlier += new
@@ -50,9 +52,9 @@ def _caption(parts: Sequence[Subactivity], events: Sequence[Event], taxonomy: Ta
 
 def _summary(activity: Category, parts: Sequence[Subactivity], taxonomy: Taxonomy) -> str:
     seconds: dict[Category, float] = defaultdict(float)
-    kinds = {kind.name: kind for kind in taxonomy.subactivities}
+    categories = {category.name: category for category in taxonomy.subactivities}
     for part in parts:
-        seconds[kinds[part.label]] += part.seconds
+        seconds[categories[part.label]] += part.seconds
     whole = parts[-1].end - parts[0].start
     main, *others = sorted(seconds, key=seconds.__getitem__, reverse=True)[:MOST_IN_SUMMARY]
     sentences = [f"{activity.phrase or activity.name} lasts {_length(whole)}"]
@@ -64,8 +66,8 @@ def _summary(activity: Category, parts: Sequence[Subactivity], taxonomy: Taxonom
     return " ".join(map(sentence, sentences))
 
 
-def _clause(kind: Category) -> str:
-    return kind.phrase or f"{kind.name} takes place"
+def _clause(category: Category) -> str:
+    return category.phrase or f"{category.name} takes place"
 
 
 def _length(seconds: float) -> str:
@@ -75,11 +77,12 @@ def _length(seconds: float) -> str:
 
 
 def _sounds_in(span: Span, events: Sequence[Event], taxonomy: Taxonomy) -> list[str]:
-    """The sounds that most mark a stretch: heard often or long, and not mainly outside it."""
+    """The sure sounds that are typical of a stretch: heard often or long, and not mainly outside it."""
     weight: dict[str, float] = defaultdict(float)
     for event in events:
         inside = event.overlap(span)
-        if inside > 0 and event.label not in ("background", UNIDENTIFIED):
+        is_sure = event.confirmed or event.confidence >= DOUBTFUL
+        if inside > 0 and is_sure and event.label not in ("background", UNIDENTIFIED):
             weight[event.label] += (1 + math.sqrt(inside)) * inside / event.seconds
     main = sorted(weight, key=weight.__getitem__, reverse=True)[:MOST_SOUNDS]
     return list(dict.fromkeys(_sound(label, taxonomy) for label in main))

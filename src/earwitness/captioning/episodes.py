@@ -33,16 +33,11 @@ _FEWEST_RETURNS, _FEWEST_ALARMING_RETURNS = 5, 9
 _MOST_SOUNDS = 24  # that are weighed for one incident
 _STANDS_OUT_DB = 6.0
 # How much each kind of sound matters to a listener, child classes included. Any other counts 0.7.
-_INTEREST = {
-    label: weight
-    for weight, labels in {
-        1.0: "siren, alarm, screaming, crying, glass breaking, gunshot, explosion, knock, door slam, fire,"
-        " tyres squealing",
-        0.4: "click, rustling, thud, clink, whoosh, scraping, tapping, hiss, creak, breathing, chewing, drinking,"
-        " drawer, cupboard, car passing, clock ticking, cough, sneeze, yawn",
-    }.items()
-    for label in labels.split(", ")
-}
+_INTEREST = dict.fromkeys(("siren", "alarm", "screaming", "crying", "glass breaking", "gunshot"), 1.0)
+_INTEREST |= dict.fromkeys(("explosion", "knock", "door slam", "tyres squealing"), 1.0)
+_INTEREST |= dict.fromkeys(("click", "rustling", "thud", "clink", "whoosh", "scraping", "tapping"), 0.4)
+_INTEREST |= dict.fromkeys(("creak", "drawer", "cupboard", "car passing", "clock ticking", "breathing"), 0.4)
+_INTEREST |= dict.fromkeys(("cough", "sneeze", "yawn", "chewing", "drinking", "hiss"), 0.4)
 
 
 @dataclass(eq=False)
@@ -162,7 +157,7 @@ def _lasts(run: list[Event]) -> bool:
 
 
 def _lasting_together(runs: list[list[Event]]) -> list[Draft]:
-    """A run joins one that fills more time if it is a second guess at that, or keeps it company throughout."""
+    """A run joins a weightier one if it is a second guess at that, or if both are steady and coincide."""
     alone = sorted(
         (Draft("lasting", [Mention(tuple(run))], list(run)) for run in runs), key=lambda d: d.start
     )

@@ -1,24 +1,24 @@
-"""Which sounds are worth telling: the main one, a voice that lasts, and each source once."""
+"""Chooses the sounds that a sentence names: the main one, a voice that lasts, and each source once."""
 
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
 
 from earwitness.ontology.classes import ancestors
-from earwitness.ontology.phrases import Phrase, phrase
+from earwitness.ontology.phrases import DOUBTFUL, Phrase, phrase
 from earwitness.timeline import UNIDENTIFIED, Event, by_onset
 
-DOUBTFUL = 0.5  # a confidence under which a sound is as likely as not to be something else
 _MOST_DOUBTFUL = 2
 _MOST_TRIED = 8  # sounds tried for a place in one sentence
 _MOST_EVENTS = 24  # of one sound in one sentence; it bounds the pairs to compare
-_SLIGHT_SECONDS = 1.5  # an unidentified sound so brief is told only if it is the loudest
+_SLIGHT_SECONDS = 1.5  # a shorter unidentified sound is named only if it is the loudest
 _SAME_SOURCE_SECONDS = 2.0
 _LASTING_VOICE_SECONDS = 2.0
 _UNIDENTIFIED_WEIGHT = 0.5  # in place of a confidence
 _USUAL_DB, _DOUBLING_DB = -25.0, 15.0
 _VAGUE = ("speech", "animal")  # beside one of their children, these are nearly always the same source
-# One source often scores in several classes of one of these groups, or of their kinds.
+_PARTS = {"typing": ("click", "tapping", "keys jangling")}  # what the detector also hears in a sound
+# One source often scores in several classes of one of these groups, or in their child classes.
 _NEIGHBOURS = (
     ("vehicle", "engine"),
     ("alarm", "siren", "beep"),
@@ -38,7 +38,7 @@ _NEIGHBOURS = (
 
 
 def name_of(event: Event) -> str:
-    """What tells one sound from another: its label, or what was measured of an unidentified one."""
+    """What distinguishes a sound: its label, or what was measured of an unidentified one."""
     return event.description if event.label == UNIDENTIFIED and event.description else event.label
 
 
@@ -91,8 +91,12 @@ class Mention:
         return self.events[0].label == UNIDENTIFIED
 
     @property
+    def is_voice(self) -> bool:
+        return "speech" in (self.label, *ancestors(self.label))
+
+    @property
     def is_lasting_voice(self) -> bool:
-        return self.seconds >= _LASTING_VOICE_SECONDS and "speech" in (self.label, *ancestors(self.label))
+        return self.seconds >= _LASTING_VOICE_SECONDS and self.is_voice
 
     @cached_property
     def level_db(self) -> float:
@@ -121,38 +125,38 @@ def by_sound(events: Iterable[Event]) -> tuple[Mention, ...]:
     return tuple(Mention(tuple(group)) for group in grouped.values())
 
 
-def ranked(events: Iterable[Event], told: Collection[Event], most: int = _MOST_TRIED) -> list[Mention]:
-    """The sounds that add something. Those not yet `told` lead: the main one, then any lasting voice."""
+def ranked(events: Iterable[Event], captioned: Collection[Event], most: int = _MOST_TRIED) -> list[Mention]:
+    """One mention for each source, best first: the main new sound, any lasting voice, then the rest.
+
+    Sounds whose events were all `captioned` before come last. Only the `most` salient are considered.
+    """
 
     def is_old(sound: Mention) -> bool:
-        return all(event in told for event in sound.events)
+        return all(event in captioned for event in sound.events)
 
     sounds = [Mention(sound.events[:_MOST_EVENTS]) for sound in by_sound(by_onset(events))]
     sounds.sort(key=lambda sound: (is_old(sound), -sound.salience))
     sounds[1:] = sorted(sounds[1:], key=lambda sound: (is_old(sound), not sound.is_lasting_voice))
     sounds = sounds[:most]
-    # Of a class and a kind of it, one speaks for both, and takes the better place of the two.
-    spokesmen = (_spokesman(sound, sounds) for sound in sounds)
     kept: list[Mention] = []
-    for sound in dict.fromkeys(spokesmen):
+    for sound in dict.fromkeys(_representative(sound, sounds) for sound in sounds):
         is_too_many = sound.is_doubtful and sum(other.is_doubtful for other in kept) >= _MOST_DOUBTFUL
         if not is_too_many and not any(_is_needless(sound, other) for other in kept):
             kept.append(sound)
     return kept
 
 
-def _spokesman(sound: Mention, sounds: list[Mention]) -> Mention:
-    """The kind that says the same as this broad class, or the sure broad class of this doubtful kind."""
-    for other in sounds:
-        if _is_same_source(sound, other) and not _is_unsure_kind(other, sound):
-            return _spokesman(other, [each for each in sounds if each is not sound])
-    sure = (other for other in sounds if _is_same_source(other, sound) and _is_unsure_kind(sound, other))
-    broad = next(sure, None)
-    return _spokesman(broad, [each for each in sounds if each is not sound]) if broad else sound
+def _representative(sound: Mention, sounds: list[Mention]) -> Mention:
+    """Of a parent and a child class on one source, the child, unless only the parent is sure."""
+    others = [each for each in sounds if each is not sound]
+    children = (each for each in others if _is_same_source(sound, each) and not _is_unsure_child(each, sound))
+    parents = (each for each in others if _is_same_source(each, sound) and _is_unsure_child(sound, each))
+    better = next(children, None) or next(parents, None)
+    return _representative(better, others) if better else sound
 
 
-def _is_unsure_kind(exact: Mention, broad: Mention) -> bool:
-    return exact.is_doubtful and not broad.is_doubtful
+def _is_unsure_child(child: Mention, parent: Mention) -> bool:
+    return child.is_doubtful and not parent.is_doubtful
 
 
 def _is_same_source(broad: Mention, exact: Mention) -> bool:
@@ -163,7 +167,7 @@ def _is_same_source(broad: Mention, exact: Mention) -> bool:
 
 
 def _implied_by(label: str) -> list[str]:
-    """The broader classes, and, since a vehicle is heard by its engine, the vaguer of those two."""
+    """Its parent classes. A vehicle is heard by its engine, so each also implies the other's broad class."""
     broader = ancestors(label)
     if "engine" in broader:
         return [*broader, "vehicle", "road vehicle"]
@@ -178,6 +182,10 @@ def _is_needless(sound: Mention, better: Mention) -> bool:
         is_slight = better.is_unidentified or sound.seconds < _SLIGHT_SECONDS
         return is_slight and sound.level_db < better.level_db + 3
     if all(map(is_asserted, sound.events)):
+        return False
+    if sound.label in _PARTS.get(better.label, ()):
+        return sound.share_within(better) >= 0.5
+    if {sound.label, better.label} == {"engine idling", "engine revving"} and sound.confidence >= 0.7:
         return False
     if not (group := neighbours(sound.label)) or group != neighbours(better.label):
         return False

@@ -1,6 +1,6 @@
 """What one sentence will say: which sounds, in what order, and which of them together.
 
-Every narrator words an outline, so all that makes "while" and "then" true is here.
+Captions and episodes are worded from an outline, so this is what makes "while" and "then" true.
 """
 
 from collections.abc import Collection, Iterable, Iterator, Sequence
@@ -52,21 +52,36 @@ def plan(
     events: Sequence[Event],
     *,
     growing: Collection[Event] = (),
-    told: Collection[Event] = (),
+    captioned: Collection[Event] = (),
     tag: int | None = None,
+    by_first_events: bool = True,
 ) -> Outline:
-    """The fullest true outline of the most salient sounds, those not yet `told` first.
+    """The fullest true outline of the most salient sounds, those not yet `captioned` first.
 
     `growing` events are still open: nothing is said that their final length could make false.
     A `tag` allows only its own kinds of relation; sounds that need another are left out.
+    `by_first_events` lets the outline rest on each sound's first event, where only those have an order.
     """
     planner = _Planner(growing, SEQUENTIAL + SIMULTANEOUS if tag is None else tag)
-    sounds = ranked(events, told)
+    sounds = ranked(events, captioned)
     outline = planner.fill(sounds)
     if tag is not None and outline.tag != tag:
         # The leading sound may be the one that stands in no such relation.
         others = (planner.fill(sounds[first:]) for first in range(1, len(sounds)))
         outline = next((other for other in others if other.tag == tag), outline)
+    if by_first_events and tag is None and len(outline.phases) == 1 < len(outline.mentions):
+        # Sounds that go on to mingle may still have begun one after the other.
+        begun = planner.fill(
+            [Mention(sound.events[:1]) for sound in sounds if sound.label in _labels(outline.phases[0])]
+        )
+        is_as_sure = all(
+            each.is_doubtful <= sound.is_doubtful
+            for each in begun.mentions
+            for sound in sounds
+            if sound.label == each.label
+        )
+        if len(begun.phases) > 1 and len(begun.mentions) == len(outline.mentions) and is_as_sure:
+            outline = begun
     return replace(outline, relations=tuple(planner.relations(outline)))
 
 
@@ -154,7 +169,7 @@ class _Planner:
 
 
 def _shortened(phases: list[Phase], most_mentions: int) -> tuple[tuple[Phase, ...], tuple[Phase, ...]]:
-    """The phases to tell, and their repeats. A B A is told whole; more, by each sound's first phase."""
+    """The phases to name, and their repeats. A B A is kept; a longer run keeps each sound's first phase."""
     if sum(map(len, phases)) <= min(3, most_mentions):
         return tuple(phases), ()
     firsts: list[Phase] = []

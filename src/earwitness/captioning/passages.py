@@ -13,8 +13,8 @@ from earwitness.timeline import Caption, Event, Relation
 LONGEST_SECONDS = 30.0
 _SHORTEST_SECONDS = 10.0  # no cut before this, so a short clip is one sentence
 _PAUSE_SECONDS = 5.0  # with nothing new for this long, the next sound begins a passage
-_LOOKAHEAD_SECONDS = 3.0  # lets the events at a passage's end close before it is told
-_REMINDER_SECONDS = 300.0  # how often a sound that simply goes on is told
+_LOOKAHEAD_SECONDS = 3.0  # lets the events at a passage's end close before it is captioned
+_REMINDER_SECONDS = 300.0  # how often a sound that simply goes on is captioned
 _LAPSE_SECONDS = 10.0  # a steady sound that is lost for less than this has not stopped
 _RETURN_SECONDS = 30.0  # a sound that is back within this time is heard "again"
 _SLIVER_SECONDS = 0.5
@@ -83,7 +83,7 @@ def as_captions(passages: Iterable[Passage], events: Sequence[Event]) -> list[Ca
 
 
 def relate(stream: Iterable[Detections], *, live: bool = False, tag: int | None = None) -> Iterator[Passage]:
-    """Passages in time order, none overlapping. `live` tells each sound as it closes; `tag` steers."""
+    """Passages in time order, none overlapping. `live` captions each sound as it closes; `tag` steers."""
     cutter = _Cutter(tag)
     for state in stream:
         cutter.add(state)
@@ -110,28 +110,28 @@ class _Cutter:
         self.cursor = -math.inf  # the last cut
         self.closed: list[Event] = []
         self.open: list[Event] = []
-        self.told: set[Event] = set()
-        self.last_heard: dict[str, float] = {}  # by label, of the sounds that have been told
+        self.captioned: set[Event] = set()
+        self.last_heard: dict[str, float] = {}  # by label, of the captioned sounds
         self.previous: Passage | None = None
         self.waiting_since: float | None = None
 
     def add(self, state: Detections) -> None:
-        told_while_open = {event.key for event in self.open if event in self.told}
-        self.told -= set(self.open)
-        self.told |= {event for event in state.closed + state.open if event.key in told_while_open}
+        captioned_while_open = {event.key for event in self.open if event in self.captioned}
+        self.captioned -= set(self.open)
+        self.captioned |= {event for event in state.closed + state.open if event.key in captioned_while_open}
         self.closed += [event for event in state.closed if self._is_ahead(event)]
         self.open = state.open
 
     def due_until(self, now: float) -> float | None:
-        """Up to when a live listener should now be told: the end of a new sound, or now if it goes on."""
-        untold_open = [event for event in self.open if event not in self.told]
-        ends = [event.end for event in self.closed if event not in self.told]
+        """How far to caption live input now: to the end of a new sound, or to now if it goes on."""
+        new_open = [event for event in self.open if event not in self.captioned]
+        ends = [event.end for event in self.closed if event not in self.captioned]
         if not ends:
-            newest = max((max(event.start, self.cursor) for event in untold_open), default=now)
+            newest = max((max(event.start, self.cursor) for event in new_open), default=now)
             return now if now - newest >= _SHORTEST_SECONDS else None
         if self.waiting_since is None:
             self.waiting_since = now
-        is_overlapped = any(event.start < max(ends) for event in untold_open)
+        is_overlapped = any(event.start < max(ends) for event in new_open)
         return None if is_overlapped and now - self.waiting_since < _LIVE_WAIT_SECONDS else max(ends)
 
     def cut_until(self, latest_start: float, limit: float = math.inf) -> Iterator[Passage]:
@@ -152,7 +152,7 @@ class _Cutter:
         return event.end > self.cursor or event.start >= self.cursor
 
     def _find_cut(self, ahead: Sequence[Event], start: float) -> float:
-        """The first onset after a pause or of one sound too many; failing that, the last in a lull."""
+        """Where the passage ends: at an onset after a pause, at a fifth sound, or else in the last lull."""
         latest = start + LONGEST_SECONDS
         labels: set[str] = set()
         busy_until, lull = start, None
@@ -166,7 +166,7 @@ class _Cutter:
                 if event.end > latest and event.start >= busy_until:
                     lull = event.start
             labels.add(name_of(event))
-            if event.end < latest or not (_is_steady(event) or event in self.told):
+            if event.end < latest or not (_is_steady(event) or event in self.captioned):
                 busy_until = max(busy_until, event.end)
         return latest if lull is None else lull
 
@@ -176,25 +176,25 @@ class _Cutter:
             events = [event for event in events if event.end >= onsets[0]]
         # A sound of which the passage holds only a sliver belongs to its neighbour.
         events = [event for event in events if not _is_sliver(event, start, cut)] or events
-        outline = plan(events, growing=set(self.open), told=old, tag=self.tag)
+        outline = plan(events, growing=set(self.open), captioned=old, tag=self.tag)
         news = [event for event in outline.events if event not in old]
         if not news and self.previous and start - self.previous.start < _REMINDER_SECONDS:
             return None
         start, end = _stretch(outline, [event for event in events if event not in old], start, cut)
         link = self._link(outline, news)
-        self.told.update(outline.events)
+        self.captioned.update(outline.events)
         for event in outline.events:
             self.last_heard[name_of(event)] = max(event.end, self.last_heard.get(name_of(event), event.end))
         return Passage(start, end, outline, link)
 
     def _old(self, events: list[Event]) -> set[Event]:
-        """The events that were told, and those of a steady sound that has hardly stopped since it was."""
+        """The captioned events, and those of a steady sound that has hardly paused since its caption."""
         old, until = set(), dict(self.last_heard)
         for event in events:
             goes_on = (
                 _is_steady(event) and event.start - until.get(name_of(event), -math.inf) < _LAPSE_SECONDS
             )
-            if goes_on or event in self.told:
+            if goes_on or event in self.captioned:
                 old.add(event)
                 until[name_of(event)] = max(event.end, until[name_of(event)])
         return old
@@ -224,7 +224,7 @@ class _Cutter:
         is_instant = any(event.start == last_end for event in events)
         self.cursor = min(cut, math.nextafter(last_end, math.inf) if is_instant else last_end)
         self.closed = list(filter(self._is_ahead, self.closed))
-        self.told &= {*self.closed, *self.open}
+        self.captioned &= {*self.closed, *self.open}
         self.waiting_since = None
 
 
@@ -233,7 +233,7 @@ def _is_sliver(event: Event, start: float, end: float) -> bool:
 
 
 def _stretch(outline: Outline, news: list[Event], earliest: float, latest: float) -> tuple[float, float]:
-    """All that is new of the sounds named, and more wherever one of them would not be heard in that."""
+    """The span of the named sounds' new events, widened until every named sound can be heard in it."""
     named = {mention.label for mention in outline.mentions}
     covered = [event for event in news if name_of(event) in named] or outline.events
     start, end = min(event.start for event in covered), max(event.end for event in covered)

@@ -1,6 +1,6 @@
 """How two events stand in time (Algorithm 1 of Xie et al.), and temporal tags.
 
-Unlike in the authors' code (papers/xie2023), equal onsets and an overlap of exactly half are simultaneous.
+Equal onsets and an overlap of exactly half are simultaneous. The authors' code differs there.
 """
 
 import re

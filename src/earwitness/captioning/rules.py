@@ -1,7 +1,9 @@
 """What a captioner is, and the rule narrator, which puts an outline into plain English."""
 
+import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from itertools import chain, pairwise
 from typing import Protocol
 
 import numpy as np
@@ -13,6 +15,8 @@ from earwitness.detection.frames import Frames
 from earwitness.ontology.phrases import listed, sentence
 
 _BRIEF_SECONDS = 2.5  # a longer event may hold many barks, so it is not counted
+_SHARED_SUBJECT = re.compile("(a person|someone|something|an engine|a train|a door|water) ")
+_SHARED_VERBS = ("speaks", "chirp", "plays", "runs", "rings")
 
 
 @dataclass(frozen=True)
@@ -46,48 +50,99 @@ class RuleNarrator:
         return narrate(passage.steered(tag))
 
 
-def in_words(passage: Passage) -> str:
-    text = narrate(passage)
-    return text[0].lower() + text[1:-1]
-
-
 def narrate(passage: Passage) -> str:
-    outline = passage.outline
-    if not outline.phases:
+    if not passage.outline.phases:
         return "Nothing is heard."
     if passage.link.still:
-        nouns = [f"{_hedge([mention], passage)}{mention.phrase.noun}" for mention in outline.mentions]
+        nouns = [f"{_hedge([mention], passage)}{mention.phrase.noun}" for mention in passage.outline.mentions]
         return sentence(f"{listed(nouns)} can still be heard")
-    first, *later = outline.phases
-    words = _together(first, passage)
-    for phase in later:
+    return framed(in_words(passage), passage)
+
+
+def in_words(passage: Passage) -> str:
+    """The outline as clauses. From the first phase that needs a noun phrase on, all are noun phrases."""
+    outline, words, as_nouns = passage.outline, "", False
+    for before, phase in pairwise([(), *outline.phases]):
+        is_guess = bool(_hedge(phase, passage))
+        subject = _subject(before[0].phrase.clause) if len(before) == len(phase) == 1 else ""
+        is_same_subject = subject and subject == _subject(phase[0].phrase.clause) and not as_nouns
         # "Followed by" reads well once, and before a single sound.
-        if phase is later[-1] and len(phase) == 1 and _can_follow(phase[0], passage):
+        is_second_of_two = before and len(outline.phases) == 2 and len(phase) == 1
+        if is_second_of_two and not as_nouns and (is_guess or phase[0].is_unidentified):
             words += f", {_hedge(phase, passage)}followed by {_gerund(phase[0], passage)}"
-        else:
-            words += f", then {_together(phase, passage)}"
+            continue
+        as_nouns |= is_guess
+        said = _together(phase, passage, as_nouns)
+        said = said.removeprefix(subject) if is_same_subject else said
+        words += f", then {re.sub(' (is|are) heard$', '', said)}" if before else said
     if outline.backdrop:
-        behind = [f"{_hedge([one], passage)}{_clause(one, passage)}" for one in outline.backdrop]
-        words = f"while {listed(behind)}, {words}"
-    return framed(words, passage)
+        behind = [
+            f"{_hedge([one], passage) and 'what is possibly '}{_clause(one, passage)}"
+            for one in sorted(outline.backdrop, key=lambda one: one.is_doubtful)
+        ]
+        words = f"while {_joined(behind)}, {words}"
+    return words
 
 
-def _can_follow(mention: Mention, passage: Passage) -> bool:
-    return mention.is_unidentified or bool(_hedge([mention], passage))
-
-
-def _together(phase: Phase, passage: Passage) -> str:
-    """The sure sounds as clauses, then the doubtful ones under one "possibly"."""
-    sure = tuple(mention for mention in phase if not _hedge([mention], passage))
+def _together(phase: Phase, passage: Passage, as_nouns: bool) -> str:
+    """The sure sounds, with the steady ones behind "while", then the doubtful ones under one "possibly"."""
+    sure = [mention for mention in phase if not _hedge([mention], passage)]
     doubtful = listed([_gerund(mention, passage) for mention in phase if mention not in sure])
     if not sure:
         return f"possibly {doubtful}"
-    *front, back = in_telling_order(sure)
-    words = _clause(back, passage)
-    if front:
-        behind = f", with {_gerund(back, passage)}" if back.is_unidentified else f" while {words}"
-        words = listed([_clause(mention, passage) for mention in front]) + behind
+    named = [mention for mention in sure if not mention.is_unidentified]
+    if as_nouns or not named:
+        words = listed([(_gerund if as_nouns else _clause)(mention, passage) for mention in sure])
+    else:
+        front, back = _front_and_back(named)
+        words = _joined([_clause(mention, passage) for mention in front])
+        if back:
+            joint = "while" if len(named) == 2 else "as"
+            words += f" {joint} {_joined([_clause(mention, passage) for mention in back])}"
+        if unnamed := [_gerund(mention, passage) for mention in sure if mention not in named]:
+            words += f", with {listed(unnamed)}"
     return f"{words}, possibly with {doubtful}" if doubtful else words
+
+
+def _front_and_back(sounds: list[Mention]) -> tuple[list[Mention], list[Mention]]:
+    """Voices lead. Steady sounds go to the back, or else the longest one. One source stays on one side."""
+    sources: dict[str, list[Mention]] = {}
+    for sound in sorted(sounds, key=lambda sound: (not sound.is_voice, -sound.salience)):
+        sources.setdefault(_shared_words(sound.phrase.clause), []).append(sound)
+    groups = list(sources.values())
+    steady = [group for group in groups if any(sound.phrase.manner == "steady" for sound in group)]
+    longest = sorted(groups[1:], key=lambda group: group[0].seconds)[-1:]
+    back = [] if steady == groups else steady or longest
+    return [sound for group in groups if group not in back for sound in group], list(chain(*back))
+
+
+def _shared_words(clause: str) -> str:
+    """What another clause may have in common with this one: its subject, its verb, or else all of it."""
+    verb = clause.split()[-1]
+    return _subject(clause) or (verb if verb in _SHARED_VERBS else clause)
+
+
+def _subject(clause: str) -> str:
+    """The subject, with its space, if it is one that several classes share."""
+    return found[0] if (found := _SHARED_SUBJECT.match(clause)) else ""
+
+
+def _joined(clauses: list[str]) -> str:
+    """Says a shared subject or verb once: "an engine idles and revs", "a man and a woman speak"."""
+    groups: dict[str, list[str]] = {}
+    for clause in clauses:
+        groups.setdefault(_shared_words(clause), []).append(clause)
+    said = []
+    for shared, own in groups.items():
+        if len(own) == 1 or shared == own[0]:
+            said += own[:1]
+        elif shared in _SHARED_VERBS:
+            subjects = [each.removesuffix(f" {shared}") for each in own]
+            said.append(f"{listed(subjects)} {shared.removesuffix('s')}")
+        else:
+            rest = sorted((each.removeprefix(shared) for each in own), key=lambda each: "horn" in each)
+            said.append(shared + listed(rest).replace("horn blows", "blows its horn"))
+    return listed(said)
 
 
 def _clause(mention: Mention, passage: Passage) -> str:

@@ -122,7 +122,7 @@ def _incident(sounds: Sequence[Mention]) -> list[str]:
             return [f"{_clause(sound)} on and off for {_length(seconds)}"]
         is_counted = len(sound.events) > 1 and sound.phrase.manner == "counted"
         return [f"{_clause(sound)} {_times(sound.events)}" if is_counted else _clause(sound)]
-    outline = plan([event for each in sounds[:MOST_MENTIONS] for event in each.events])
+    outline = plan([event for each in sounds[:MOST_MENTIONS] for event in each.events], by_first_events=False)
     named = {mention.label for mention in outline.mentions}
     rest = [each for each in sounds if each.label not in named]
     return [in_words(Passage(0, 0, outline)), *([f"also {_nouns(rest)}"] if rest else [])]

@@ -37,7 +37,7 @@ class LiveLog:
             source="",
             duration=0,
             recorded_at=settings.recorded_at,
-            timezone=getattr(settings, "timezone", None),
+            timezone=settings.timezone,
         )
         self._filter = Filter.of(settings.only, settings.ignore)
         self._open: set[tuple[str, float]] = set()

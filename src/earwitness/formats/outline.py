@@ -161,7 +161,7 @@ def _stretch(item: Span, timeline: Timeline) -> str:
 
 
 def _activities(timeline: Timeline, is_brief: bool) -> Iterator[TextRow]:
-    """With their steps. Where a story has no room for all, the steps go first, then the shorter activities."""
+    """With their steps. A story with no room for all leaves out the steps, and the shorter activities."""
     items: list[Activity | Subactivity] = [*timeline.activities, *timeline.subactivities]
     if is_brief and len(items) > 2 * MOST_ROWS:
         items = [*sorted(timeline.activities, key=lambda activity: -activity.seconds)[: MOST_ROWS // 2]]

@@ -72,7 +72,7 @@ def lineages(classes: Sequence[SoundClass]) -> dict[str, list[str]]:
 
 
 def stand_ins(classes: Sequence[SoundClass]) -> dict[str, str | None]:
-    """For each label that is not told, the nearest broader one that is."""
+    """For each label that is not reported, the nearest parent class that is."""
     told = {sound.label for sound in classes if sound.told}
     return {
         label: next((name for name in broader if name in told), None)

@@ -6,6 +6,7 @@ from functools import lru_cache
 
 from earwitness.ontology.classes import class_table, classes_by_id
 
+DOUBTFUL = 0.5  # under this confidence, a sound is worded with "possibly"
 # A name that reads well after "the sound of": it has its own determiner, or is a plural or a gerund.
 _STANDS_ALONE = re.compile(r"^(an?|the|my|our|your|his|her|their|\w+['\u2019]s) |(ing|[^su]s)$", re.I)
 

@@ -24,8 +24,8 @@ class Selection:
         """A sentence about each sound that was asked for, but is reported only as its parent."""
         return [
             f'"{own}" cannot be told apart reliably; '
-            + (f'events named only "{told}" are shown in its place.' if told else "see --format scores.")
-            for own, told in self._stand_ins.items()
+            + (f'events named only "{parent}" are shown in its place.' if parent else "see --format scores.")
+            for own, parent in self._stand_ins.items()
         ]
 
     def unknown(self, other_labels: Iterable[str] = ()) -> list[str]:
@@ -50,11 +50,11 @@ class Selection:
 
     @cached_property
     def _stand_ins(self) -> dict[str, str | None]:
-        """Of the names that find no class that is told."""
-        untold, told = stand_ins(self._classes), {sound.label for sound in self._classes if sound.told}
+        """The parent that is reported for each class that was asked for, but is not reported itself."""
+        parents, reported = stand_ins(self._classes), {sound.label for sound in self._classes if sound.told}
         asked = [self._words.named(name) for name in self._only]
-        named = {label for labels in asked if told.isdisjoint(labels) for label in labels}
-        return {own: broader for own, broader in untold.items() if own in named}
+        named = {label for labels in asked if reported.isdisjoint(labels) for label in labels}
+        return {own: broader for own, broader in parents.items() if own in named}
 
     def _decide(self, label: str) -> bool:
         """The nearest name wins, so that `--ignore animal --only dog` keeps dogs."""

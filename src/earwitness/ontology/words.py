@@ -3,7 +3,7 @@
 import re
 import unicodedata
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from difflib import get_close_matches
 from functools import cache
 
@@ -12,7 +12,7 @@ from snowballstemmer.english_stemmer import EnglishStemmer
 from earwitness.io.tables import label_key
 from earwitness.ontology.classes import SoundClass, class_table, lineages, table_classes
 
-_FILLERS = {
+FILLERS = {
     *("a", "an", "the", "some", "any", "my", "our", "their", "its", "it", "there", "is", "are", "being"),
     *("someone", "somebody", "something", "person", "heard", "sound", "sounds", "noise", "of", "s"),
 }
@@ -28,12 +28,12 @@ class SoundWords:
         own |= {sound.label: sound for sound in classes if sound.parent or sound.label not in own}
         own |= {label: SoundClass(label) for label in labels if label not in own}
         self._ancestors = lineages(list(own.values()))
-        self._kinds: dict[str, set[str]] = defaultdict(set)
+        self._children: dict[str, set[str]] = defaultdict(set)
         self._spelt: dict[str, set[str]] = defaultdict(set)
         for label, broader in self._ancestors.items():
             self._spelt[label_key(label)].add(label)
             for name in broader:
-                self._kinds[name].add(label)
+                self._children[name].add(label)
         self._found: dict[str, frozenset[str]] = {}
 
     def knows(self, label: str) -> bool:
@@ -53,10 +53,25 @@ class SoundWords:
         return self._found[text]
 
     def covered(self, text: str) -> frozenset[str]:
-        """The labels named, with their kinds. "car" names road vehicles and passing cars, but not trucks."""
+        """The labels named, with their child classes. "car" names road vehicles and passing cars, but not trucks."""
         named = self.named(text)
-        whole = [label for label in named if _is_name(text, label) or named.isdisjoint(self._kinds[label])]
-        return named.union(*(self._kinds[label] for label in whole))
+        whole = [label for label in named if _is_name(text, label) or named.isdisjoint(self._children[label])]
+        return named.union(*(self._children[label] for label in whole))
+
+    def is_name(self, text: str, labels: Collection[str] = (), built_in: bool = False) -> bool:
+        """Whether `text` is a whole name. With `built_in`, a class of AudioSet's must be in `labels`."""
+        return any(
+            _stems(text) in _stem_sets(label)
+            and not (built_in and _is_audioset(label) and label not in labels)
+            for label in self.named(text)
+        )
+
+    def distant(self, text: str) -> frozenset[str]:
+        """The child classes that `text` covers but does not fit: a train horn, for "car horn"."""
+        named, stems = self.named(text), _stems(text)
+        if len(stems) < 2 or any(_is_name(text, label) for label in named):
+            return frozenset()
+        return frozenset(label for label in self.covered(text) - named if not stems <= _all_stems(label))
 
     def near(self, text: str, among: Iterable[str] | None = None) -> list[str]:
         """Up to three things that `text` may have meant, of all labels or of those `among`."""
@@ -129,7 +144,7 @@ def _tokens(text: str) -> list[str]:
 
 def _stems(text: str) -> Stems:
     words = _tokens(text)
-    return frozenset(map(_stem, [word for word in words if word not in _FILLERS] or words))
+    return frozenset(map(_stem, [word for word in words if word not in FILLERS] or words))
 
 
 @cache

@@ -1,25 +1,35 @@
 """The moments that answer a query. "Then" and "while" are those of the captions."""
 
+import json
+import math
 import sys
 from bisect import bisect_left, bisect_right
+from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from itertools import accumulate
+from functools import cache
+from itertools import accumulate, islice
 from typing import NamedTuple
 
 from earwitness.captioning.mentions import certainty, phrase_of
 from earwitness.captioning.relations import kind_of
 from earwitness.errors import UsageError
 from earwitness.io.clocks import clock_at, part_at
+from earwitness.io.machine import WEIGHTS
 from earwitness.io.text import counted
+from earwitness.ontology.classes import known_classes
 from earwitness.ontology.phrases import listed, sentence
 from earwitness.ontology.words import SoundWords
 from earwitness.search.archive import Archive
-from earwitness.search.query import Query, Sound, Step, parse
+from earwitness.search.query import FAINT_DBFS, LOUD_DBFS, REACH_SECONDS, Choice, Query, Sound, Step, parse
+from earwitness.search.spoken import spoken
+from earwitness.search.times import When
 from earwitness.store.overlap import View
-from earwitness.timeline import Event, Timeline
+from earwitness.timeline import UNIDENTIFIED, Event, Timeline
 
 _ROUNDING_SECONDS = 1e-6
+_NO_CLASS = "the built-in detector has no class for"
+_TOGETHER_SECONDS = 1.0  # how far apart the door and the creak of "door creak" may lie
 
 
 @dataclass(slots=True)
@@ -62,36 +72,52 @@ def find(text: str, archive: Archive, min_confidence: float = 0.0, limit: int | 
         raise UsageError(f"the least confidence is from 0 to 1, not {min_confidence}")
     classes = archive.own_classes()
 
+    @cache
+    def is_said(phrase: str) -> bool:
+        transcribed = [view for view in archive.views if _has_words(view)]
+        return any(any(spoken(timeline, phrase)) for _, timeline in archive.read(transcribed))
+
     def read(labels: set[str]) -> Query:
         known = [*sorted(labels), *(sound.label for sound in classes)]
-        return parse(text, SoundWords(classes, known), known)
+        return parse(text, SoundWords(classes, known), known, is_said)
 
     read(archive.saved_labels)  # a query that cannot be read should not wait for any analysis
     query = read(archive.labels | archive.saved_labels)
-    needed = [sound.labels for sound in query.sounds]
-    likely, unsure = [], 0
+    warnings, passed_over = archive.notes.warnings, Counter[str]()
+    if query.passed_over:
+        quoted = [f'"{word}"' for word in query.passed_over]
+        warnings.append(f"passed over {listed(quoted)}, which the search cannot use")
+    sounds, likely = query.sounds, []
     for view in archive.views:
         held = (
             view.entry.listing.totals.keys()
             if view.is_plain
             else {n for e in view.entries for n in e.listing.totals}
         )
-        if all(not held.isdisjoint(labels) for labels in needed):
-            if not query.without or all(map(view.listened_for, query.without.labels)):
-                likely.append(view)
+        if query.when and not any(piece.clock for piece in view.entry.listing.pieces):
+            passed_over["the time of day is unknown; give it to `describe` with --recorded-at"] += 1
+        elif all(
+            not held.isdisjoint(each.labels) or (each.has_words and _has_words(view)) for each in sounds
+        ):
+            if reason := query.without and _why_unknown(query.without, view):
+                passed_over[f"{reason}, so it may have been there"] += 1
             else:
-                unsure += 1
-    if unsure and query.without:
-        archive.notes.warnings.append(
-            f"{counted(unsure, 'recording')} passed over: --only or --ignore left out [{query.without.name}],"
-            " so it may have been there"
-        )
+                likely.append(view)
+    is_unnameable = query.without and _lacks_class(query.without, archive)
     matches = []
     for view, timeline in archive.read(likely):
+        if query.without and is_unnameable and _may_be_built_in(timeline):
+            passed_over[f"{_NO_CLASS} [{query.without.name}], so it may have been there"] += 1
+            continue
         for match in matches_in(timeline, query, min_confidence):
             match.source = view.entry.name
             matches.append(match)
+    warnings += [f"{counted(count, 'recording')} passed over: {why}" for why, count in passed_over.items()]
+    last = {label for sound in sounds for choice in sound.choices for label in choice.distant} | {
+        UNIDENTIFIED
+    }
     matches.sort(key=lambda match: -match.confidence)
+    matches.sort(key=lambda match: not last.isdisjoint(match.labels))
     return Found(query, matches[:limit], len(matches), {view.entry.name: view for view in archive.views})
 
 
@@ -100,40 +126,114 @@ def absent(query: Query, archive: Archive) -> Iterator[str]:
     labels = archive.labels
     words = SoundWords(labels=labels)
     for sound in query.sounds:
-        if filtered := sum(not all(map(view.listened_for, sound.labels)) for view in archive.views):
-            yield f"--only or --ignore left [{sound.name}] out of {counted(filtered, 'recording')}"
-        elif labels.isdisjoint(sound.labels):
-            broader = (name for label in sorted(sound.labels) for name in words.ancestors(label))
-            hint = next((f'; try "{name}"' for name in broader if name in labels), "")
+        broader = (name for label in sorted(sound.labels) for name in words.ancestors(label))
+        hint = next((f'; try "{name}"' for name in broader if name in labels), "")
+        reasons = Counter(_why_unknown(sound, view) for view in archive.views)
+        if any(reasons) and len(sound.labels) < len(known_classes()):
+            yield from (f"in {counted(count, 'recording')}, {why}" for why, count in reasons.items() if why)
+        elif _lacks_class(sound, archive):
+            yield f"{_NO_CLASS} [{sound.name}], so it may be there under another name{hint}"
+        elif labels.isdisjoint(sound.labels) and not sound.has_words:
             yield f"no recording has [{sound.name}] at all{hint}"
 
 
+def _has_words(view: View) -> bool:
+    return any(entry.listing.has_words for entry in view.entries)
+
+
+def _why_unknown(sound: Sound, view: View) -> str:
+    """Why the lack of this sound in a recording proves nothing. Empty if it does."""
+    if sound.has_words and not _has_words(view):
+        return f"there is no transcript to look for [{sound.name}] in (see --transcribe)"
+    if view.entry.listing.filter and not all(map(view.listened_for, sound.labels)):
+        return f"--only or --ignore left out [{sound.name}]"
+    return ""
+
+
+def _lacks_class(sound: Sound, archive: Archive) -> bool:
+    """Whether nothing shows that any detector in use could have named the sound, or one of its choices."""
+    choices = [c.labels for c in sound.choices if c.labels and c.labels.isdisjoint(archive.labels)]
+    if not choices:
+        return False
+    built_in = json.loads((WEIGHTS / "detector.json").read_bytes())["classes"]
+    nameable = {each["label"] for each in built_in if each["told"]} | {UNIDENTIFIED}
+    nameable |= {each.label for each in archive.own_classes() if each.told}
+    return any(map(nameable.isdisjoint, choices))
+
+
+def _may_be_built_in(timeline: Timeline) -> bool:
+    return timeline.models.get("detector", "earwitness").startswith("earwitness")
+
+
 def matches_in(timeline: Timeline, query: Query, min_confidence: float = 0.0) -> list[Match]:
-    sure = [event for event in timeline.events if certainty(event) >= min_confidence]
-    barred = _Events(timeline.events, query.without)
+    heard = _Heard(timeline, min_confidence)
+    barred = _Events(_Heard(timeline, 0.0).of(query.without) if query.without else [])
     reach = query.reach + _ROUNDING_SECONDS
     first, *later = query.steps
     if not later and len(first.during) == 1 and not first.near:
-        return [_match(timeline, [moment], span) for moment, span in _together(first, sure, barred, reach)]
-    chains = [[moment] for moment in _moments(first, sure, barred, reach)]
-    for step in later:
-        chains = list(_extended(chains, _moments(step, sure, barred, reach), reach)) if chains else []
-    # One bark before three sentences is one answer: the tightest.
-    tightest: dict[int, list[Moment]] = {}
-    for chain in chains:
-        tightest.setdefault(id(chain[0].event), chain)
-    return [
-        _match(timeline, chain, [event for moment in chain for event in (moment.event, *moment.near)])
-        for chain in tightest.values()
-    ]
+        found = [([moment], span) for moment, span in _together(first, heard, barred, reach)]
+    else:
+        chains = [[moment] for moment in _moments(first, heard, barred, reach)]
+        for step in later:
+            chains = list(_extended(chains, _moments(step, heard, barred, reach), reach)) if chains else []
+        # One bark before three sentences is one answer: the tightest.
+        tightest = {id(chain[0].event): chain for chain in reversed(chains)}
+        found = [
+            (chain, [event for moment in chain for event in (moment.event, *moment.near)])
+            for chain in chains
+            if tightest[id(chain[0].event)] is chain
+        ]
+    matches = [_match(heard, chain, spanned) for chain, spanned in found]
+    return [match for match in matches if _is_in_time(match, timeline, query.when)] if query.when else matches
+
+
+def _is_in_time(match: Match, timeline: Timeline, when: When) -> bool:
+    first, last = clock_at(timeline, match.start), clock_at(timeline, match.end)
+    return bool(first and last and when.holds(first, last))
+
+
+class _Heard:
+    """One timeline's events of each sound. `companions` are the creaks of "door creak", by the door's id."""
+
+    def __init__(self, timeline: Timeline, min_confidence: float) -> None:
+        self.timeline = timeline
+        self.companions: dict[int, list[Event]] = {}
+        self._events = timeline.events
+        if min_confidence:
+            self._events = [event for event in self._events if certainty(event) >= min_confidence]
+
+    def of(self, sound: Sound) -> list[Event]:
+        return list({id(event): event for choice in sound.choices for event in self._of(choice)}.values())
+
+    def with_companions(self, events: Iterable[Event]) -> list[Event]:
+        return [each for event in events for each in (event, *self.companions.get(id(event), ()))]
+
+    def _of(self, choice: Choice) -> list[Event]:
+        if choice.words:
+            return list(spoken(self.timeline, choice.words))
+        events = [event for event in self._events if event.label in choice.labels]
+        if choice.level:
+            low, high = (LOUD_DBFS, math.inf) if choice.level == "loud" else (-math.inf, FAINT_DBFS)
+            events = [e for e in events if e.level_dbfs is not None and low <= e.level_dbfs <= high]
+        if choice.count > 1:
+            own = _Events(events)
+            events = [e for e in events if any(islice(own.around(e, REACH_SECONDS), choice.count - 1, None))]
+        if not choice.together:
+            return events
+        others, kept = [_Events(self._of(Choice(labels))) for labels in choice.together], []
+        for event in events:
+            beside = [[e for e in each.around(event, _TOGETHER_SECONDS) if e is not event] for each in others]
+            if all(beside):
+                self.companions[id(event)] = [max(each, key=event.overlap) for each in beside]
+                kept.append(event)
+        return kept
 
 
 class _Events:
-    """The events of one sound, by onset, with a quick look-up of those around a time."""
+    """Events by onset, with a quick look-up of those around a time."""
 
-    def __init__(self, events: list[Event], sound: Sound | None) -> None:
-        chosen = [event for event in events if event.label in sound.labels] if sound else []
-        self.all = sorted(chosen, key=lambda event: (event.start, event.end))
+    def __init__(self, events: list[Event]) -> None:
+        self.all = sorted(events, key=lambda event: (event.start, event.end))
         self._starts = [event.start for event in self.all]
         self._latest_ends = list(accumulate((event.end for event in self.all), max))
 
@@ -151,11 +251,12 @@ class _Events:
         return [other for other in others if kind_of(event, other) == "simultaneous"]
 
 
-def _moments(step: Step, events: list[Event], barred: _Events, reach: float) -> Iterator[Moment]:
-    overlapping = [_Events(events, sound) for sound in step.during]
-    clear = [event for event in events if not barred.any_around(event, reach)] if barred.all else events
-    nearby = [_Events(clear, sound) for sound in step.near]
-    for event in _Events(clear, step.sound).all:
+def _moments(step: Step, heard: _Heard, barred: _Events, reach: float) -> Iterator[Moment]:
+    def clear(sound: Sound) -> _Events:
+        return _Events([event for event in heard.of(sound) if not barred.any_around(event, reach)])
+
+    overlapping, nearby = [_Events(heard.of(sound)) for sound in step.during], list(map(clear, step.near))
+    for event in clear(step.sound).all:
         during = [others.during(event) for others in overlapping]
         near = [[other for other in others.around(event, reach) if other is not event] for others in nearby]
         if all(during) and all(near):
@@ -167,10 +268,10 @@ def _moments(step: Step, events: list[Event], barred: _Events, reach: float) -> 
 
 
 def _together(
-    step: Step, events: list[Event], barred: _Events, reach: float
+    step: Step, heard: _Heard, barred: _Events, reach: float
 ) -> Iterator[tuple[Moment, list[Event]]]:
     """A plain "while" is about the shorter of its two sounds: each clap of thunder in an hour of rain."""
-    sides, seen = [_Events(events, step.sound), _Events(events, step.during[0])], set()
+    sides, seen = [_Events(heard.of(step.sound)), _Events(heard.of(step.during[0]))], set()
     for own, others in (sides, sides[::-1]):
         for event in own.all:
             longer = [other for other in others.during(event) if other.seconds >= event.seconds]
@@ -193,7 +294,16 @@ def _extended(chains: list[list[Moment]], moments: Iterable[Moment], reach: floa
                 break
 
 
-def _match(timeline: Timeline, chain: list[Moment], spanned: list[Event]) -> Match:
+def _match(heard: _Heard, chain: list[Moment], spanned: list[Event]) -> Match:
+    timeline = heard.timeline
+    if heard.companions:
+        spanned = heard.with_companions(spanned)
+        chain = [
+            Moment(
+                event, tuple(heard.with_companions(during)), tuple(heard.with_companions([event, *near])[1:])
+            )
+            for event, during, near in chain
+        ]
     start, end = min(event.start for event in spanned), max(event.end for event in spanned)
     events = [event for moment in chain for event in (moment.event, *moment.near, *moment.during)]
     # Interned, as a large archive has a million matches and a few sentences.
@@ -212,4 +322,9 @@ def _match(timeline: Timeline, chain: list[Moment], spanned: list[Event]) -> Mat
 
 def _clause(moment: Moment) -> str:
     groups = filter(None, [(moment.event, *moment.near), moment.during])
-    return " while ".join(listed([phrase_of(event).clause for event in group]) for group in groups)
+    return " while ".join(listed(list(map(_event_clause, group))) for group in groups)
+
+
+def _event_clause(event: Event) -> str:
+    is_words = event.label == "speech" and event.description
+    return f'someone says "{event.description.rstrip(".,")}"' if is_words else phrase_of(event).clause
