@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from praatio import textgrid
 from pympi import Elan
 
-from earwitness.annotation.sheet import Sheet, Span, read_sheet, render_sheet
+from earwitness.annotation.sheet import Annotation, Sheet, read_sheet, render_sheet
 from earwitness.errors import EarwitnessError, UsageError
 from earwitness.formats.multiact import SPLITS, events_of, find_dataset, read_split
 from tests.commands import outputs
@@ -83,7 +83,7 @@ def test_overlapping_events_survive_either_editor_s_format(tmp_path_factory, nam
     path = tmp_path_factory.getbasetemp() / name
     path.write_text(
         render_sheet(
-            Sheet("a", path, {"events": [Span(start=s, end=e, label=x) for s, e, x in events]}), path
+            Sheet("a", path, {"events": [Annotation(start=s, end=e, label=x) for s, e, x in events]}), path
         ),
         "utf-8",
     )
@@ -292,7 +292,7 @@ def test_a_dependent_tier_in_elan_takes_its_parent_s_times(farm, tmp_path):
     document.add_tier("summaries", "note", parent="activities")
     document.add_ref_annotation("summaries", "activities", 1000, "All are fed.")
     document.to_file(path)
-    assert read_sheet(path).tiers["summary_en"] == [Span(start=0, end=60, label="All are fed.")]
+    assert read_sheet(path).tiers["summary_en"] == [Annotation(start=0, end=60, label="All are fed.")]
 
 
 REPAIRS = {"activities": [(0, 9, "Repairs")], "steps": [(0, 9, "Saw")]}

@@ -6,20 +6,21 @@ import io
 import random
 import re
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack
+from collections.abc import Callable, Sequence
 from dataclasses import replace
+from itertools import chain
 from pathlib import Path
 
 from earwitness.annotation import sources
 from earwitness.annotation.dataset import nest
 from earwitness.annotation.rules import find_faults
-from earwitness.annotation.sheet import Sheet, Span
-from earwitness.errors import EarwitnessError
+from earwitness.annotation.sheet import Annotation, Sheet
+from earwitness.errors import EarwitnessError, noting_failure
 from earwitness.formats.multiact import HIERARCHY_FILE, SPLITS, AnnotatedActivity, render_split
-from earwitness.io.tables import label_key, read_text
+from earwitness.io.reading import read_text
+from earwitness.io.tables import commonest_spellings, label_key
 from earwitness.io.text import counted
-from earwitness.io.writes import locked
+from earwitness.io.writes import locked, make_folder
 from earwitness.ontology.taxonomy import BUILT_IN, FILE_NAME, LEVELS, Taxonomy, read_taxonomy
 from earwitness.store.guard import Guard, KeptError
 
@@ -31,7 +32,6 @@ def build(
     paths: Sequence[Path],
     output: Path,
     taxonomy_file: Path | None,
-    *,
     held_out: float,
     seed: int,
     force: bool,
@@ -47,24 +47,17 @@ def build(
     sheets = [sheet for sheet in sheets if sheet.tiers["activities"]]
     if not sheets:
         raise EarwitnessError(f"{output}: not written, because no file has an activity")
-    with ExitStack() as stack:
-        try:
-            output.mkdir(parents=True, exist_ok=True)
-            stack.enter_context(locked(output))
-        except OSError as error:
-            raise EarwitnessError(f"{output}: cannot write: {error.strerror}") from error
+    make_folder(output)
+    with locked(output):
         # An event that we stored with only an id is one of the built-in taxonomy's.
-        earlier = [
-            s for file in split_files if file.exists() for s in sources.read_file(file, read_taxonomy())
-        ]
+        earlier = [s for f in split_files if f.exists() for s in sources.read_file(f, read_taxonomy())]
         sheets, kept = _merge(sheets, earlier, output, force)
-        _check(kept, taxonomy, [], output, note, warn=False)
+        _check(kept, taxonomy, [], output, lambda line: line.startswith("error") and note(line))
         sheets = sorted([*sheets, *kept], key=lambda sheet: sheet.recording)
-        for sheet, split in zip(sheets, assign_splits(sheets, held_out, seed), strict=True):
-            sheet.split = split
+        _assign_splits(sheets, held_out, seed)
         splits = _nest_all(sheets, taxonomy)
         guard = Guard([*files, taxonomy_file], force, output)
-        _write_all(_dataset_texts(splits, sheets, taxonomy_file, output), guard)
+        _write_all(_files(splits, sheets, taxonomy_file, output), guard)
         for split, file in zip(SPLITS, split_files, strict=True):
             sources.write_links(file, [sheet for sheet in sheets if sheet.split == split])
     if kept:
@@ -75,13 +68,12 @@ def build(
 
 
 def convert(
-    paths: Sequence[Path], output: Path, taxonomy_file: Path | None, ending: str, force: bool
-) -> Iterator[Path | str]:
-    """Write one file a recording, and their taxonomy. Yields each path written, or a failure's message."""
+    paths: Sequence[Path], output: Path, taxonomy_file: Path | None, ending: str, force: bool, note: Note
+) -> list[str]:
+    """Write one file for each recording, and their taxonomy. `note` gets each path. Returns the failures."""
     files = sources.find_files(paths)
     taxonomy_file = sources.find_taxonomy(taxonomy_file, files)
     sheets, errors = sources.read_files(files, read_taxonomy(taxonomy_file))
-    yield from errors
     guard = Guard(filter(None, [*files, taxonomy_file]), force, output)
     written: set[str] = set()
     for sheet in sources.with_distinct_names(sheets):
@@ -89,19 +81,17 @@ def convert(
         while name.casefold() in written:
             name += "_"
         written.add(name.casefold())
-        try:
-            sources.write_sheet(
-                sheet, path := output / (sheet.split or "") / (name + ending), guard, sheet.path
-            )
-            yield path
-        except KeptError as error:
-            yield str(error)
+        path = output / (sheet.split or "") / (name + ending)
+        with noting_failure(errors):
+            sources.write_sheet(sheet, path, guard, sheet.path)
+            note(str(path))
     if sheets and taxonomy_file:
         _write_all({output / FILE_NAME: read_text(taxonomy_file)}, guard)
+    return errors
 
 
 def _choose_taxonomy(given: Path | None, files: Sequence[Path], own: Path, force: bool, note: Note) -> Path:
-    """`own` is the data set's. Once edited, it wins over one that was only found beside the files."""
+    """The data set's `own` taxonomy, once edited, is preferred to one that merely lies beside the files."""
     found = sources.find_taxonomy(given, files)
     if given or not own.is_file():
         return found or BUILT_IN
@@ -114,20 +104,14 @@ def _choose_taxonomy(given: Path | None, files: Sequence[Path], own: Path, force
     return found or own
 
 
-def _check(
-    sheets: Sequence[Sheet],
-    taxonomy: Taxonomy,
-    errors: list[str],
-    output: Path,
-    note: Note,
-    warn: bool = True,
-) -> None:
+def _check(sheets: Sequence[Sheet], taxonomy: Taxonomy, errors: list[str], output: Path, note: Note) -> None:
+    """Report the sheets' faults and the `errors` of reading them. Any fatal one stops the build."""
     _renumber(sheets, taxonomy)
     for sheet in sheets:
         for fault in find_faults(sheet, taxonomy):
             if fault.fatal:
                 errors.append(f"error: {fault.line(sheet)}")
-            elif warn:
+            else:
                 note(f"warning: {fault.line(sheet)}")
     for error in errors:
         note(error)
@@ -141,7 +125,7 @@ def _renumber(sheets: Sequence[Sheet], taxonomy: Taxonomy) -> None:
     As in training, an id stands for the label that it has most often in its data set.
     """
     for level in ("activities", "subactivities"):
-        groups: dict[tuple[Path, int], list[Span]] = defaultdict(list)
+        groups: dict[tuple[Path, int], list[Annotation]] = defaultdict(list)
         for sheet in sheets:
             dataset = sheet.path.parent.parent if sheet.split else sheet.path
             for span in sheet.tiers[level]:
@@ -161,26 +145,17 @@ def _merge(
     by_name = {old.recording: old for old in earlier}
     by_origin = {old.origin: old for old in earlier}
     replacing: dict[str, Sheet] = {}
-    added, namesakes = [], []
-    for sheet in sheets:
-        if sheet.origin not in by_origin:
-            namesakes.append(sheet)
-        elif (other := replacing.setdefault(by_origin[sheet.origin].recording, sheet)) is not sheet:
-            raise EarwitnessError(
-                f"{sheet.path}: annotates the same recording as {other.path}: keep one of them"
-            )
-    for sheet in namesakes:
-        old = by_name.get(sheet.recording)
-        same = _is_same_recording(sheet, old) if old else False
-        if same is False:
+    added = []
+    # Sheets with a known origin come first, so that a mere match of names cannot take their place.
+    for sheet in sorted(sheets, key=lambda sheet: sheet.origin not in by_origin):
+        old = by_origin.get(sheet.origin) or by_name.get(sheet.recording)
+        same = sheet.origin in by_origin or (old is not None and _is_same_recording(sheet, old))
+        if old is None or same is False:
             added.append(sheet)
-        elif sheet.recording in replacing:
-            other = replacing[sheet.recording]
-            raise EarwitnessError(
-                f"{sheet.path}: may annotate the same recording as {other.path}: keep one of them"
-            )
+        elif other := replacing.get(old.recording):
+            raise sources.annotated_twice(sheet, other)
         elif same or force:
-            replacing[sheet.recording] = sheet
+            replacing[old.recording] = sheet
         else:
             raise KeptError(
                 f"{output}: kept, as its {sheet.recording!r} may be another recording than that of"
@@ -196,7 +171,7 @@ def _merge(
 
 
 def _is_same_recording(new: Sheet, old: Sheet) -> bool | None:
-    """For two sheets of one name and different origins. None where the files cannot tell."""
+    """Compare two sheets that have one name and different origins. Gives None if it cannot be known."""
     if new.audio and old.audio and new.audio.is_file() == old.audio.is_file():
         return new.audio.is_file() and filecmp.cmp(new.audio, old.audio, shallow=False)
     spans = [
@@ -207,22 +182,24 @@ def _is_same_recording(new: Sheet, old: Sheet) -> bool | None:
 
 
 def _nest_all(sheets: Sequence[Sheet], taxonomy: Taxonomy) -> Splits:
-    event_names = taxonomy.names("events") or _spell_events_alike(sheets)
-    event_ids = {name: index for index, name in enumerate(event_names)}
+    events = [event for sheet in sheets for event in sheet.tiers["events"]]
+    # Where the taxonomy lists no events, each label gets its commonest spelling.
+    spellings = commonest_spellings(event.label for event in events)
+    for event in events:
+        event.label = spellings[event.label]
+    event_ids = {name: n for n, name in enumerate(taxonomy.names("events") or sorted({*spellings.values()}))}
     splits: Splits = {split: [] for split in SPLITS}
     for sheet in sheets:
         splits[str(sheet.split)] += nest(sheet, taxonomy, event_ids)
-    everything = [activity for activities in splits.values() for activity in activities]
-    uses = Counter(activity.id for activity in everything)
-    for activity in everything:
+    uses = Counter(activity.id for activity in chain(*splits.values()))
+    for activity in chain(*splits.values()):
         if uses[activity.id] > 1:  # Ids must be unique, and separate files may use the same ones.
             activity.id = f"{activity.recording}_{activity.id}"
     return splits
 
 
-def _dataset_texts(
-    splits: Splits, sheets: Sequence[Sheet], taxonomy_file: Path, output: Path
-) -> dict[Path, str]:
+def _files(splits: Splits, sheets: Sequence[Sheet], taxonomy_file: Path, output: Path) -> dict[Path, str]:
+    """The text of each of the data set's files."""
     texts = {output / FILE_NAME: read_text(taxonomy_file)}
     for split, activities in splits.items():
         texts |= {output / split / name: text for name, text in render_split(activities).items()}
@@ -242,62 +219,36 @@ def _write_all(texts: dict[Path, str], guard: Guard) -> None:
         guard.write_text(path, text)
 
 
-def _spell_events_alike(sheets: Sequence[Sheet]) -> list[str]:
-    """With no list of events to go by, give each label its commonest spelling; return the labels."""
-    events = [event for sheet in sheets for event in sheet.tiers["events"]]
-    spellings = {
-        label_key(label): label for label, _ in reversed(Counter(e.label for e in events).most_common())
-    }
-    for event in events:
-        event.label = spellings[label_key(event.label)]
-    return sorted(spellings.values())
-
-
-def assign_splits(sheets: Sequence[Sheet], held_out: float, seed: int) -> list[str]:
-    """Each sheet's split. Evaluation and validation each take the share `held_out` of the recordings.
+def _assign_splits(sheets: Sequence[Sheet], held_out: float, seed: int) -> None:
+    """Give evaluation and validation each the share `held_out` of the recordings, and training the rest.
 
     A recording that names its split stays there. One that training needs for a label is not held out.
     """
-    chosen = {sheet.recording: sheet.split if sheet.split in SPLITS else "train" for sheet in sheets}
     free = [sheet for sheet in sheets if sheet.split not in SPLITS]
     random.Random(seed).shuffle(free)
-    holders = Counter(
-        label for sheet in sheets if chosen[sheet.recording] == "train" for label in _labels(sheet)
-    )
+    for sheet in free:
+        sheet.split = "train"
+    holders = Counter(label for sheet in sheets if sheet.split == "train" for label in _labels(sheet))
     wanted = max(round(held_out * len(sheets)), held_out > 0)
     for split in ("evaluation", "validation"):
-        lacking = wanted - list(chosen.values()).count(split)
+        lacking = wanted - sum(sheet.split == split for sheet in sheets)
         for sheet in free:
-            labels = _labels(sheet)
-            if lacking > 0 and chosen[sheet.recording] == "train" and all(holders[one] > 1 for one in labels):
-                chosen[sheet.recording], lacking = split, lacking - 1
-                holders.subtract(labels)
-    return [str(chosen[sheet.recording]) for sheet in sheets]
+            if lacking > 0 and sheet.split == "train" and all(holders[one] > 1 for one in _labels(sheet)):
+                sheet.split, lacking = split, lacking - 1
+                holders.subtract(_labels(sheet))
 
 
 def _labels(sheet: Sheet) -> set[tuple[str, str]]:
-    return {
-        (level, label_key(span.label))
-        for level in ("activities", "subactivities")
-        for span in sheet.tiers[level]
-    }
+    return {(level, label_key(span.label)) for level in LEVELS[:2] for span in sheet.tiers[level]}
 
 
 def statistics(splits: Splits) -> str:
     """Counts by split and level, then each level's summed and mean duration."""
-    rows: list[tuple[str, ...]] = [("", "recordings", "activities", "sub-activities", "events")]
-    everything = [activity for activities in splits.values() for activity in activities]
-    for name, activities in (splits | {"all": everything}).items():
-        subactivities = [subactivity for activity in activities for subactivity in activity.subactivities]
-        events = [event for activity in activities for event in activity.events()]
-        seconds = [
-            [s.end - s.start for s in activities],
-            [s.end - s.start for s in subactivities],
-            [s.end - s.start for s in events],
-        ]
-        rows.append(
-            (name, str(len({a.recording for a in activities})), *(str(len(level)) for level in seconds))
-        )
+    rows: list[tuple[object, ...]] = [("", "recordings", "activities", "sub-activities", "events")]
+    for name, activities in (splits | {"all": [*chain(*splits.values())]}).items():
+        inner = chain(*(a.subactivities for a in activities)), chain(*(a.events() for a in activities))
+        seconds = [[span.end - span.start for span in level] for level in (activities, *inner)]
+        rows.append((name, len({activity.recording for activity in activities}), *map(len, seconds)))
     rows.append(("minutes", "", *(f"{sum(level) / 60:.1f}" for level in seconds)))
     rows.append(("mean seconds", "", *(f"{sum(level) / max(1, len(level)):.1f}" for level in seconds)))
     return "\n".join(f"{row[0]:13}" + "".join(f"{cell:>16}" for cell in row[1:]) for row in rows)

@@ -5,7 +5,15 @@ from itertools import count
 from pathlib import Path
 from typing import Any
 
-from earwitness.annotation.sheet import CAPTIONS, SUMMARIES, Sheet, Span, parents, subactivities_of_events
+from earwitness.annotation.sheet import (
+    CAPTIONS,
+    SUMMARIES,
+    Annotation,
+    Sheet,
+    annotation,
+    parents,
+    subactivities_of_events,
+)
 from earwitness.formats import multiact
 from earwitness.formats.multiact import EPIC_CLASSES, TEXT_FIELDS, AnnotatedActivity
 from earwitness.ontology.taxonomy import LEVELS, Level, Taxonomy
@@ -21,16 +29,9 @@ def read_dataset_file(path: Path, taxonomy: Taxonomy) -> list[Sheet]:
 def _flatten(sheet: Sheet, activities: Sequence[AnnotatedActivity], event_names: Mapping[int, str]) -> Sheet:
     keys = count()
 
-    def add(tier: str, item: Any, parent: Span | None, **changes: Any) -> Span:
-        own = {
-            "label": item.label,
-            "id": item.id,
-            "class_id": item.class_id,
-            "extra": item.model_extra,
-        } | changes
-        span = Span(
-            start=item.start, end=item.end, key=next(keys), parent=parent.key if parent else None, **own
-        )
+    def add(tier: str, item: Any, parent: Annotation | None, **changes: Any) -> Annotation:
+        own = {"label": item.label, "id": item.id, "class_id": item.class_id, "extra": item.model_extra}
+        span = annotation(item, key=next(keys), parent=parent.key if parent else None, **own | changes)
         sheet.tiers.setdefault(tier, []).append(span)
         return span
 
@@ -42,10 +43,7 @@ def _flatten(sheet: Sheet, activities: Sequence[AnnotatedActivity], event_names:
         for tier, text in ({CAPTIONS: activity.caption, SUMMARIES: activity.summary} | others).items():
             if text.strip():
                 add(tier, activity, outer, label=text, id="", class_id=None, extra={})
-        holders = [
-            (add("subactivities", subactivity, outer), subactivity.events)
-            for subactivity in activity.subactivities
-        ]
+        holders = [(add("subactivities", each, outer), each.events) for each in activity.subactivities]
         for holder, events in [*holders, (None, activity.other_events)]:
             for event in events:
                 add("events", event, holder, label=event.label or event_names.get(event.class_id, ""))
@@ -53,15 +51,11 @@ def _flatten(sheet: Sheet, activities: Sequence[AnnotatedActivity], event_names:
 
 
 def nest(sheet: Sheet, taxonomy: Taxonomy, event_ids: Mapping[str, int]) -> list[AnnotatedActivity]:
-    """The sheet must have an activity, and only known labels. `event_ids` numbers the events."""
+    """A sheet as MultiAct's activities. It must have an activity, and only known labels."""
     outer, subactivities, events = (sheet.tiers[level] for level in LEVELS)
-    activities: list[dict[str, Any]] = [
-        fields | {"recording": sheet.recording, "caption": "", "summary": "", "subactivities": []}
-        for fields in _fields(sheet, "activities", taxonomy)
-    ]
-    inner: list[dict[str, Any]] = [
-        fields | {"events": []} for fields in _fields(sheet, "subactivities", taxonomy)
-    ]
+    empty = {"recording": sheet.recording, "caption": "", "summary": ""}
+    activities = [fields | empty | {"subactivities": []} for fields in _fields(sheet, "activities", taxonomy)]
+    inner = [fields | {"events": []} for fields in _fields(sheet, "subactivities", taxonomy)]
     for subactivity, index in zip(inner, parents(subactivities, outer), strict=True):
         activities[index]["subactivities"].append(subactivity)
     places = zip(subactivities_of_events(sheet), parents(events, outer), strict=True)

@@ -1,7 +1,8 @@
-"""A timeline as a draft to correct."""
+"""Turns a timeline into a draft annotation for a person to correct."""
 
 import math
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from itertools import groupby
 from pathlib import Path
 
@@ -9,19 +10,20 @@ import numpy as np
 
 from earwitness.activities.grid import presence, smooth
 from earwitness.annotation.llm import Drafter, Server
-from earwitness.annotation.sheet import CAPTIONS, OTHER_SOUNDS, SUMMARIES, UNLABELLED, Sheet, Span
+from earwitness.annotation.sheet import OTHER_SOUNDS, UNLABELLED, Annotation, Sheet, annotation
 from earwitness.annotation.sources import find_taxonomy, write_sheet
-from earwitness.captioning.summary import summarise
-from earwitness.driver.driver import Driver
+from earwitness.captioning.story import with_story
+from earwitness.driver.driver import Driver, OnProgress
 from earwitness.errors import UsageError
 from earwitness.formats.read_tiers import ENDINGS
+from earwitness.io.tables import label_key
 from earwitness.loading import load_hierarchy
 from earwitness.ontology.classes import ancestors
-from earwitness.ontology.taxonomy import Taxonomy, plain, read_taxonomy
+from earwitness.ontology.taxonomy import Taxonomy, read_taxonomy
 from earwitness.settings import Settings
 from earwitness.store.guard import Guard
 from earwitness.store.inputs import Job, is_timeline
-from earwitness.timeline import Event, Timeline
+from earwitness.timeline import Activity, Event, Timeline, within
 from earwitness.version import __version__
 
 MOST_CAPTIONS_PER_ACTIVITY = 6
@@ -32,26 +34,30 @@ PAUSE_BETWEEN_ACTIVITIES_SECONDS = 30.0
 def write_draft(
     recording: Path,
     output: Path,
-    *,
     taxonomy_file: Path | None,
-    hierarchy: str | None,
-    sounds: Path | None,
+    models: Settings,
     server: Server | None,
     send_audio: bool,
     force: bool,
     note: Callable[[str], object],
-    on_progress: Callable[[float, float | None], object],
+    on_progress: OnProgress,
 ) -> Sheet:
-    """`recording` is audio, or a saved timeline. A `server`'s language model drafts the upper levels."""
+    """`recording` is audio or a saved timeline. A `server`'s language model drafts the upper levels.
+
+    `models` has the `sounds` and the `hierarchy` to use. If the latter is "", the taxonomy decides it.
+    """
     audio = None if is_timeline(recording) else recording.resolve()
     if output.suffix.lower() not in ENDINGS:
         raise UsageError(f"{output}: the name must end in .eaf (ELAN) or .TextGrid (Praat)")
-    if not audio and (send_audio or sounds):
+    if not audio and (send_audio or models.sounds):
         raise UsageError("--send-audio and --sounds need the recording itself, not its timeline")
-    guard = Guard(filter(None, [recording, taxonomy_file, sounds]), force)
+    guard = Guard(filter(None, [recording, taxonomy_file, models.sounds]), force)
     guard.check(output, recording)
-    taxonomy, hierarchy = _choose_taxonomy(taxonomy_file, hierarchy, output)
-    timeline = _timeline(recording, hierarchy, sounds, on_progress)
+    taxonomy, hierarchy = _choose_taxonomy(taxonomy_file, models.hierarchy, output)
+    # A saved timeline keeps its own sub-activities, unless a model was named.
+    models = replace(models, hierarchy=hierarchy if audio or hierarchy != "none" else Settings.hierarchy)
+    job = Job(recording, Path(recording.name))
+    timeline = Driver(models).describe(job, sources=[], on_progress=on_progress).timeline
     sheet = _draft(timeline, taxonomy, output, audio)
     sheet.origin = str(recording.resolve())
     if server:
@@ -60,14 +66,11 @@ def write_draft(
     for warning in timeline.warnings:
         note(f"{recording}: {warning}")
     if others := sheet.tiers.get(OTHER_SOUNDS):
-        note(
-            f"sounds that the taxonomy lacks, such as {others[0].label!r}, are on the tier {OTHER_SOUNDS!r}:"
-            " see --taxonomy"
-        )
+        note(f"the taxonomy lacks sounds such as {others[0].label!r}: they are on the tier {OTHER_SOUNDS!r}")
     return sheet
 
 
-def _choose_taxonomy(taxonomy_file: Path | None, hierarchy: str | None, output: Path) -> tuple[Taxonomy, str]:
+def _choose_taxonomy(taxonomy_file: Path | None, hierarchy: str, output: Path) -> tuple[Taxonomy, str]:
     """The taxonomy and the hierarchy model. A model has its own; the built-in one is for kitchens."""
     model = getattr(load_hierarchy(hierarchy), "model", None) if hierarchy and not taxonomy_file else None
     taxonomy = getattr(model, "taxonomy", None) or read_taxonomy(find_taxonomy(taxonomy_file, [output]))
@@ -75,18 +78,8 @@ def _choose_taxonomy(taxonomy_file: Path | None, hierarchy: str | None, output: 
     return taxonomy, hierarchy or ("built-in" if is_kitchen else "none")
 
 
-def _timeline(
-    recording: Path, hierarchy: str, sounds: Path | None, on_progress: Callable[[float, float | None], object]
-) -> Timeline:
-    """A saved timeline keeps its events, and gets new sub-activities only from a model that was named."""
-    if is_timeline(recording) and hierarchy == "none":
-        hierarchy = Settings.hierarchy
-    driver = Driver(Settings(hierarchy=hierarchy, sounds=sounds))
-    return driver.describe(Job(recording, Path(recording.name)), sources=[], on_progress=on_progress).timeline
-
-
 def _draft(timeline: Timeline, taxonomy: Taxonomy, path: Path, audio: Path | None) -> Sheet:
-    """The timeline's own upper levels if the taxonomy has their labels, and else proposals."""
+    """Uses the timeline's own activities if the taxonomy has their labels, and otherwise proposes some."""
     sheet = Sheet(Path(timeline.source).stem, path, audio=audio, duration=timeline.duration)
     sheet.provenance = (
         f"Model-labelled draft of {Path(timeline.source).name}, by earwitness {__version__}"
@@ -94,52 +87,35 @@ def _draft(timeline: Timeline, taxonomy: Taxonomy, path: Path, audio: Path | Non
     )
     for event in timeline.events:
         names = [
-            name for label in (event.label, *ancestors(event.label)) for name in taxonomy.events_for(label)
+            name for each in (event.label, *ancestors(event.label)) for name in taxonomy.events_for(each)
         ]
         tier = "events" if names or not taxonomy.events else OTHER_SOUNDS
-        span = Span(start=event.start, end=event.end, label=names[0] if names else event.label)
-        sheet.tiers.setdefault(tier, []).append(span)
+        sheet.tiers.setdefault(tier, []).append(annotation(event, names[0] if names else event.label))
     if timeline.activities and all(taxonomy.find("activities", one.label) for one in timeline.activities):
-        _copy_levels(timeline, sheet)
+        sheet.set_levels(timeline.activities, timeline.subactivities)
     else:
-        _propose_levels(timeline, taxonomy, sheet)
+        subactivities = _propose_subactivities(timeline.events, timeline.duration, taxonomy)
+        activities = _propose_activities(subactivities, taxonomy)
+        sheet.set_levels([_with_texts(activity, timeline) for activity in activities], subactivities)
     return sheet
 
 
-def _copy_levels(timeline: Timeline, sheet: Sheet) -> None:
-    sheet.tiers["subactivities"] = [
-        Span(start=s.start, end=s.end, label=s.label) for s in timeline.subactivities
-    ]
-    for one in timeline.activities:
-        for tier, text in (("activities", one.label), (CAPTIONS, one.caption), (SUMMARIES, one.summary)):
-            sheet.tiers[tier].append(Span(start=one.start, end=one.end, label=text))
+def _with_texts(span: Annotation, timeline: Timeline) -> Activity:
+    captions = dict.fromkeys(caption.text for caption in timeline.captions if caption.overlap(span) > 0)
+    (events,) = within(timeline.events, [(span.start, span.end)])
+    summary = with_story(Timeline(source="", start=span.start, duration=span.end, events=events)).summary
+    caption = " ".join(list(captions)[:MOST_CAPTIONS_PER_ACTIVITY])
+    return Activity(label=span.label, start=span.start, end=span.end, caption=caption, summary=summary)
 
 
-def _propose_levels(timeline: Timeline, taxonomy: Taxonomy, sheet: Sheet) -> None:
-    sheet.tiers["subactivities"] = _propose_subactivities(timeline.events, timeline.duration, taxonomy)
-    sheet.tiers["activities"] = _propose_activities(sheet.tiers["subactivities"], taxonomy)
-    for one in sheet.tiers["activities"]:
-        said = dict.fromkeys(c.text for c in timeline.captions if c.start < one.end and c.end > one.start)
-        events = [
-            event.model_copy(
-                update={"start": max(0, event.start - one.start), "end": min(event.end, one.end) - one.start}
-            )
-            for event in timeline.events
-            if event.start < one.end and event.end > one.start
-        ]
-        caption = " ".join(list(said)[:MOST_CAPTIONS_PER_ACTIVITY])
-        for tier, text in ((CAPTIONS, caption), (SUMMARIES, summarise(events, one.end - one.start))):
-            sheet.tiers[tier].append(Span(start=one.start, end=one.end, label=text))
-
-
-def _propose_subactivities(events: Sequence[Event], duration: float, taxonomy: Taxonomy) -> list[Span]:
-    """One sub-activity for each stretch in which one sound stands out; named where `heard_as` marks it."""
+def _propose_subactivities(events: Sequence[Event], duration: float, taxonomy: Taxonomy) -> list[Annotation]:
+    """One sub-activity for each stretch in which one sound stands out."""
     labels = sorted({event.label for event in events})
     if not labels:
         return []
     spans = ((event.start, event.end, labels.index(event.label)) for event in events)
     filled = presence(spans, math.ceil(duration), len(labels))
-    # A sound that is always there, such as a fan, must not hide the work.
+    # A sound that is always there, such as a fan, must not hide the others.
     weights = smooth(filled, 2) * (1.2 - filled.mean(axis=0))
     leaders = np.where(weights.max(axis=1) > 0.01, weights.argmax(axis=1), -1)
     runs: list[list[int]] = []
@@ -155,33 +131,33 @@ def _propose_subactivities(events: Sequence[Event], duration: float, taxonomy: T
         if leader >= 0 and len(sounding):
             heard = [labels[column] for column in np.flatnonzero(filled[first:last].any(axis=0))]
             label = _subactivity_marked_by(labels[leader], heard, taxonomy)
-            subactivities.append(Span(start=sounding[0], end=min(sounding[-1] + 1, duration), label=label))
+            subactivities.append(
+                Annotation(start=sounding[0], end=min(sounding[-1] + 1, duration), label=label)
+            )
     return subactivities
 
 
 def _subactivity_marked_by(leader: str, heard: Sequence[str], taxonomy: Taxonomy) -> str:
-    leading = set(map(plain, [leader, *ancestors(leader)]))
-    present = {plain(name) for label in heard for name in (label, *ancestors(label))}
+    """The first sub-activity whose `heard_as` sounds were all heard, and include the `leader`."""
+    leading = set(map(label_key, [leader, *ancestors(leader)]))
+    present = {label_key(name) for label in heard for name in (label, *ancestors(label))}
     for category in taxonomy.subactivities:
-        for mark in category.heard_as:
-            needed = set(map(plain, mark.split("+")))
+        for needed in (set(map(label_key, mark)) for mark in category.marks):
             if needed & leading and needed <= present:
                 return category.name
     return UNLABELLED
 
 
-def _propose_activities(subactivities: Sequence[Span], taxonomy: Taxonomy) -> list[Span]:
+def _propose_activities(subactivities: Sequence[Annotation], taxonomy: Taxonomy) -> list[Annotation]:
     """Runs of sub-activities, broken at a long pause or where no one activity may hold them all."""
-    activities: list[Span] = []
+    activities: list[Annotation] = []
     possible: list[str] = []
     for subactivity in subactivities:
         category = taxonomy.find("subactivities", subactivity.label)
-        allowed = [
-            name for name in taxonomy.names("activities") if not category or category.may_stand_in(name)
-        ]
+        allowed = [n for n in taxonomy.names("activities") if not category or category.may_stand_in(n)]
         possible = [name for name in possible if name in allowed]
         if not possible or subactivity.start - activities[-1].end >= PAUSE_BETWEEN_ACTIVITIES_SECONDS:
-            activities.append(Span(start=subactivity.start, end=subactivity.end, label=UNLABELLED))
+            activities.append(annotation(subactivity, UNLABELLED))
             possible = allowed
         activities[-1].end = subactivity.end
         activities[-1].label = possible[0] if len(possible) == 1 else UNLABELLED

@@ -1,4 +1,4 @@
-"""Sub-activities, activities and their texts by a language model, a piece of the recording at a time."""
+"""A language model drafts the levels above the events, for one piece of the recording at a time."""
 
 import base64
 import io
@@ -7,6 +7,7 @@ import os
 import wave
 from bisect import bisect_left
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
@@ -15,7 +16,7 @@ import numpy as np
 
 from earwitness.annotation import replies
 from earwitness.annotation.replies import ReplyActivity, ReplyParser, UnusableReply
-from earwitness.annotation.sheet import CAPTIONS, SUMMARIES, UNLABELLED, Sheet, Span
+from earwitness.annotation.sheet import UNLABELLED, Sheet
 from earwitness.audio.decode import load
 from earwitness.errors import EarwitnessError, UsageError, needs_extra
 from earwitness.io.text import clock
@@ -64,11 +65,8 @@ class Server:
         """No limit is set on the reply's length, because a model's reasoning would count against it."""
         import openai
 
-        draft_format = {
-            "type": "json_schema",
-            "json_schema": {"name": "draft", "strict": True, "schema": schema},
-        }
-        options: dict[str, Any] = {"response_format": draft_format} if self._takes_schema else {}
+        wanted = {"type": "json_schema", "json_schema": {"name": "draft", "strict": True, "schema": schema}}
+        options: dict[str, Any] = {"response_format": wanted} if self._takes_schema else {}
         try:
             choice = self._client.chat.completions.create(
                 model=self.model, messages=messages, **options
@@ -81,22 +79,18 @@ class Server:
             if self._takes_schema and (error.status_code in (400, 422) or "response_format" in error.message):
                 self._takes_schema = False
                 return self.ask(messages, schema)
-            raise self._failure(
-                self._refusal(error, with_audio=not isinstance(messages[1]["content"], str))
-            ) from error
+            raise self._refusal(error, with_audio=not isinstance(messages[1]["content"], str)) from error
         except openai.APITimeoutError as error:
             raise self._failure(f"no reply within {self._timeout_seconds:g} s: raise --timeout") from error
         except openai.APIConnectionError as error:
             raise self._failure(f"cannot connect: {error.__cause__ or error}") from error
         except (openai.OpenAIError, ValueError, AttributeError, TypeError, IndexError) as error:
-            raise self._failure(
-                "its answer is not a chat completion: does the address end in /v1?"
-            ) from error
+            raise self._failure("its answer is not a chat completion: does the URL end in /v1?") from error
         if choice.finish_reason == "length":
             raise TooLong("the reply was cut off")
         return text or ""
 
-    def _refusal(self, error: Any, with_audio: bool) -> str:
+    def _refusal(self, error: Any, with_audio: bool) -> EarwitnessError:
         said = str(error.body.get("message", error.body) if isinstance(error.body, dict) else error.message)
         hints = {
             401: f"set {KEY_VARIABLE} to a valid key",
@@ -105,7 +99,7 @@ class Server:
         }
         hint = hints.get(error.status_code, "the model may not take audio" if with_audio else "")
         said = said.replace(self._key, "[key]") if self._key else said
-        return f"status {error.status_code}: {said[:200]}" + (f" ({hint})" if hint else "")
+        return self._failure(f"status {error.status_code}: {said[:200]}" + (f" ({hint})" if hint else ""))
 
     def _failure(self, cause: str) -> EarwitnessError:
         cause = cause.replace(self._key, "[key]") if len(self._key) > 8 else cause
@@ -117,10 +111,8 @@ def _audio_part(samples: np.ndarray) -> dict[str, Any]:
     with wave.open(content := io.BytesIO(), "wb") as wav:
         wav.setparams((1, 2, SAMPLE_RATE, 0, "NONE", ""))
         wav.writeframes((samples.clip(-1, 1) * 32767).astype("<i2").tobytes())
-    return {
-        "type": "input_audio",
-        "input_audio": {"data": base64.b64encode(content.getvalue()).decode(), "format": "wav"},
-    }
+    data = base64.b64encode(content.getvalue()).decode()
+    return {"type": "input_audio", "input_audio": {"data": data, "format": "wav"}}
 
 
 def pieces(events: Sequence[Event], duration: float, longest_seconds: float) -> Iterator[tuple[float, float]]:
@@ -137,41 +129,31 @@ def pieces(events: Sequence[Event], duration: float, longest_seconds: float) -> 
         start = end
 
 
+@dataclass
 class Drafter:
-    """`audio` is sent to the server if given. `note` is told of each repair and each failed piece."""
+    """`audio` is sent to the server if given. `note` gets a line for each repair and each failed piece."""
 
-    def __init__(
-        self, server: Server, taxonomy: Taxonomy, audio: Path | None, note: Callable[[str], object]
-    ) -> None:
-        self._server, self._taxonomy, self._audio, self._note = server, taxonomy, audio, note
-        self._activities: list[ReplyActivity] = []
-        self._failures: list[str] = []
-        self._answered = False
+    server: Server
+    taxonomy: Taxonomy
+    audio: Path | None
+    note: Callable[[str], object]
+    _activities: list[ReplyActivity] = field(default_factory=list)
+    _failures: list[str] = field(default_factory=list)
+    _answered: bool = False
 
-    def redraft(
-        self, sheet: Sheet, timeline: Timeline, on_progress: Callable[[float, float], object]
-    ) -> None:
+    def redraft(self, sheet: Sheet, timeline: Timeline, on_progress: Callable[..., object]) -> None:
         """Replace all but the events of `sheet`."""
-        longest_seconds = AUDIO_PIECE_SECONDS if self._audio else PIECE_SECONDS
+        longest_seconds = AUDIO_PIECE_SECONDS if self.audio else PIECE_SECONDS
         for start, end in pieces(timeline.events, timeline.duration, longest_seconds):
             self._draft_piece(timeline.events, start, end)
             on_progress(end, timeline.duration)
         self._give_up_after(1)
-        subactivities = [subactivity for activity in self._activities for subactivity in activity.steps]
-        sheet.tiers["subactivities"] = [
-            Span(start=subactivity.start, end=subactivity.end, label=subactivity.label)
-            for subactivity in subactivities
-        ]
-        for tier, name in (("activities", "label"), (CAPTIONS, "caption"), (SUMMARIES, "summary")):
-            texts = [(one, getattr(one, name)) for one in self._activities]
-            sheet.tiers[tier] = [
-                Span(start=one.start, end=one.end, label=text) for one, text in texts if text
-            ]
-        sheet.provenance += f" and the language model {self._server.model}"
+        sheet.set_levels(self._activities, [step for each in self._activities for step in each.steps])
+        sheet.provenance += f" and the language model {self.server.model}"
 
     def _draft_piece(self, events: Sequence[Event], start: float, end: float) -> None:
         events = [event for event in events if event.start < end and event.end > start]
-        if not events and not self._audio:
+        if not events and not self.audio:
             return
         try:
             self._join(self._ask(events, start, end), start)
@@ -184,41 +166,35 @@ class Drafter:
                 return
             self._failures.append(str(error))
             self._give_up_after(MOST_FIRST_FAILURES)
-            self._note(f"{clock(start)} to {clock(end)} is marked {UNLABELLED!r}: {error}")
+            self.note(f"{clock(start)} to {clock(end)} is marked {UNLABELLED!r}: {error}")
             self._activities.append(ReplyActivity(label=UNLABELLED, start=start, end=end))
 
     def _give_up_after(self, failures: int) -> None:
         if not self._answered and len(self._failures) >= failures:
-            raise EarwitnessError(f"{self._server.model} gave no usable draft: {self._failures[-1]}")
+            raise EarwitnessError(f"{self.server.model} gave no usable draft: {self._failures[-1]}")
 
     def _ask(self, events: Sequence[Event], start: float, end: float) -> list[ReplyActivity]:
         """An unusable reply goes back to the model once, with what is wrong with it."""
         before = next((one for one in reversed(self._activities) if one.label != UNLABELLED), None)
         content: Any = replies.question(events, start, end, before)
-        if self._audio:
-            content = [
-                {"type": "text", "text": content},
-                _audio_part(load(self._audio, SAMPLE_RATE, start=start, end=end)),
-            ]
-        messages = [
-            {"role": "system", "content": replies.instructions(self._taxonomy)},
-            {"role": "user", "content": content},
-        ]
-        reply = self._server.ask(messages, schema := replies.schema(self._taxonomy))
+        if self.audio:
+            samples = load(self.audio, SAMPLE_RATE, start=start, end=end)
+            content = [{"type": "text", "text": content}, _audio_part(samples)]
+        instructions = replies.instructions(self.taxonomy)
+        messages = [{"role": "system", "content": instructions}, {"role": "user", "content": content}]
+        reply = self.server.ask(messages, schema := replies.schema(self.taxonomy))
         try:
             return self._read(reply, start, end)
         except UnusableReply as error:
-            advice = (
-                f"That will not do: {error}. Use the listed labels, and times from 0 to {end - start:.1f}."
-            )
+            advice = f"That will not do: {error}. Use the listed labels, and times of 0 to {end - start:.1f}."
             messages += [{"role": "assistant", "content": reply}, {"role": "user", "content": advice}]
-            return self._read(self._server.ask(messages, schema), start, end)
+            return self._read(self.server.ask(messages, schema), start, end)
 
     def _read(self, reply: str, start: float, end: float) -> list[ReplyActivity]:
-        parser = ReplyParser(self._taxonomy)
+        parser = ReplyParser(self.taxonomy)
         activities = parser.read(reply, start, end)
         for repair in parser.repairs:
-            self._note(repair)
+            self.note(repair)
         return activities
 
     def _join(self, activities: list[ReplyActivity], cut: float) -> None:

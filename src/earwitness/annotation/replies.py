@@ -1,6 +1,5 @@
 """What a language model is asked for, and how its reply is repaired before anything is kept."""
 
-import json
 import math
 import re
 from collections.abc import Sequence
@@ -58,33 +57,23 @@ def _entry(category: Category) -> str:
 def question(events: Sequence[Event], start: float, end: float, before: ReplyActivity | None) -> str:
     rows = [f"{max(e.start, start) - start:.1f} {min(e.end, end) - start:.1f} {e.label}" for e in events]
     context = f" The last activity before it was {before.label}." if before else ""
-    return "\n".join(
-        [f"The stretch lasts {end - start:.1f} seconds.{context} Events (start, end, sound):", *rows]
-    )
+    opening = f"The stretch lasts {end - start:.1f} seconds.{context} Events (start, end, sound):"
+    return "\n".join([opening, *rows])
 
 
 def schema(taxonomy: Taxonomy) -> dict[str, Any]:
-    def record(**properties: Any) -> dict[str, Any]:
-        return {
-            "type": "object",
-            "properties": properties,
-            "required": list(properties),
-            "additionalProperties": False,
-        }
+    """The JSON schema of a reply, in the strict form that OpenAI's structured outputs require."""
+
+    def record(**fields: Any) -> dict[str, Any]:
+        return {"type": "object", "properties": fields, "required": [*fields], "additionalProperties": False}
 
     def spans(level: Level, most: int, **more: Any) -> dict[str, Any]:
         label, seconds = {"type": "string", "enum": taxonomy.names(level)}, {"type": "number"}
-        return {
-            "type": "array",
-            "maxItems": most,
-            "items": record(label=label, start=seconds, end=seconds, **more),
-        }
+        item = record(label=label, start=seconds, end=seconds, **more)
+        return {"type": "array", "maxItems": most, "items": item}
 
-    text = {"type": "string"}
-    subactivities = spans("subactivities", MOST_SUBACTIVITIES)
-    return record(
-        activities=spans("activities", MOST_ACTIVITIES, steps=subactivities, caption=text, summary=text)
-    )
+    text, steps = {"type": "string"}, spans("subactivities", MOST_SUBACTIVITIES)
+    return record(activities=spans("activities", MOST_ACTIVITIES, steps=steps, caption=text, summary=text))
 
 
 S = TypeVar("S", bound=ReplySpan)
@@ -98,13 +87,13 @@ class ReplyParser:
     repairs: list[str] = field(default_factory=list)
 
     def read(self, reply: str, start: float, end: float) -> list[ReplyActivity]:
-        """The activities from `start` to `end`, on the recording's clock, keeping every rule."""
+        """The activities from `start` to `end`, in the recording's time, repaired to keep every rule."""
         try:
             # With no schema, reasoning, a sentence or a code fence may surround the object.
-            reply = reply.rpartition("</think>")[2]
-            given = _Reply.model_validate(json.loads(re.sub(r"^[^{]*|[^}]*$", "", reply))).activities
-        except (ValueError, RecursionError) as error:
-            cause = "lacks the fields asked for" if isinstance(error, ValidationError) else "is not JSON"
+            reply = re.sub(r"^[^{]*|[^}]*$", "", reply.rpartition("</think>")[2])
+            given = _Reply.model_validate_json(reply).activities
+        except ValidationError as error:
+            cause = "is not JSON" if "json_invalid" in str(error) else "lacks the fields asked for"
             raise UnusableReply(f"the reply {cause}") from error
         for span in (*given, *(subactivity for activity in given for subactivity in activity.steps)):
             span.start, span.end = round(span.start + start, 3), round(span.end + start, 3)
@@ -120,9 +109,8 @@ class ReplyParser:
         kept: list[S] = []
         for span in sorted(spans, key=lambda span: span.start if math.isfinite(span.start) else 0):
             name = f"{NOUNS[level]} {span.label[:40]!r} from {span.start} to {span.end} s"
-            category = self.taxonomy.find(
-                level, nearest_name(span.label, self.taxonomy.names(level), 0.85) or ""
-            )
+            label = nearest_name(span.label, self.taxonomy.names(level), 0.85) or ""
+            category = self.taxonomy.find(level, label)
             first, last = max(span.start, kept[-1].end if kept else start), min(span.end, end)
             if category is None:
                 self.repairs.append(f"dropped {name}: not in the taxonomy")
@@ -131,13 +119,7 @@ class ReplyParser:
             elif not math.isfinite(span.start + span.end) or last - first < 0.01:
                 self.repairs.append(f"dropped {name}: impossible times")
             else:
-                if (category.name, round(first, 1), round(last, 1)) != (
-                    span.label,
-                    round(span.start, 1),
-                    round(span.end, 1),
-                ):
-                    self.repairs.append(
-                        f"made {name} into {category.name!r} from {first:.1f} to {last:.1f} s"
-                    )
-                kept.append(span.model_copy(update={"label": category.name, "start": first, "end": last}))
+                if label != span.label or max(first - span.start, span.end - last) > 0.05:
+                    self.repairs.append(f"made {name} into {label!r} from {first:.1f} to {last:.1f} s")
+                kept.append(span.model_copy(update={"label": label, "start": first, "end": last}))
         return kept

@@ -1,23 +1,25 @@
-"""One recording's annotation at three levels, and its ELAN and Praat files."""
+"""A sheet is one recording's annotation at three levels. It is saved as an ELAN or Praat file."""
 
 import json
 import re
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from pydantic import BaseModel, ConfigDict, ValidationError
+from pydantic import BaseModel, ConfigDict, Field
 
 from earwitness.errors import EarwitnessError
 from earwitness.formats.read_tiers import Interval, read_tiers, tier_kind
 from earwitness.formats.write_tiers import eaf_text, textgrid_text
+from earwitness.io.documents import parse_stored
 from earwitness.io.tables import tidy
 from earwitness.io.text import milliseconds, one_line
 from earwitness.ontology.taxonomy import LEVELS
 from earwitness.store.inputs import MEDIA_ENDINGS
+from earwitness.timeline import Span
 
 UNLABELLED = "?"
 CAPTIONS, SUMMARIES = "caption_en", "summary_en"
@@ -35,23 +37,21 @@ TIER_NAMES = {
 }
 
 
-class Span(BaseModel):
+class Annotation(Span):
     """An activity, a sub-activity or an event; or a caption or summary, whose `label` is its text.
 
     The other fields come from a MultiAct file. `key` is unique in the sheet, and
     `parent` is the key of the span that the file puts this one in.
     """
 
-    model_config = ConfigDict(allow_inf_nan=False)
+    model_config = ConfigDict(frozen=False)
 
-    start: float
-    end: float
     label: str
     id: str = ""
     class_id: int | None = None
     key: int | None = None
     parent: int | None = None
-    extra: dict[str, Any] = {}
+    extra: dict[str, Any] = Field(default_factory=dict)
 
 
 @dataclass
@@ -59,12 +59,12 @@ class Sheet:
     """`tiers` has the three levels, and texts under their MultiAct field names, such as caption_en.
 
     `provenance` says which model drafted it. `ignored` has the labels of the file's other tiers.
-    `origin` tells recordings of one name apart: the path of the audio, or else of the first annotation.
+    `origin` distinguishes recordings of one name: the audio's path, or else the first annotation's.
     """
 
     recording: str
     path: Path
-    tiers: dict[str, list[Span]] = field(default_factory=dict)
+    tiers: dict[str, list[Annotation]] = field(default_factory=dict)
     audio: Path | None = None
     duration: float | None = None
     split: str | None = None
@@ -75,15 +75,28 @@ class Sheet:
     def __post_init__(self) -> None:
         self.tiers = {tier: [] for tier in (*LEVELS, CAPTIONS, SUMMARIES)} | self.tiers
 
+    def set_levels(self, activities: Sequence[Any], subactivities: Iterable[Any]) -> None:
+        """Fill the tiers above the events from a timeline's activities, or a language model's."""
+        self.tiers["subactivities"] = [annotation(each, each.label) for each in subactivities]
+        for tier, name in (("activities", "label"), (CAPTIONS, "caption"), (SUMMARIES, "summary")):
+            self.tiers[tier] = [
+                annotation(each, text) for each in activities if (text := getattr(each, name))
+            ]
 
-def overlap_seconds(one: Span, other: Span) -> float:
-    """Negative for a gap."""
-    return min(one.end, other.end) - max(one.start, other.start)
+
+def annotation(span: Any, label: str, **fields: Any) -> Annotation:
+    """An annotation with the times of `span`."""
+    return Annotation(start=span.start, end=span.end, label=label, **fields)
 
 
-def parents(children: Sequence[Span], outer: Sequence[Span]) -> list[int]:
-    """For each child, the index in `outer` (not empty) of its stated parent, or else of the span that
-    overlaps it most, the shorter of equals, or else of the nearest."""
+def parents(children: Sequence[Annotation], outer: Sequence[Annotation]) -> list[int]:
+    """The index in `outer` of each child's parent.
+
+    That is the one that the file states, or else the one that overlaps the child most (the shorter of two
+    that overlap it equally), or else the nearest.
+    """
+    if not outer:
+        return []
     stated = {span.key: index for index, span in enumerate(outer) if span.key is not None}
     starts, ends = np.array([(span.start, span.end) for span in outer]).T
     tie_break = (ends - starts) * 1e-9
@@ -98,20 +111,13 @@ def parents(children: Sequence[Span], outer: Sequence[Span]) -> list[int]:
 def subactivities_of_events(sheet: Sheet) -> list[int | None]:
     """The index of each event's sub-activity; None for one that falls between sub-activities."""
     events, subactivities = sheet.tiers["events"], sheet.tiers["subactivities"]
-    if not subactivities:
-        return [None] * len(events)
-    return [
-        index if is_stated(event, subactivities[index]) or _touches(event, subactivities[index]) else None
-        for event, index in zip(events, parents(events, subactivities), strict=True)
-    ]
-
-
-def is_stated(child: Span, parent: Span) -> bool:
-    return child.parent is not None and child.parent == parent.key
-
-
-def _touches(event: Span, subactivity: Span) -> bool:
-    return overlap_seconds(event, subactivity) > 0 or subactivity.start <= event.start < subactivity.end
+    found: list[int | None] = [None] * len(events)
+    for place, index in enumerate(parents(events, subactivities)):
+        event, outer = events[place], subactivities[index]
+        is_stated = event.parent is not None and event.parent == outer.key
+        if is_stated or event.overlap(outer) > 0 or outer.start <= event.start < outer.end:
+            found[place] = index
+    return found
 
 
 class _Header(BaseModel):
@@ -120,7 +126,7 @@ class _Header(BaseModel):
     format_version: int = FORMAT_VERSION
     duration: float | None = None
     split: str | None = None
-    tiers: dict[str, list[Span]] = {}
+    tiers: dict[str, list[Annotation]] = {}
 
 
 def render_sheet(sheet: Sheet, path: Path) -> str:
@@ -142,7 +148,10 @@ def render_sheet(sheet: Sheet, path: Path) -> str:
 
 def read_sheet(path: Path) -> Sheet:
     file = read_tiers(path)
-    header = _read_header(path, file.properties.get(PROPERTY) or "{}")
+    stored = file.properties.get(PROPERTY) or '{"format_version": 1}'
+    header = parse_stored(
+        path, stored, _Header, FORMAT_VERSION, f"our header: remove its property {PROPERTY!r}"
+    )
     merged: dict[str, list[Interval]] = defaultdict(list)
     ignored = {}
     for name, intervals in file.tiers.items():
@@ -155,16 +164,9 @@ def read_sheet(path: Path) -> Sheet:
             f"{path}: no tier is named activities, steps or events; it has {list(file.tiers)}"
         )
     provenance = " ".join(interval.text for interval in merged.pop(PROVENANCE, []))
-    return Sheet(
-        _recording_name(path, file.media, provenance),
-        path,
-        {tier: _spans(intervals, header.tiers.get(tier, [])) for tier, intervals in merged.items()},
-        file.media,
-        header.duration,
-        header.split,
-        provenance,
-        ignored,
-    )
+    tiers = {tier: _annotations(found, header.tiers.get(tier, [])) for tier, found in merged.items()}
+    name = _recording_name(path, file.media, provenance)
+    return Sheet(name, path, tiers, file.media, header.duration, header.split, provenance, ignored)
 
 
 def _tier_named(name: str) -> str | None:
@@ -180,7 +182,7 @@ def _recording_name(path: Path, audio: Path | None, provenance: str) -> str:
     return name.stem if audio or name.suffix.lower() in MEDIA_ENDINGS else name.name
 
 
-def _spans(intervals: list[Interval], stored: list[Span]) -> list[Span]:
+def _annotations(intervals: list[Interval], stored: list[Annotation]) -> list[Annotation]:
     """An unchanged interval gets back the ids and extra fields that the header stores for it."""
     known = defaultdict(list)
     for span in reversed(stored):
@@ -188,17 +190,7 @@ def _spans(intervals: list[Interval], stored: list[Span]) -> list[Span]:
     spans = []
     for start, end, text in intervals:
         same = known[(*milliseconds(start, end), text.strip())]
-        spans.append(same.pop() if same else Span(start=round(start, 3), end=round(end, 3), label=tidy(text)))
+        spans.append(
+            same.pop() if same else Annotation(start=round(start, 3), end=round(end, 3), label=tidy(text))
+        )
     return sorted(spans, key=lambda span: (span.start, span.key or 0, span.end))
-
-
-def _read_header(path: Path, text: str) -> _Header:
-    version = re.search(r'"format_version":\s*(\d+)', text)
-    if version and int(version[1]) > FORMAT_VERSION:
-        raise EarwitnessError(f"{path}: an annotation of format {version[1]} needs a newer earwitness")
-    try:
-        return _Header.model_validate_json(text)
-    except ValidationError as error:
-        raise EarwitnessError(
-            f"{path}: the property {PROPERTY!r} in its header is damaged: remove it"
-        ) from error

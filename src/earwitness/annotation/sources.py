@@ -1,7 +1,5 @@
-"""The files and folders that users hand to `annotate`, and which recording each one is of."""
+"""The files and folders that users hand to `annotate`, and the recording that each one annotates."""
 
-import csv
-import io
 import json
 import os
 from collections.abc import Collection, Sequence
@@ -10,11 +8,11 @@ from pathlib import Path
 
 from earwitness.annotation.dataset import read_dataset_file
 from earwitness.annotation.sheet import Sheet, read_sheet, render_sheet
-from earwitness.errors import EarwitnessError
+from earwitness.errors import EarwitnessError, noting_failure
 from earwitness.formats.multiact import CAPTION_FILE, HIERARCHY_FILE, SPLITS
 from earwitness.formats.read_tiers import ENDINGS
 from earwitness.io.documents import read_json
-from earwitness.io.tables import read_text
+from earwitness.io.tables import read_table
 from earwitness.io.writes import hidden_beside, write_text
 from earwitness.ontology.taxonomy import FILE_NAME, Taxonomy
 from earwitness.store.guard import Guard
@@ -25,7 +23,7 @@ AUDIO_TABLE = "audio.csv"
 
 @dataclass(frozen=True)
 class _Link:
-    """Which recording an annotation is of. TextGrid and JSON have no place for it, so it lies beside them."""
+    """The recording that a file annotates. TextGrid and JSON cannot hold this, so it is saved beside them."""
 
     recording: str
     audio: str | None
@@ -60,17 +58,15 @@ def find_taxonomy(given: Path | None, files: Sequence[Path]) -> Path | None:
 
 def read_files(files: Sequence[Path], taxonomy: Taxonomy) -> tuple[list[Sheet], list[str]]:
     """The sheets of the files that can be read, and a message for each that cannot."""
-    sheets, errors = [], []
+    sheets, errors = list[Sheet](), list[str]()
     for file in files:
-        try:
+        with noting_failure(errors):
             sheets += read_file(file, taxonomy)
-        except EarwitnessError as error:
-            errors.append(str(error))
     return sheets, errors
 
 
 def read_file(file: Path, taxonomy: Taxonomy) -> list[Sheet]:
-    """A file in a folder named for a split belongs to that split."""
+    """The sheets of one file. A file in a folder named for a split belongs to that split."""
     beside = hidden_beside(file, ".links")
     links = {link.recording: link for link in read_json(beside, list[_Link])} if beside.is_file() else {}
     folder = file.resolve().parent
@@ -78,7 +74,9 @@ def read_file(file: Path, taxonomy: Taxonomy) -> list[Sheet]:
     if file.suffix.lower() == ".json":
         sheets = read_dataset_file(file, taxonomy)
         audio = {name: Path(link.audio) for name, link in links.items() if link.audio}
-        audio |= _read_audio_table(folder.parent / AUDIO_TABLE) if split else {}
+        if split and (table := folder.parent / AUDIO_TABLE).is_file():
+            rows = read_table(table, {"recording": (), "path": ()})
+            audio |= {row.get("recording"): table.parent / row.get("path") for row in rows if row.get("path")}
         for sheet in sheets:
             sheet.audio = audio.get(sheet.recording)
     elif file.suffix.lower() in ENDINGS:
@@ -92,10 +90,8 @@ def read_file(file: Path, taxonomy: Taxonomy) -> list[Sheet]:
     else:
         raise EarwitnessError(f"{file}: not an .eaf, .TextGrid or .json file, nor a folder")
     for sheet in sheets:
-        own = f"{file.resolve()}#{sheet.recording}"
-        sheet.origin = str(
-            sheet.audio or (links[sheet.recording].origin if sheet.recording in links else own)
-        )
+        known = links[sheet.recording].origin if sheet.recording in links else ""
+        sheet.origin = str(sheet.audio or known or f"{file.resolve()}#{sheet.recording}")
         sheet.split = split or sheet.split
     return sheets
 
@@ -103,15 +99,6 @@ def read_file(file: Path, taxonomy: Taxonomy) -> list[Sheet]:
 def _audio_named(stem: Path) -> Path | None:
     places = (Path(f"{stem}{case}") for ending in sorted(MEDIA_ENDINGS) for case in (ending, ending.upper()))
     return next(filter(os.path.isfile, places), None)
-
-
-def _read_audio_table(path: Path) -> dict[str, Path]:
-    rows = csv.DictReader(io.StringIO(read_text(path))) if path.is_file() else ()
-    return {
-        row["recording"]: path.parent / row["path"]
-        for row in rows
-        if row.get("recording") and row.get("path")
-    }
 
 
 def write_sheet(sheet: Sheet, path: Path, guard: Guard, source: Path) -> None:
@@ -136,10 +123,7 @@ def with_distinct_names(sheets: Sequence[Sheet], taken: Collection[str] = ()) ->
             named += group
             continue
         if len({sheet.audio for sheet in group} - {None}) < len(group):
-            raise EarwitnessError(
-                f"{group[-1].path}: may annotate the same recording as {group[0].path}: keep one of them,"
-                " or link each to its audio"
-            )
+            raise annotated_twice(group[-1], group[0])
         for sheet in group:
             longer = name
             for folder in Path(sheet.audio or "").parents:
@@ -149,3 +133,8 @@ def with_distinct_names(sheets: Sequence[Sheet], taken: Collection[str] = ()) ->
             used.add(longer)
             named.append(replace(sheet, recording=longer))
     return named
+
+
+def annotated_twice(sheet: Sheet, other: Sheet) -> EarwitnessError:
+    advice = "keep one of them, or link each to its audio"
+    return EarwitnessError(f"{sheet.path}: may annotate the same recording as {other.path}: {advice}")

@@ -99,7 +99,7 @@ def new_cue(start: int, end: int, lines: list[str], format: str, at_top: bool = 
 def read_dialogue(path: Path, encoding: str | None = None) -> Dialogue:
     """The contents decide which format it is, whatever the file's ending."""
     text, notes = read_decoded(path, encoding, is_dialogue=True)
-    lines = re.split(r"\r*\n|\r", text.replace("\ufeff", "").rstrip("\0\x1a"))
+    lines = re.split(r"\r*\n|\r", re.sub("[\ufeff\0\x1a]", "", text))
     timings = {}
     for index, line in enumerate(lines):
         if found := _TIMING.fullmatch(line):
@@ -126,7 +126,7 @@ def read_dialogue(path: Path, encoding: str | None = None) -> Dialogue:
             if is_vtt and place and _VTT_COMMENT.match(block):
                 cue.comments.append(block.rstrip())
             else:
-                cue.lines += filter(str.strip, block.split("\n"))
+                cue.lines += filter(None, map(str.rstrip, block.split("\n")))
         if cue.end < cue.start:
             is_swapped = cue.end >= max(cues[-1].end if cues else 0, cue.start - _LONGEST_SWAPPED_MS)
             cue.start, cue.end = (

@@ -1,7 +1,7 @@
 """Timed events as DCASE, TUT, AudioSet, EPIC-SOUNDS, Raven, BirdNET, Audacity, ELAN and Praat save them."""
 
 import re
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from pathlib import Path, PureWindowsPath
@@ -444,14 +444,13 @@ def _from_tiers(file: tiers.TierFile, kind: str) -> Iterator[_Row]:
 def _grouped(found: Iterable[_Row], notes: list[str]) -> EventTable:
     """Group rows by recording and verdict. Labels that differ in case or spacing get their commonest form."""
     rows = list(found)
-    counts = Counter(event.label for _, event, _ in rows if event)
-    folded = {label: re.sub(r"[ _]", "", label.casefold()) for label in counts}
-    commonest = {folded[label]: label for label, _ in reversed(counts.most_common())}
+    labels = (event.label for _, event, _ in rows if event)
+    spellings = tables.commonest_spellings(labels, lambda label: re.sub(r"[ _]", "", label.casefold()))
     names = dict.fromkeys(name for name, event, _ in rows if name or event)
     events, rejected, unsure = ({name: list[Event]() for name in names} for _ in range(3))
     timed = [(name, event, verdict) for name, event, verdict in rows if event]
     for name, event, verdict in sorted(timed, key=lambda row: (row[1].start, row[1].end)):
-        label = commonest[folded[event.label]]
+        label = spellings[event.label]
         group = rejected if verdict == "wrong" else unsure if verdict == "unsure" else events
         group[name].append(event if label == event.label else event.model_copy(update={"label": label}))
     if rows and not timed:

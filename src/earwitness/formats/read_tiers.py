@@ -184,4 +184,6 @@ def _media_path(path: Path, media: Mapping[str, str]) -> Path:
     absolute = re.sub(r"^file:(//(?=/))?(/(?=[A-Za-z]:))?", "", media.get("MEDIA_URL", "").replace("\\", "/"))
     addresses = [relative, absolute, absolute.rpartition("/")[2]]
     places = [path.parent / name for address in addresses for name in (address, unquote(address))]
-    return next((place.resolve() for place in places if place.is_file()), Path(unquote(absolute)))
+    # Our own files give only the recording's name as its absolute address.
+    missing = places[0].resolve() if relative and absolute.count("/") < 2 else Path(unquote(absolute))
+    return next((place.resolve() for place in places if place.is_file()), missing)

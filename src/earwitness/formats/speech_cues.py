@@ -21,6 +21,7 @@ PAUSE = 84  # two frames between cues, so that the eye sees the change
 BREATH, SILENCE = 400, 1200
 _SENTENCE_END = re.compile(r"(?<!\bMr)(?<!\bMrs)(?<!\bMs)(?<!\bDr)[.!?…。\uff01\uff1f؟।]\W*$")
 _CLAUSE_END = re.compile(r"[,;:—、\uff0c\uff1b،]\W*$")
+_LEADING_WORDS = {"a", "an", "the", "of", "to", "my", "your", "I"}
 _CONJUNCTIONS = {"and", "but", "or", "so", "because", "if", "when", "while", "that", "which", "who"}
 
 
@@ -99,6 +100,8 @@ def _cost_of_break(word: _Word, following: _Word) -> float:
     """A break is welcome after a sentence, fair after a clause or at a breath, and poor within a phrase."""
     if _SENTENCE_END.search(word.text):
         return -0.5
+    if word.text.strip() in _LEADING_WORDS:
+        return 4
     signs = _CLAUSE_END.search(word.text), following.start - word.end >= BREATH
     return (1.5 if following.text.strip() in _CONJUNCTIONS else 3, 0.7, 0)[sum(map(bool, signs))]
 

@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 from pydantic import TypeAdapter, ValidationError
 
 from earwitness.errors import EarwitnessError, first_fault
-from earwitness.io.tables import read_text
+from earwitness.io.reading import read_bytes, read_text
 
 T = TypeVar("T")
 
@@ -36,7 +36,7 @@ def check_version(path: Path, found: object, newest: int) -> None:
 
 
 def parse_stored(path: Path, content: bytes | str, kind: type[T], newest: int, what: str) -> T:
-    """JSON that earwitness wrote, with its `format_version`. `what` names it: "a detector's description"."""
+    """Parse JSON that earwitness wrote, with a `format_version`. `what` names its kind in an error."""
     try:
         fields = json.loads(content)
         check_version(path, fields["format_version"], newest)
@@ -46,4 +46,4 @@ def parse_stored(path: Path, content: bytes | str, kind: type[T], newest: int, w
 
 
 def read_stored(path: Path, kind: type[T], newest: int, what: str) -> T:
-    return parse_stored(path, read_text(path), kind, newest, what)
+    return parse_stored(path, read_bytes(path), kind, newest, what)

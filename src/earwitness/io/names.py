@@ -1,4 +1,4 @@
-"""Which name in a table is which recording. Time grows linearly with the number of names."""
+"""Matching the names in a table to recordings, or to another table's names, in linear time."""
 
 import os
 import re
@@ -24,7 +24,7 @@ def match_names(wanted: Sequence[str], given: Sequence[str]) -> dict[str, str]:
     """Pair two tables' names one to one, in `wanted`'s order; a name with no sure partner is left out.
 
     Endings, case, spacing and the form of a YouTube id may differ. Folders may differ only where no
-    other name on either side could be meant. A lone "" stands for the other side's lone name.
+    other name on either side could be meant. If each side has one name, "" matches it.
     """
     if len(wanted) == len(given) == 1 and "" in (*wanted, *given):
         return {wanted[0]: given[0]}
@@ -35,14 +35,19 @@ def match_names(wanted: Sequence[str], given: Sequence[str]) -> dict[str, str]:
             theirs = _unique(given, key)
             for spelling, name in _unique(wanted, key).items():
                 other = theirs.get(spelling)
-                if other is not None and name not in pairs and other not in taken and _agree(name, other):
+                if (
+                    other is not None
+                    and name not in pairs
+                    and other not in taken
+                    and _same_start(name, other)
+                ):
                     pairs[name] = other
                     taken.add(other)
     return {name: pairs[name] for name in wanted if name in pairs}
 
 
 def match_recordings(recordings: Sequence[Path], listed: Iterable[str]) -> dict[Path, str]:
-    """Each recording's name among those `listed` in a table; one with no sure name is left out.
+    """The name that a table lists for each recording. A recording with no sure match is left out.
 
     Stricter than `match_names`, because a recording's folder is known: mon/Z.WAV is not tue/Z.WAV.
     """
@@ -68,7 +73,7 @@ class NameIndex:
     def candidates(self, name: str, start_seconds: float | None = None) -> list[str]:
         """The names that `name` may stand for, narrowed by its folders and a YouTube segment's start."""
         found = self._names.get(_folded_stem(name)) or self._names.get(_youtube_id(name), [])
-        found = [other for other in found if _agree(name, other)]
+        found = [other for other in found if _same_start(name, other)]
         for spell in (_parts, _bare_parts):
             parts = spell(name)
             if ending_alike := [other for other in found if spell(other)[-len(parts) :] == parts]:
@@ -91,7 +96,7 @@ def relative_path(name: str) -> Path | None:
 
 
 def _match_paths(wanted: Sequence[str], given: Sequence[str]) -> dict[str, str]:
-    """Pairs in which one path is the end of the other. The longest such end is taken first."""
+    """Pair names where one path is a suffix of the other, trying the longest suffixes first."""
     pairs: dict[str, str] = {}
     spellings: list[Callable[[str], _Parts]] = [lambda name: (name,), _parts, _bare_parts, _folded_parts]
     for spell in spellings:
@@ -109,7 +114,7 @@ def _match_paths(wanted: Sequence[str], given: Sequence[str]) -> dict[str, str]:
 
 
 def _may_be_renamed(recording: Path, name: str) -> bool:
-    """Whether a name that is not the end of the recording's path may yet be its own."""
+    """Whether a name that is no suffix of the recording's path may still be the recording's, after a move."""
     *folders, _ = _parts(name)
     if name and _folded_stem(name) != _folded_stem(recording.name):
         return _youtube_id(name).endswith(_LAST_OF_YOUTUBE_ID)
@@ -119,7 +124,7 @@ def _may_be_renamed(recording: Path, name: str) -> bool:
         return recording.exists() and recording.samefile(name)
     if os.path.isdir(recording.absolute().parent.parent / folders[-1]):  # noqa: PTH112
         return False
-    # A whole path that leads nowhere was written on another machine, or before the files moved.
+    # An absolute path that does not exist was written on another machine, or before the files moved.
     return bool(PureWindowsPath(name).root) or len(recording.parts) == 1
 
 
@@ -160,13 +165,13 @@ def _youtube_id(name: str) -> str:
 
 
 def _youtube_start(name: str) -> str:
-    """In seconds, though AudioSet's strong tables give milliseconds. "" where the name has none."""
+    """A segment's start in seconds, or "". AudioSet's strong tables give it in milliseconds."""
     found = _YOUTUBE.fullmatch(stem(name))
     return re.sub(r"(?<=.)000$", "", found[2]) if found and found[2] else ""
 
 
-def _agree(one: str, other: str) -> bool:
-    """False for two segments of one video."""
+def _same_start(one: str, other: str) -> bool:
+    """Whether two names may be one clip: not if they are segments of a video with different starts."""
     return len({_youtube_start(one), _youtube_start(other)} - {""}) < 2
 
 

@@ -5,7 +5,8 @@ import io
 import math
 import re
 import unicodedata
-from collections.abc import Iterator, Mapping, Sequence
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from itertools import islice, zip_longest
@@ -46,6 +47,13 @@ def label_key(label: str) -> str:
     """A label or column name without its case, spacing and punctuation, for comparing."""
     plain = unicodedata.normalize("NFKC", label).casefold()
     return re.sub(r"[\s_.,/#'\"()\[\]:*-]+", "", plain) or plain
+
+
+def commonest_spellings(labels: Iterable[str], key: Callable[[str], str] = label_key) -> dict[str, str]:
+    """For each label, the commonest of those that have the same `key`."""
+    counts = Counter(labels)
+    commonest = {key(label): label for label, _ in reversed(counts.most_common())}
+    return {label: commonest[key(label)] for label in counts}
 
 
 def is_number(cell: str) -> bool:
@@ -292,5 +300,5 @@ def _holds_no_data(cells: list[str]) -> bool:
     if first == "\\" or (first.lower() in ("total", "totals", "sum") and all(map(is_number, rest))):
         return True
     return all(
-        _UNIT.fullmatch(cell) or re.fullmatch(r"[(\[]\D*[)\]]|k?Hz|dB", cell) for cell in (first, *rest)
+        _UNIT.fullmatch(cell) or re.fullmatch(r"[(\[]\D*[)\]]|-|k?Hz|dB", cell) for cell in (first, *rest)
     )

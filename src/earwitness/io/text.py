@@ -1,4 +1,4 @@
-"""Times, counts and users' text, as they stand in a line or in one field of it."""
+"""Times, counts and users' text, formatted for one line or one field of a table."""
 
 import re
 
@@ -31,6 +31,6 @@ def milliseconds(start: float, end: float) -> tuple[int, int]:
 
 
 def tab_field(text: str) -> str:
-    """For scorers, which split on tabs and take only a field that opens with a quote as quoted."""
+    """A field for the DCASE scorers, which split on tabs and unquote only what begins with a quote."""
     text = one_line(text)
     return '"' + text.replace('"', '""') + '"' if text.startswith('"') else text

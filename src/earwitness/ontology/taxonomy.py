@@ -1,7 +1,7 @@
 """The names that an annotation may use, at three levels, from a TOML file that users write."""
 
 import tomllib
-from functools import cache, lru_cache
+from functools import cache
 from pathlib import Path
 from typing import Any, Literal, Self
 
@@ -9,7 +9,8 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_valida
 
 from earwitness.errors import EarwitnessError
 from earwitness.io.documents import check_version
-from earwitness.io.tables import label_key, read_text
+from earwitness.io.reading import read_text
+from earwitness.io.tables import label_key
 
 FORMAT_VERSION = 1
 BUILT_IN = Path(__file__).with_name("kitchen.toml")
@@ -18,22 +19,22 @@ FILE_NAME = "taxonomy.toml"
 Level = Literal["activities", "subactivities", "events"]
 LEVELS: tuple[Level, ...] = ("activities", "subactivities", "events")
 
-plain = lru_cache(maxsize=4096)(label_key)
+plain = label_key
 
 
-def _spelt(table: dict[str, Any], kind: type[BaseModel]) -> dict[str, Any]:
-    """The table with its keys as `kind` spells them."""
-    fields = {plain(field): field for field in kind.model_fields} | {"steps": "subactivities"}
-    return {fields.get(plain(key), key): value for key, value in table.items()}
+def _with_field_names(table: dict[str, Any], kind: type[BaseModel]) -> dict[str, Any]:
+    """Rename a table's keys to the fields of `kind`, whatever their case and spacing."""
+    fields = {label_key(field): field for field in kind.model_fields} | {"steps": "subactivities"}
+    return {fields.get(label_key(key), key): value for key, value in table.items()}
 
 
 class Category(BaseModel):
-    """One label. Its id is its place in its level, from 0.
+    """One label. Its id is its position in its level, counted from 0.
 
     inside: the labels of the level above that may hold it; empty means any.
     phrase: the words for an activity ("the cooking phase") or a sub-activity ("onions are chopped").
     sentence: a longer wording of a sub-activity, for captions.
-    heard_as: the detector's labels for an event, or those that alone show a sub-activity or activity.
+    heard_as: the detector's labels for an event, or those that suffice to recognise a higher level.
     """
 
     model_config = ConfigDict(frozen=True, extra="forbid", str_strip_whitespace=True)
@@ -56,13 +57,13 @@ class Category(BaseModel):
         return [[label.strip() for label in mark.split("+")] for mark in self.heard_as]
 
     def may_stand_in(self, outer: str) -> bool:
-        return not self.inside or plain(outer) in map(plain, self.inside)
+        return not self.inside or label_key(outer) in map(label_key, self.inside)
 
 
 class Taxonomy(BaseModel):
-    """With no `events`, any event label is allowed.
+    """The labels of the three levels. With no `events`, any event label is allowed.
 
-    heard_elsewhere: the detector's labels that belong here, yet are no sign that this is the place.
+    heard_elsewhere: detector labels that are common in this place, but too common elsewhere to identify it.
     """
 
     model_config = ConfigDict(frozen=True, extra="forbid")
@@ -80,13 +81,11 @@ class Taxonomy(BaseModel):
     def _entries(cls, level: Any) -> Any:
         """A level is a table of `name = description` or `name = {...}`, or a list of names or tables."""
         if isinstance(level, dict):
-            return [
-                {
-                    **(_spelt(entry, Category) if isinstance(entry, dict) else {"description": entry}),
-                    "name": name,
-                }
-                for name, entry in level.items()
-            ]
+            tables = {
+                name: each if isinstance(each, dict) else {"description": each}
+                for name, each in level.items()
+            }
+            return [_with_field_names(table, Category) | {"name": name} for name, table in tables.items()]
         if isinstance(level, list):
             return [{"name": entry} if isinstance(entry, str) else entry for entry in level]
         return level
@@ -97,10 +96,10 @@ class Taxonomy(BaseModel):
         for level in LEVELS:
             names: set[str] = set()
             for category in self.level(level):
-                if plain(category.name) in names:
+                if label_key(category.name) in names:
                     raise ValueError(f"{category.name!r} stands twice in {level}")
-                names.add(plain(category.name))
-                if unknown := [outer for outer in category.inside if plain(outer) not in above]:
+                names.add(label_key(category.name))
+                if unknown := [outer for outer in category.inside if label_key(outer) not in above]:
                     raise ValueError(
                         f"{category.name!r} is inside {unknown[0]!r}, which the level above lacks"
                     )
@@ -115,24 +114,22 @@ class Taxonomy(BaseModel):
 
     def id_of(self, level: Level, label: str) -> int | None:
         """The id of `label`, however it is cased or spaced; None if the level lacks it."""
-        wanted = plain(label)
-        return next(
-            (i for i, category in enumerate(self.level(level)) if plain(category.name) == wanted), None
-        )
+        keys = [label_key(name) for name in self.names(level)]
+        return keys.index(label_key(label)) if label_key(label) in keys else None
 
     def find(self, level: Level, label: str) -> Category | None:
         index = self.id_of(level, label)
         return None if index is None else self.level(level)[index]
 
     def events_for(self, label: str) -> list[str]:
-        """The events that a label stands for: itself, or else those heard as it, likeliest first."""
+        """The event of this name, or else those whose `heard_as` has the label, likeliest first."""
         if event := self.find("events", label):
             return [event.name]
         ranks = {
             event.name: rank
             for event in self.events
             for rank, heard in enumerate(event.heard_as)
-            if plain(heard) == plain(label)
+            if label_key(heard) == label_key(label)
         }
         return sorted(ranks, key=ranks.__getitem__)
 
@@ -141,34 +138,23 @@ def read_taxonomy(path: Path | None = None) -> Taxonomy:
     """Read a taxonomy file, or the one in a data set's folder. With no path, MultiAct's."""
     if path is None:
         return _built_in()
-    if path.is_dir():
-        path = path / FILE_NAME
+    path = path / FILE_NAME if path.is_dir() else path
     try:
-        content = tomllib.loads(read_text(path))
+        content = _with_field_names(tomllib.loads(read_text(path)), Taxonomy)
+        check_version(path, content.get("format_version"), FORMAT_VERSION)
+        return Taxonomy.model_validate(content)
     except tomllib.TOMLDecodeError as error:
         raise EarwitnessError(
-            f"{path}: not TOML: {error} (text, and names with spaces, need quotes)"
+            f"{path}: not TOML: {error} (text and names with spaces need quotes)"
         ) from error
-    return _validate(content, path)
+    except ValidationError as error:
+        # A misspelt key also shows as a missing one, and is the better clue.
+        fault = min(error.errors(), key=lambda fault: fault["type"] != "extra_forbidden")
+        place = [f"entry {part + 1}" if isinstance(part, int) else part for part in fault["loc"]]
+        cause = "unknown key" if fault["type"] == "extra_forbidden" else fault["msg"]
+        raise EarwitnessError(": ".join([str(path), *place, cause.removeprefix("Value error, ")])) from error
 
 
 @cache
 def _built_in() -> Taxonomy:
     return read_taxonomy(BUILT_IN)
-
-
-def _validate(content: dict[str, Any], path: Path) -> Taxonomy:
-    content = _spelt(content, Taxonomy)
-    check_version(path, content.get("format_version"), FORMAT_VERSION)
-    try:
-        return Taxonomy.model_validate(content)
-    except ValidationError as error:
-        # A misspelt key also shows as a missing one, and is the better clue.
-        fault = min(error.errors(), key=lambda fault: fault["type"] != "extra_forbidden")
-        place = [f"entry {part + 1}" if isinstance(part, int) else part for part in fault["loc"]]
-        cause = (
-            "unknown key"
-            if fault["type"] == "extra_forbidden"
-            else fault["msg"].removeprefix("Value error, ")
-        )
-        raise EarwitnessError(": ".join([str(path), *place, cause])) from error
