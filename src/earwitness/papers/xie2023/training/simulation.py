@@ -25,7 +25,7 @@ class ScoreSimulator:
 
     def __init__(self, labels: Sequence[str], donors: Iterable[tuple[np.ndarray, Sequence[str]]]) -> None:
         self._silence = np.zeros((SCORE_STEPS, len(labels)), np.float32)
-        # A plain track stands among the donors: a rare class may have no other, and tables give such tracks.
+        # A plain track stands among the donors: a rare class may have no other.
         self._tracks = {
             label: [self._silence + np.float32(0.5) * np.isin(labels, [label, *ancestors(label)])]
             for label in labels
@@ -60,6 +60,12 @@ def _add(scores: np.ndarray, track: np.ndarray) -> None:
 @cache
 def _stages(caption: str) -> list[tuple[str, ...]]:
     return [most_specific(named_in([stage])) for stage in _THEN.split(caption.lower())]
+
+
+def as_events(scores: np.ndarray) -> np.ndarray:
+    """What is left of (steps, classes) once they are events: each sure class, at its peak while it sounds."""
+    peaks = scores.max(axis=0)
+    return peaks * ((scores > peaks / 2) & (peaks > 0.4))
 
 
 def with_errors(scores: np.ndarray, rng: np.random.Generator) -> np.ndarray:

@@ -30,7 +30,7 @@ from earwitness.papers.xie2023.training.captioner_recipe import (
 )
 from earwitness.papers.xie2023.training.export import export
 from earwitness.papers.xie2023.training.presets import CaptionerRecipe
-from earwitness.papers.xie2023.training.simulation import ScoreSimulator, with_errors
+from earwitness.papers.xie2023.training.simulation import ScoreSimulator, as_events, with_errors
 from earwitness.training.clips import read_wild
 from earwitness.training.detector.corpus import read_generated
 from earwitness.training.recordings import Excerpt
@@ -47,12 +47,15 @@ class Scored(Captioned):
     extractor: FeatureExtractor = field(repr=False)
     simulator: ScoreSimulator | None = field(default=None, repr=False)
     untagged_share: float = 0.0
+    events_share: float = 0.4  # The ONNX captioner is given scores that are drawn from events.
 
     def draw(self, caption: str, rng: np.random.Generator) -> tuple[Sound, int]:
         made = self.simulator
         scores = made.scores(caption, rng) if made else in_steps(self.sound.frames(self.extractor).numpy())
         tag = NO_TAG if rng.random() < self.untagged_share else caption_tag(caption)
-        return self.sound.with_frames(self.extractor.name, with_errors(scores, rng)), tag
+        scores = with_errors(scores, rng)
+        scores = as_events(scores) if rng.random() < self.events_share else scores
+        return self.sound.with_frames(self.extractor.name, scores), tag
 
 
 def train_small(
@@ -66,7 +69,7 @@ def train_small(
     recorded = [Scored(**vars(clip), extractor=extractor) for clip in corpus.training]
     simulated = [Scored("", silence, [text], extractor=extractor, simulator=simulator) for text in texts]
     # Half of the captions start from their tag and half from the start token, to favour no variant.
-    first = Corpus([replace(clip, untagged_share=0.5) for clip in simulated], [], extractor, None)
+    first = Corpus([replace(c, untagged_share=0.5, events_share=0) for c in simulated], [], extractor, None)
     stage = replace(recipe, epochs=2 * recipe.epochs - 1, peak_rate=5e-3, final_rate=4e-4, final_truth_rate=1)
     words = vocabulary(simulated, MOST_WORDS)
     pretrained = train(untrained("temp-tag", first, stage, words), first, stage, shared)
