@@ -32,6 +32,8 @@ LABELS = ("dog", "cat", "owl")
         ("correct", "TRUE", "FALSE"),
         ("isCorrect?", "WAHR", "FALSCH"),
         ("manual_validation", "Yes", "No (wind)"),
+        ("Correct species?", "y", "n"),
+        ("label valid", "1", "0"),
         ("keep", "✓", "✗"),
         ("TP/FP", "TP", "FP"),
         ("false positive", "no", "yes"),

@@ -76,16 +76,9 @@ class Dialogue:
         """Italics, bold, underlining and top placement carry over between formats; colours do not."""
         if format == self.format:
             return [replace(cue) for cue in self.cues]
-        return [
-            new_cue(
-                cue.start,
-                cue.end,
-                [_converted(line, self.format, format) for line in cue.lines],
-                format,
-                cue.is_at_top,
-            )
-            for cue in self.cues
-        ]
+        texts = ([_converted(line, self.format, format) for line in cue.lines] for cue in self.cues)
+        pairs = zip(self.cues, texts, strict=True)
+        return [new_cue(cue.start, cue.end, lines, format, cue.is_at_top) for cue, lines in pairs]
 
 
 def new_cue(start: int, end: int, lines: list[str], format: str, at_top: bool = False) -> Cue:
@@ -105,9 +98,7 @@ def read_dialogue(path: Path, encoding: str | None = None) -> Dialogue:
         if found := _TIMING.fullmatch(line):
             timings[index] = found.groups("0")
         elif _LIKE_TIMING.match(line):
-            raise EarwitnessError(
-                f"{path}: line {index + 1}: not times such as 00:01:02,500 --> 00:01:04,000"
-            )
+            raise EarwitnessError(f"{path}: line {index + 1}: not times like 00:01:02,500 --> 00:01:04,000")
     if not timings:
         raise EarwitnessError(f"{path}: holds no SRT or WebVTT cues: save the dialogue as one of those")
     opening = lines[: min(timings)]
@@ -118,9 +109,8 @@ def read_dialogue(path: Path, encoding: str | None = None) -> Dialogue:
         cue = Cue(_milliseconds(*timing[:4]), _milliseconds(*timing[4:8]), [], timing[8].strip(), identifier)
         below = lines[index + 1 : following]
         if following:
-            identifier = _take_identifier(
-                below, is_vtt, str(int(identifier) + 1) if identifier.isdecimal() else ""
-            )
+            expected = str(int(identifier) + 1) if identifier.isdecimal() else ""
+            identifier = _take_identifier(below, is_vtt, expected)
         # A blank line should end a cue, but the words that people leave after one must not be lost.
         for place, block in enumerate(re.split(r"\n\s*\n", "\n".join(["", *below]))):
             if is_vtt and place and _VTT_COMMENT.match(block):
@@ -129,12 +119,8 @@ def read_dialogue(path: Path, encoding: str | None = None) -> Dialogue:
                 cue.lines += filter(None, map(str.rstrip, block.split("\n")))
         if cue.end < cue.start:
             is_swapped = cue.end >= max(cues[-1].end if cues else 0, cue.start - _LONGEST_SWAPPED_MS)
-            cue.start, cue.end = (
-                (cue.end, cue.start) if is_swapped else (cue.start, cue.start + _MENDED_CUE_MS)
-            )
-            notes.append(
-                f"line {index + 1}: the cue ends before it begins, so it is given {_times(cue, 'srt')}"
-            )
+            cue.start, cue.end = sorted((cue.start, cue.end if is_swapped else cue.start + _MENDED_CUE_MS))
+            notes.append(f"line {index + 1}: the cue ends before it begins, so it gets {_times(cue, 'srt')}")
         cues.append(cue)
     header = "WEBVTT" + "\n".join(opening).strip()[6:] * is_vtt
     return Dialogue("vtt" if is_vtt else "srt", cues, header, [f"{path}: {note}" for note in notes])

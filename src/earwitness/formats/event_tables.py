@@ -10,13 +10,8 @@ from typing import Any
 
 from earwitness.errors import EarwitnessError
 from earwitness.formats import read_tiers as tiers
-from earwitness.formats.verdicts import (
-    Verdict,
-    VerdictColumns,
-    check_unexplained,
-    verdict_columns,
-    verdict_of,
-)
+from earwitness.formats import verdicts as marks
+from earwitness.formats.verdicts import Verdict, VerdictColumns
 from earwitness.io import tables
 from earwitness.io.names import stem
 from earwitness.io.reading import read_decoded, read_text
@@ -49,10 +44,9 @@ _TIMES: list[Columns] = [
 ]
 _KALEIDOSCOPE = {"filename": ("in_file",), "onset": ("offset",), "duration": (), "folder": ()}
 _RAVEN = ("selection", "view", "begin_file", "begin_path", "file_offset")
+_OURS = ("part", "part_start", "audioset_id")
 _OPTIONAL = {
-    **dict.fromkeys(
-        (*_LABELS, *_RAVEN, "channel", "channels", "part", "part_start", "audioset_id", "tier"), ()
-    ),
+    **dict.fromkeys((*_LABELS, *_RAVEN, *_OURS, "channel", "channels", "tier"), ()),
     "corrected_label": (
         *("correct_label", "true_label", "new_label", "correction", "manual_id"),
         *("corrected_species", "correct_species", "true_species"),
@@ -123,17 +117,18 @@ def read_event_table(
         return EventTable()
     if (table := _open(path, lines := tables.split_lines(text))) is None:
         weak = tables.with_header(path, lines, {"filename": FILENAME, "event_labels": ()}, {})
-        raise tables.unknown_table(
-            path, lines, _NEEDED + ("; `evaluate classes` reads weak labels" if weak else "")
-        )
+        hint = "; `evaluate classes` reads weak labels" if weak else ""
+        raise tables.unknown_table(path, lines, _NEEDED + hint)
     if table.heading("onset").startswith("Begin Time - "):
         return _grouped(_from_tiers(_tier_in_each_column(table), tier), notes)
     if not (rows := list(table)):
         return EventTable(notes=notes)
     if not set(_LABELS) & set(table.columns):
         rows = _with_labels(rows)
-    verdicts = verdict_columns(rows, others := _other_columns(rows[0].table))
-    check_unexplained(rows, others := [column for column in others if column not in verdicts], notes)
+    if marks.is_yes_or_no(rows, "corrected_label"):  # as under the heading "Correct species?"
+        rows = _renamed(rows, "corrected_label", table.heading("corrected_label"))
+    verdicts = marks.verdict_columns(rows, others := _other_columns(rows[0].table))
+    marks.check_unexplained(rows, others := [column for column in others if column not in verdicts], notes)
     rows = _raven_selections(rows, others, verdicts) if _is_raven(table) else _named_rows(rows, others, tier)
     scale = 1.0 if any_scale else _confidence_scale(rows, notes)
     return _grouped(_from_rows(rows, verdicts, scale, by_part, notes), notes)
@@ -151,10 +146,9 @@ def read_events(path: Path, notes: list[str] | None = None, **options: Any) -> d
     for marked, events in (("wrong", table.rejected), ("unsure", table.unsure)):
         if count := sum(map(len, events.values())):
             notes.append(f"left out {counted(count, 'row')} marked {marked}")
+    plain = {"confirmed": False}
     return {
-        name: [
-            event.model_copy(update={"confirmed": False}) if event.confirmed else event for event in events
-        ]
+        name: [e.model_copy(update=plain) if e.confirmed else e for e in events]
         for name, events in table.events.items()
     }
 
@@ -213,23 +207,18 @@ def _with_labels(rows: list[TableRow]) -> list[TableRow]:
             TableRow(table, row.line, row.cells | {"label": column, "present": row.get(column)})
             for row in rows
             for column in classes
-            if row.get(column).upper() != "NEG" or len(classes) == 1
-        ] or rows
+        ]
     # Raven's users name their own annotation column. Its measurements are numbers, dates or file names.
     worded = [column for column in cells if any(re.search(r"[^\W\d]{2}", cell) for cell in cells[column])]
     named = {c for c in worded if not re.match(r"(?i)(begin|end) |notes?$|comments?$", c)}
-    if len(named := named - {*verdict_columns(rows, worded)}) != 1 or not _is_raven(table):
+    if len(named := named - {*marks.verdict_columns(rows, worded)}) != 1 or not _is_raven(table):
         raise table.lacking(_NEEDED)
     return _renamed(rows, named.pop(), "annotation")
 
 
 def _named_rows(rows: list[TableRow], others: list[str], tier: str) -> list[TableRow]:
     """Give the rows of any table but Raven's their filename. `others` are the unknown columns."""
-    if (
-        not rows[0].table.header
-        and "scene" in rows[0].table.columns
-        and not any(r.get("scene") for r in rows)
-    ):
+    if rows[0].table.columns == list(_HEADERLESS[-1]) and not any(row.get("scene") for row in rows):
         rows = _renamed(rows, "filename", "tier")  # ELAN's text, with no participant or duration
     table = rows[0].table
     if "tier" in table.columns:
@@ -301,7 +290,7 @@ def _shifts(rows: list[TableRow], name: str, own_time: str, notes: list[str]) ->
     files: dict[tuple[str, str], dict[int, float]] = defaultdict(dict)
     for row in (row for row in rows if row.get(own_time)):
         files[row.get("filename"), row.get(name)][row.line] = row.number("onset") - row.number(own_time)
-    shifts, edited, table = {}, [], rows[0].table
+    shifts, edited, table = dict[int, float](), list[int](), rows[0].table
     onset, own_time = table.heading("onset"), table.heading(own_time)
     for (_, file), differences in files.items():
         start = median_low(differences.values())
@@ -309,19 +298,12 @@ def _shifts(rows: list[TableRow], name: str, own_time: str, notes: list[str]) ->
         start = 0.0 if is_small or min(differences.values()) <= _ROUNDING_SECONDS else start
         differing = [line for line, each in differences.items() if abs(each - start) > _ROUNDING_SECONDS]
         if (not file and (start or differing)) or (start and 2 * len(differing) >= len(differences)):
-            raise TableRow(table, (differing or [*differences])[0], {}).fault(
-                f"{onset} and {own_time} disagree: if you edited one, edit both"
-                + (
-                    ""
-                    if file
-                    else "; if the selections lie in several files, add Raven's Begin File measurement"
-                )
-            )
+            hint = "" if file else "; if the selections lie in several files, add Raven's Begin File"
+            row = TableRow(table, (differing or [*differences])[0], {})
+            raise row.fault(f"{onset} and {own_time} disagree: if you edited one, edit both{hint}")
         if start and len(files) == 1 and name == "filename":
             notes.append(f"{onset} seems to run on from earlier files, so the times are those of {own_time}")
-        shifts |= {line: start and each for line, each in differences.items()} | dict.fromkeys(
-            differing, start
-        )
+        shifts |= (differences if start else {}) | dict.fromkeys(differing, start)
         edited += differing
     if edited:
         notes.append(f"{onset} was followed where {own_time} disagrees, first on line {min(edited)}")
@@ -338,9 +320,7 @@ def _confidence_scale(rows: list[TableRow], notes: list[str]) -> float:
     scale = 100.0 if percent and len(bare) == len(scored) else 1.0
     for row, value in scored:
         if not 0 <= value <= scale:
-            raise row.fault(
-                f"confidence {row.get('confidence')} is not from 0 to 1, or a percentage like 85%"
-            )
+            raise row.fault(f"confidence {row.get('confidence')} is neither from 0 to 1 nor a percentage")
     if scale == 100:
         notes.append("the table's confidences were read as percentages")
     return scale
@@ -349,41 +329,32 @@ def _confidence_scale(rows: list[TableRow], notes: list[str]) -> float:
 def _from_rows(
     rows: list[TableRow], verdicts: VerdictColumns, scale: float, by_part: bool, notes: list[str]
 ) -> Iterator[_Row]:
-    columns = (
-        ("part", "part_start")
-        if by_part and any(row.get("part") for row in rows)
-        else ("filename", "file_offset")
-    )
-    shifts, names = _shifts(rows, *columns, notes), {row.get(columns[0]) for row in rows} - {""}
+    by_part = by_part and any(row.get("part") for row in rows)
+    file, own_time = ("part", "part_start") if by_part else ("filename", "file_offset")
+    shifts, names = _shifts(rows, file, own_time, notes), {row.get(file) for row in rows} - {""}
     unlabelled = []
     for row in rows:
         # A row that was added by hand to the table of one recording need not repeat its name.
-        name = row.text(columns[0]) if len(names) > 1 else next(iter(names), "")
-        label, corrected = (
-            tidy(next(filter(None, map(row.get, _LABELS)), "")),
-            tidy(row.get("corrected_label")),
-        )
+        name = row.text(file) if len(names) > 1 else next(iter(names), "")
+        corrected = tidy(row.get("corrected_label"))
+        label = tidy(next(filter(None, map(row.get, _LABELS)), corrected))
         # BirdNET gives a recording with no detection a row of "nocall".
         if not (label or row.get("onset") or row.get("offset")) or label == "nocall":
             yield name, None, ""
-        elif label or corrected:
-            if columns[0] == "part":
-                row.text("part_start")  # Without it, the row's time in its part is unknown.
+        elif by_part and not row.get(own_time):
+            raise row.fault("a row of a joined recording needs its part and part_start")
+        elif label:
             event, verdict = (
-                _event(row, label or corrected, scale, shifts.get(row.line, 0)),
-                verdict_of(row, verdicts),
+                _event(row, label, scale, shifts.get(row.line, 0)),
+                marks.verdict_of(row, verdicts),
             )
             if corrected and label_key(corrected) != label_key(event.label):
                 yield name, event, "wrong"
-                event, verdict = (
-                    Event(label=corrected, start=event.start, end=event.end, channels=event.channels),
-                    "",
-                )
-            yield (
-                name,
-                event.model_copy(update={"confirmed": True}) if corrected or verdict == "right" else event,
-                verdict,
-            )
+                event = event.model_copy(update={"label": corrected, "audioset_id": None, "confidence": 1.0})
+                verdict = ""
+            if corrected or verdict == "right":
+                event = event.model_copy(update={"confirmed": True})
+            yield name, event, verdict
         elif names and "selection" not in row.cells:
             raise row.fault("event_label is empty")
         else:  # Editors let a stretch be marked and left without a name.
@@ -395,13 +366,15 @@ def _from_rows(
 
 def _event(row: TableRow, label: str, scale: float, shift: float) -> Event:
     start, end = (max(0.0, round(time - shift, 9)) if shift else time for time in read_span(row))
+    # In tables other than ours and Raven's, a column named channels is more likely to count them.
+    channels = row.get("channels") if "level_dbfs" in row.cells or "selection" in row.cells else ""
     event = Event(
         label=_common_name(label) if row.table.columns == list(_HEADERLESS[2]) else label,
         audioset_id=row.get("audioset_id") or None,
         start=start,
         end=end,
         confidence=row.number("confidence") / scale if row.get("confidence") else 1.0,
-        channels=list(dict.fromkeys(map(int, re.findall(r"(?<![\d.])[1-9]\d{0,3}", row.get("channels"))))),
+        channels=list(dict.fromkeys(map(int, re.findall(r"(?<![\d.])[1-9]\d{0,3}", channels)))),
     )
     # In our CSV, a label that was edited by hand still has the old label's id beside it.
     return as_relabelled(event) if event.audioset_id else event

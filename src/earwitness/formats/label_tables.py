@@ -44,23 +44,17 @@ class GroundedCaption:
 
 def read_captions(path: Path) -> list[CaptionedClip]:
     """The clips of a table with a caption in each row, or several side by side, in its order."""
-    table = read_table(
-        path,
-        {
-            "file_name": ("youtube_id", *FILENAME, "id"),
-            "caption": ("caption_predicted", "caption_1", "candidate", "prediction", "text"),
-        },
-        {"start_time": (), "phrase": ()},
-    )
+    texts = ("caption_predicted", "caption_1", "candidate", "prediction", "text")
+    required = {"file_name": ("youtube_id", *FILENAME, "id"), "caption": texts}
+    table = read_table(path, required, {"start_time": (), "phrase": ()})
     columns = [name for name in table.columns if re.fullmatch(r"caption\d*", label_key(name))]
     columns.sort(key=lambda name: (len(name), label_key(name)))
     clips: dict[tuple[str, float | None], CaptionedClip] = {}
     for row in table:
         key = row.text("file_name"), row.number("start_time") if row.get("start_time") else None
         captions = clips.setdefault(key, CaptionedClip(*key)).captions
-        if not (
-            row.get("phrase") and tidy(row.get("caption")) in captions
-        ):  # AudioGrounding repeats a caption.
+        # AudioGrounding repeats a caption for each of its phrases.
+        if not (row.get("phrase") and tidy(row.get("caption")) in captions):
             captions.extend(tidy(row.get(column)) for column in columns if row.get(column))
     return list(clips.values())
 
@@ -102,9 +96,8 @@ def read_labels(path: Path, tier: str = "events") -> dict[str, dict[str, float]]
     if "label" not in table.columns:
         return _read_columns_of_scores(table)
     items: dict[str, dict[str, float]] = {}
-    verdicts = verdict_columns(
-        rows := list(table), [c for c in table.columns if c not in ("filename", *optional)]
-    )
+    rows = list(table)
+    verdicts = verdict_columns(rows, [name for name in table.columns if name not in ("filename", *optional)])
     for row in rows:
         score = row.number("score") if row.get("score") else 1.0
         labels = items.setdefault(row.text("filename"), {})

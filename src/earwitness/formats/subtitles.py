@@ -1,7 +1,8 @@
 """Subtitles for deaf and hard-of-hearing viewers, after the DCMP's Captioning Key and Netflix's guide.
 
-Repeats of a sound become one bout. Each bout, the abrupt ones first, takes the least time in which it
-can be read, near its onset; then the cues grow into the time that is left. Times are in milliseconds.
+Repeats of a sound become one bout, and each source keeps one bout.
+Each bout, the abrupt ones first, takes the least time in which it can be read, near its onset.
+Then the cues grow into the time that is left. Times are in milliseconds.
 """
 
 import re

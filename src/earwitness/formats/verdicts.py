@@ -29,37 +29,36 @@ _JUDGEMENTS: dict[str, Verdict] = {
     **_meaning("", "- na n/a nan none pending todo unchecked unreviewed unverified"),
     "": "",
 }
-# Each kind of heading, and what yes and no mean under it. The first that matches applies.
+_IS_RIGHT = _JUDGEMENTS | _meaning("right", _YES) | _meaning("wrong", _NO)
+_IS_WRONG = _JUDGEMENTS | _meaning("wrong", f"{_YES} x") | _meaning("right", _NO)
+# "Reviewed: no" says that nobody has looked at the row yet.
+_IS_REVIEWED = _JUDGEMENTS | _meaning("right", f"{_YES} x") | _meaning("", _NO)
+# Each kind of heading, and what the words under it mean. The first that matches applies.
 _HEADINGS = {
-    r"\b(by|who|date|time|label|species|class|name|id|channel|notes?|comments?|reason)\b": _REJECTIONS,
-    # "Reviewed: no" says that nobody has looked at the row yet.
-    r"\b(checked|reviewed|seen|done)\b": _JUDGEMENTS | _meaning("right", f"{_YES} x") | _meaning("", _NO),
-    r"(?<!not )\b(verif|valid|correct\b|confirm|accept|approv|keep|include|ok\b|tp\b|true pos"
-    r"|presen[ct]|verdict|richtig|korrekt)": _JUDGEMENTS | _meaning("right", _YES) | _meaning("wrong", _NO),
-    r"\b(wrong|incorrect|invalid|reject|false (pos|alarm)|fp\b|mistake|delete|exclude|discard|ignore|remove"
-    r"|not (valid|correct|ok|present))": _JUDGEMENTS
-    | _meaning("wrong", f"{_YES} x")
-    | _meaning("right", _NO),
+    r"\b(checked|reviewed|seen|done)\b": _IS_REVIEWED,
+    r"\bnot (valid|correct|ok|present)": _IS_WRONG,
+    r"\b(verif|valid|correct\b|confirm|accept|approv|keep|include|ok\b|tp\b|true pos|presen[ct])": _IS_RIGHT,
+    r"\b(verdict|richtig|korrekt)": _IS_RIGHT,
+    r"\b(wrong|incorrect|invalid|reject|false (pos|alarm)|fp\b|delete|exclude|discard|remove)": _IS_WRONG,
 }
+# A heading such as "verified by" or "validation date" may have other things under it than verdicts.
+_DETAILS = re.compile(r"\b(by|who|date|time|label|species|class|name|id|channel|notes?|comments?|reason)\b")
 
 
 def verdict_columns(rows: Sequence[TableRow], columns: Sequence[str]) -> VerdictColumns:
     """Those of the `columns` that hold verdicts, going by their headings or else by their cells."""
     found = {}
     for column in columns:
-        heading = re.sub(r"[\W_]+|(?<=[a-z])(?=[A-Z])", " ", column).lower()
+        heading, words = re.sub(r"[\W_]+|(?<=[a-z])(?=[A-Z])", " ", column).lower(), _words(rows, column)
         if heading == "confirmed" and "level_dbfs" in columns:
             heading = "reviewed"  # In our own data frames, False means that nobody has confirmed the event.
-        meanings = next((_HEADINGS[kind] for kind in _HEADINGS if re.search(kind, heading)), _REJECTIONS)
-        words = set(map(_word, {row.get(column) for row in rows}))
-        if (
-            meanings is _REJECTIONS
-            and words <= {*_JUDGEMENTS}
-            and words & {"tp", "ok", "correct", *_REJECTIONS}
-        ):
-            meanings = _JUDGEMENTS
-        if meanings is not _REJECTIONS or words & {*_REJECTIONS}:
+        meanings = next((_HEADINGS[kind] for kind in _HEADINGS if re.search(kind, heading)), None)
+        if meanings and (words <= {*meanings} or not _DETAILS.search(heading)):
             found[column] = meanings
+        elif words <= {*_JUDGEMENTS} and words & {"tp", "ok", "correct", *_REJECTIONS}:
+            found[column] = _JUDGEMENTS
+        elif words & {*_REJECTIONS}:
+            found[column] = _REJECTIONS
     return found
 
 
@@ -68,12 +67,11 @@ def verdict_of(row: TableRow, columns: VerdictColumns) -> Verdict:
     said: set[Verdict] = set()
     for column, meanings in columns.items():
         if (word := _word(row.get(column))) not in meanings and meanings is not _REJECTIONS:
-            raise row.fault(
-                f"{column} is {row.get(column)!r}: write yes, no or ?, or rename the column to notes"
-                " if it holds no verdicts"
-            )
+            raise row.fault(f"{column} is {row.get(column)!r}: write yes, no or ?, or name the column notes")
         # Under "reviewed", yes says only that the row was looked at, so another column may still reject it.
-        if meanings.get("no") != "" or not any(_word(row.get(other)) for other in columns if other != column):
+        if meanings is not _IS_REVIEWED or not any(
+            _word(row.get(other)) for other in columns if other != column
+        ):
             said.add(meanings.get(word, ""))
     said -= {""}
     return "unsure" if len(said) > 1 else next(iter(said), "")
@@ -82,12 +80,20 @@ def verdict_of(row: TableRow, columns: VerdictColumns) -> Verdict:
 def check_unexplained(rows: Sequence[TableRow], columns: Sequence[str], notes: list[str]) -> None:
     """Refuse a column of yes and no whose heading does not say what they mean. Ones and zeros get a note."""
     for column in (column for column in columns if not re.search("(?i)note|comment|remark", column)):
-        words = set(map(_word, {row.get(column) for row in rows})) - {"", "?"}
+        words = _words(rows, column) - {"?"}
         advice = f"{column!r} may hold verdicts: rename it to valid if it does, or else to notes"
         if words == {"0", "1"}:
             notes.append(advice)
-        elif words <= {*_YES.split(), *_NO.split()} and words & {*_NO.split()} - {"0", "f"}:
+        elif is_yes_or_no(rows, column) and words & {*_NO.split()} - {"0", "f"}:
             raise next(row for row in rows if _word(row.get(column)) in _NO.split()).fault(advice)
+
+
+def is_yes_or_no(rows: Sequence[TableRow], column: str) -> bool:
+    return set() < _words(rows, column) <= {*_YES.split(), *_NO.split(), "?"}
+
+
+def _words(rows: Sequence[TableRow], column: str) -> set[str]:
+    return set(map(_word, {row.get(column) for row in rows})) - {""}
 
 
 def _word(cell: str) -> str:

@@ -35,12 +35,7 @@ def match_names(wanted: Sequence[str], given: Sequence[str]) -> dict[str, str]:
             theirs = _unique(given, key)
             for spelling, name in _unique(wanted, key).items():
                 other = theirs.get(spelling)
-                if (
-                    other is not None
-                    and name not in pairs
-                    and other not in taken
-                    and _same_start(name, other)
-                ):
+                if other and name not in pairs and other not in taken and _same_start(name, other):
                     pairs[name] = other
                     taken.add(other)
     return {name: pairs[name] for name in wanted if name in pairs}

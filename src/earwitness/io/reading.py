@@ -82,9 +82,7 @@ def read_decoded(path: Path, encoding: str | None = None, *, is_dialogue: bool =
     if re.search(r"[\x01-\x08]", text[:100]):
         raise EarwitnessError(f"{path}: not a text file: save it as text (a table as CSV)")
     is_guess = not (encoding or used.startswith("utf") or content.isascii())
-    note = (
-        f"not UTF-8, so read as {used.removeprefix('sloppy-')}: if its words look wrong, name its --encoding"
-    )
+    note = f"not UTF-8, so read as {used.removeprefix('sloppy-')}: if words look wrong, name its --encoding"
     return Decoded(text.removeprefix("\ufeff"), [note] if is_guess else [])
 
 
