@@ -35,9 +35,9 @@ _STANDS_OUT_DB = 6.0
 # How much each kind of sound matters to a listener, child classes included. Any other counts 0.7.
 _INTEREST = dict.fromkeys(("siren", "alarm", "screaming", "crying", "glass breaking", "gunshot"), 1.0)
 _INTEREST |= dict.fromkeys(("explosion", "knock", "door slam", "tyres squealing"), 1.0)
-_INTEREST |= dict.fromkeys(("click", "rustling", "thud", "clink", "whoosh", "scraping", "tapping"), 0.4)
+_INTEREST |= dict.fromkeys(("click", "rattle", "rustling", "thud", "clink", "whoosh", "scraping"), 0.4)
 _INTEREST |= dict.fromkeys(("creak", "drawer", "cupboard", "car passing", "clock ticking", "breathing"), 0.4)
-_INTEREST |= dict.fromkeys(("cough", "sneeze", "yawn", "chewing", "drinking", "hiss"), 0.4)
+_INTEREST |= dict.fromkeys(("cough", "sneeze", "yawn", "chewing", "drinking", "hiss", "tapping"), 0.4)
 
 
 @dataclass(eq=False)

@@ -16,6 +16,9 @@ class SoundClass:
     An event is a run of frames above `low` that reaches `high`; runs at most `gap_seconds` apart
     are one event. `parent` is the label of the broader class. A class that is not `told` makes no
     events of its own, and is reported as its parent.
+
+    Of the classes that share a `rivalry`, one at a time makes events. A class makes none beside an event of
+    a class in `covered_by`, which names the same source better, and none shorter than `shortest_seconds`.
     """
 
     label: str
@@ -25,6 +28,9 @@ class SoundClass:
     low: float = 0.25
     high: float = 0.5
     told: bool = True
+    rivalry: str | None = None
+    covered_by: tuple[str, ...] = ()
+    shortest_seconds: float | None = None
 
 
 @cache

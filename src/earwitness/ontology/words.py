@@ -53,7 +53,7 @@ class SoundWords:
         return self._found[text]
 
     def covered(self, text: str) -> frozenset[str]:
-        """The labels named, with their child classes. "car" names road vehicles and passing cars, but not trucks."""
+        """The labels named, with their child classes. "car" covers passing cars, but not trucks."""
         named = self.named(text)
         whole = [label for label in named if _is_name(text, label) or named.isdisjoint(self._children[label])]
         return named.union(*(self._children[label] for label in whole))
