@@ -31,6 +31,10 @@ def teach(
     fresh: Annotated[
         bool, typer.Option("--fresh", metavar="", help="Forget what the model was taught before.")
     ] = False,
+    encoding: Annotated[
+        str | None,
+        typer.Option(metavar="NAME", help="Of the tables: utf-8, cp1250, gbk.", show_default="detected"),
+    ] = None,
     force: Annotated[
         bool, typer.Option("--force", metavar="", help="Replace a file that is not an unedited model.")
     ] = False,
@@ -38,19 +42,25 @@ def teach(
     """Learn from your corrections, or learn new sounds from a few recordings of each."""
     from earwitness.teaching.teach import teach as learn
 
-    taught = learn(paths, output, audio or [], fresh, force)
+    taught = learn(paths, output, audio or [], fresh, force, encoding)
     if taught.recognised:
         print("Leave-one-out check: is each example recognised from the others of its sound?")
     width = max((len(one_line(label)) for label in taught.recognised), default=0)
     for label, passed in taught.recognised.items():
         result = f"{sum(passed)} of {len(passed)}" if passed else "not checked: only one example"
         print(f"  {one_line(label):{width}}  {result}")
-    if taught.confirmed or taught.rejected:
+    if taught.before != taught.after:
         print(f"Errors on {taught.confirmed} confirmed and {taught.rejected} rejected events, each held out:")
         for name, errors in (("before", taught.before), ("after", taught.after)):
             print(
                 f"  {name:6} {errors.missed + errors.false:3}  ({errors.missed} missed, {errors.false} false)"
             )
+    if given := len(taught.learnt) + len(taught.unlearnt):
+        print(f"Learnt {len(taught.learnt):,} of {counted(given, 'verdict')}, checked on their own audio.")
+    if taught.forgotten:
+        print(f"Forgot {counted(taught.forgotten, 'verdict')} that you took back.")
+    for verdict in taught.unlearnt:
+        say(f"warning: could not learn: {verdict}")
     for warning in taught.warnings:
         say(f"warning: {warning}")
     held = [counted(len(taught.sounds), "sound")] * bool(taught.sounds)

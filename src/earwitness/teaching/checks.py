@@ -1,12 +1,12 @@
 """How well what was taught holds on examples and reviewed events that were held out."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
-from earwitness.detection.frames import Detector, Frames
+from earwitness.detection.frames import Frames
 from earwitness.detection.segment import segment
 from earwitness.ontology.classes import SoundClass
 from earwitness.teaching.detector import TaughtDetector
@@ -20,7 +20,7 @@ FOLDS = 5
 
 
 class Replay:
-    """The built-in detector on a recording that it has already heard."""
+    """The built-in detector on audio whose frames are already computed."""
 
     def __init__(self, frames: Frames) -> None:
         detector, self._frames = built_in_detector(), frames
@@ -32,37 +32,38 @@ class Replay:
         yield self._frames
 
     def events(self, templates: Sequence[Template]) -> list[Event]:
-        detector: Detector = TaughtDetector(self, templates, self.name) if templates else self
+        detector = TaughtDetector(self, templates, self.name)
         return [event for state in segment(detector.detect([]), detector.classes) for event in state.closed]
 
 
-@dataclass
+@dataclass(frozen=True)
 class Errors:
     missed: int = 0
     false: int = 0
 
-    def count(self, shot: Shot, verdict: Verdict, templates: Sequence[Template]) -> None:
-        heard = any(
-            is_kind_of(event.label, shot.label) and event.overlap(verdict.heard) > 0
-            for event in Replay(shot.frames).events(templates)
-        )
-        self.missed += verdict.present and not heard
-        self.false += heard and not verdict.present
+
+def is_heard(shot: Shot, verdict: Verdict, templates: Sequence[Template]) -> bool:
+    """Whether the verdict's label is detected in its span, given these templates."""
+    events = Replay(shot.frames).events(templates)
+    return any(is_kind_of(event.label, shot.label) and event.overlap(verdict.heard) > 0 for event in events)
 
 
-def cross_validate(learner: Learner, new: Sequence[Verdict], earlier: Sequence[Template]) -> list[Errors]:
-    """The errors on the `new` verdicts: with the `earlier` templates, and with those of the other folds."""
-    before, after, wanted = Errors(), Errors(), set(map(id, new))
-    tested = [(shot, shot.verdict) for shot in learner.shots if shot.verdict and id(shot.verdict) in wanted]
-    tested.sort(key=lambda pair: (pair[1].label, pair[1].recording, pair[1].start))
-    for held in (tested[fold::FOLDS] for fold in range(min(FOLDS, len(tested)))):
+def cross_validate(
+    learner: Learner, keys: Collection[object], earlier: Sequence[Template]
+) -> tuple[Errors, Errors]:
+    """The errors on the verdicts with these `keys`: with the `earlier` templates, and with those of other
+    folds.
+    """
+    before, after = dict[object, bool](), dict[object, bool]()
+    ordered = sorted(keys, key=repr)
+    for fold in (set(ordered[first::FOLDS]) for first in range(min(FOLDS, len(ordered)))):
+        held = [(shot, shot.verdict) for shot in learner.shots if shot.verdict and shot.verdict.key in fold]
         # A relabelled event is two verdicts on one sound, and neither may teach the other.
         rest = [s for s in learner.shots if not (s.verdict and any(s.verdict.meets(v) for _, v in held))]
-        templates = learner.templates(rest)
-        for shot, verdict in held:
-            before.count(shot, verdict, earlier)
-            after.count(shot, verdict, templates)
-    return [before, after]
+        for wrong, templates in ((before, earlier), (after, learner.templates(rest))):
+            wrong |= {v.key: v.present for shot, v in held if is_heard(shot, v, templates) != v.present}
+    missed_before, missed_after = sum(before.values()), sum(after.values())
+    return Errors(missed_before, len(before) - missed_before), Errors(missed_after, len(after) - missed_after)
 
 
 def leave_one_out(learner: Learner, warnings: list[str]) -> dict[str, list[bool]]:

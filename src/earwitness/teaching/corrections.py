@@ -1,21 +1,22 @@
-"""Reviewed timelines and corrected tables, each with its recording, as `teach` learns from them."""
+"""Reads reviewed timelines and corrected tables, and finds the recording that each is about."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+import os
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
 
-import numpy as np
-
-from earwitness.audio.decode import load, open_recording
-from earwitness.detection.frames import Detector
+from earwitness.audio.decode import open_recording
+from earwitness.detection.channels import detect_channels, measure_events
 from earwitness.detection.segment import segment
 from earwitness.errors import EarwitnessError
-from earwitness.formats.event_tables import read_events
-from earwitness.io.text import counted
+from earwitness.formats import FORMATS
+from earwitness.formats.event_tables import read_event_table
+from earwitness.io.text import clock, counted
 from earwitness.ontology.selection import as_known
 from earwitness.store.catalogue import Catalogue, Entry
-from earwitness.store.identity import LEGACY_PREFIX, Sighting, legacy_id
+from earwitness.store.identity import LEGACY_PREFIX, digest, legacy_id
 from earwitness.store.inputs import is_media, is_timeline, walk
 from earwitness.store.locate import Locator
 from earwitness.store.overlap import shifted
@@ -23,117 +24,146 @@ from earwitness.store.store import Store
 from earwitness.teaching.detector import TaughtDetector
 from earwitness.teaching.learning import built_in_detector
 from earwitness.teaching.matching import Template
-from earwitness.teaching.reviews import Review, Verdict, absent_from, current, excerpt, verdicts
-from earwitness.timeline import Event, within
+from earwitness.teaching.reviews import Reviewed, absent_from
+from earwitness.timeline import UNIDENTIFIED, Event, Timeline, within
 
 
-@dataclass(frozen=True)
-class Reviewed:
-    """One audio file, and its events in its own time. A table's `rejected` are not yet known."""
+@dataclass
+class Corrections:
+    """What the paths given to `teach` hold: `folders` of examples, and `reviewed` recordings, oldest first.
 
-    audio: Sighting
-    events: list[Event]
-    rejected: list[Event] | None
-    channel: int | None = None
-
-
-def read_corrections(
-    paths: Sequence[Path], audio: Sequence[Path], warnings: list[str]
-) -> tuple[list[Path], list[Reviewed]]:
-    """The folders of examples among the paths, and all that was reviewed in the rest, oldest first.
-
-    Tables in a folder are not read: those that `describe` wrote there would count as reviewed.
+    The `model` was taught the `earlier` templates, from files with these `origins`. Such a file is read even
+    if it has no verdict left, since that takes its verdicts back.
     """
-    folders, reviewed = list[Path](), list[Reviewed]()
-    with Store(is_cache=True) as store:
-        locator = Locator(
-            store, [*(path for path in paths if is_media(path) and not path.is_dir()), *audio], nearby=True
-        )
-        for path in paths:
-            catalogue = Catalogue(store)
-            store.enter(path if path.is_dir() else path.parent)
-            if path.is_dir():
-                entries = [
-                    entry
-                    for each in walk(path, [])
-                    for entry in catalogue.in_folder(*each)
-                    if entry.listing.review
-                ]
-                folders += [] if entries else [path]
-            elif is_timeline(path):
-                entries = catalogue.in_file(path)
-                if catalogue.failures:
-                    raise EarwitnessError(catalogue.failures[0])
-            else:
-                entries = []
-                reviewed += [] if is_media(path) else _from_table(path, store, locator, warnings)
-            # The last saved copy has the last word.
-            for entry in sorted(entries, key=lambda entry: (entry.listing.review, entry.modified_ns)):
-                reviewed += _from_timeline(entry, store, locator, warnings)
-    return folders, reviewed
 
+    model: Path
+    earlier: Sequence[Template]
+    origins: Collection[str]
+    encoding: str | None = None
+    folders: list[Path] = field(default_factory=list)
+    reviewed: list[Reviewed] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
 
-def _from_table(table: Path, store: Store, locator: Locator, warnings: list[str]) -> Iterator[Reviewed]:
-    notes: list[str] = []
-    listed = read_events(table, notes) or {"": []}
-    warnings += [f"{table}: {note}" for note in notes]
-    for name, events in listed.items():
-        audio = (
-            locator.named(name, table, max((event.start for event in events), default=0))
-            if name
-            else locator.of_table(table)
-        )
-        confirmed = [event.model_copy(update={"confirmed": True}) for event in as_known(events)]
-        yield Reviewed(store.sight(audio), confirmed, None)
+    def read(self, paths: Sequence[Path], audio: Sequence[Path]) -> None:
+        """Tables in a folder are not read: those that `describe` wrote there would count as reviewed."""
+        media = [path for path in paths if is_media(path) and not path.is_dir()]
+        with Store(is_cache=True) as store:
+            self._store, self._locator = store, Locator(store, [*media, *audio], nearby=True)
+            for path in (path for path in paths if path not in media):
+                catalogue, entries = Catalogue(store), list[Entry]()
+                store.enter(path if path.is_dir() else path.parent)
+                if path.is_dir():
+                    found = (entry for each in walk(path, []) for entry in catalogue.in_folder(*each))
+                    entries = [e for e in found if e.listing.review or self._origin(e.path) in self.origins]
+                    self.folders += [] if entries else [path]
+                elif is_timeline(path):
+                    entries = catalogue.in_file(path)
+                    if catalogue.failures:
+                        raise EarwitnessError(catalogue.failures[0])
+                else:
+                    self._add_table(path)
+                # The last saved copy has the last word.
+                for entry in sorted(entries, key=lambda entry: (entry.listing.review, entry.modified_ns)):
+                    self._add_timeline(entry)
 
+    def _origin(self, path: str | Path) -> str:
+        """Stands for a file by where it lies from the model, without naming any folder of the user's."""
+        with suppress(ValueError):  # on another drive
+            path = os.path.relpath(os.path.realpath(path), self.model.resolve().parent)
+        return digest(str(path))
 
-def _from_timeline(entry: Entry, store: Store, locator: Locator, warnings: list[str]) -> Iterator[Reviewed]:
-    timeline, pieces = entry.read(store), entry.listing.pieces
-    if not (timeline.rejected or any(event.confirmed for event in timeline.events)):
-        warnings.append(f"{entry.path}: left out, as no event in it is confirmed or rejected")
-        return
-    spans = [(piece.offset, piece.end) for piece in pieces]
-    channel = timeline.channels[0] if len(timeline.channels) == 1 else None
-    by_piece = (within(as_known(events), spans) for events in (timeline.events, timeline.rejected))
-    for place, (piece, events, rejected) in enumerate(zip(pieces, *by_piece, strict=True)):
-        if rejected or any(event.confirmed for event in events):
-            audio = locator.audio_of(entry, place)
-            yield Reviewed(audio, shifted(events, -piece.offset), shifted(rejected, -piece.offset), channel)
-
-
-def cut_reviews(reviewed: Sequence[Reviewed], earlier: Sequence[Template]) -> list[Review]:
-    """A table rejects whatever the detector, as `earlier` taught it, hears that the table does not list."""
-    given: list[Verdict] = []
-    paths: dict[str, Path] = {}
-    for each in reviewed:
+    def _add(
+        self,
+        audio: str | Path,
+        source: str | Path,
+        events: list[Event],
+        rejected: list[Event],
+        **facts: object,
+    ) -> None:
         # Models that users have stored know a recording by its size and checksum.
-        key = (legacy_id(each.audio.path) or "").removeprefix(LEGACY_PREFIX)
-        paths[key] = Path(each.audio.path)
-        rejected = each.rejected
-        if rejected is None:
-            rejected = absent_from(each.events, _detected(paths[key], earlier))
-        given += verdicts(key, each.events, rejected, each.channel)
-    reviews, beyond = [], []
-    for verdict in current(given):
-        if review := excerpt(verdict, partial(_read, paths[verdict.recording], verdict.channel)):
-            reviews.append(review)
-        else:
-            beyond.append(paths[verdict.recording])
-    if beyond:
-        raise EarwitnessError(
-            f"{beyond[0]}: it ends before {counted(beyond.count(beyond[0]), 'event')} of those reviewed; "
-            "is it the right recording?"
-        )
-    return reviews
+        recording = (legacy_id(str(audio)) or "").removeprefix(LEGACY_PREFIX)
+        self.reviewed.append(
+            Reviewed(Path(audio), recording, self._origin(source), events, rejected, **facts)
+        )  # type: ignore[arg-type]
+        if unnamed := sum(
+            event.label == UNIDENTIFIED for event in absent_from(events, rejected, any_label=True)
+        ):
+            self.warnings.append(
+                f"{source}: {counted(unnamed, 'rejected unidentified sound')} cannot be learnt, as whatever is"
+                " loud and has no name is reported so; give it a name, and that is learnt"
+            )
 
+    def _add_timeline(self, entry: Entry) -> None:
+        timeline, pieces = entry.read(self._store), entry.listing.pieces
+        is_known = self._origin(entry.path) in self.origins
+        if not (is_known or timeline.rejected or any(event.confirmed for event in timeline.events)):
+            self.warnings.append(
+                f'{entry.path}: left out, as no event in it is rejected, relabelled or "confirmed": true'
+            )
+        facts = {
+            "channel": timeline.channels[0] if len(timeline.channels) == 1 else None,
+            "was_taught": " + " in timeline.models.get("detector", ""),
+        }
+        spans = [(piece.offset, piece.end) for piece in pieces]
+        by_piece = (within(as_known(events), spans) for events in (timeline.events, timeline.rejected))
+        for place, (piece, events, rejected) in enumerate(zip(pieces, *by_piece, strict=True)):
+            if is_known or rejected or any(event.confirmed for event in events):
+                audio = self._locator.audio_of(entry, place).path
+                self._add(
+                    audio, entry.path, *(shifted(each, -piece.offset) for each in (events, rejected)), **facts
+                )
 
-def _detected(audio: Path, templates: Sequence[Template]) -> list[Event]:
-    detector: Detector = built_in_detector()
-    detector = TaughtDetector(detector, templates, "") if templates else detector
-    with open_recording(audio) as recording:
-        states = segment(detector.detect(recording.blocks()), detector.classes)
-        return [event for state in states for event in state.closed]
+    def _add_table(self, path: Path) -> None:
+        """A table with no column of verdicts confirms all its rows, and rejects what it lacks.
 
+        If `describe` wrote it, the ledger knows which events it had. Otherwise the detector, as it was taught
+        so far, listens from the first row to the last.
+        """
+        written = self._as_written(path)
+        table = read_event_table(path, encoding=self.encoding, by_part=not written)
+        self.warnings += [f"{path}: {note}" for note in table.notes]
+        for name, rows in table.events.items():
+            events = [
+                row.model_copy(update={"confirmed": row.confirmed or not table.has_verdicts})
+                for row in as_known(rows)
+            ]
+            rejected, listed = (
+                as_known(table.rejected[name]),
+                [*events, *table.rejected[name], *table.unsure[name]],
+            )
+            if not listed:
+                continue
+            if written:
+                had = [] if table.has_verdicts else written.read(self._store).events
+                lists = {"events": events, "rejected": rejected + absent_from(events, had)}
+                self._add_timeline(replace(written, held=written.read(self._store).model_copy(update=lists)))
+                continue
+            start, end = min(row.start for row in listed), max(row.end for row in listed)
+            named = partial(self._locator.named, name, path, max(row.start for row in listed))
+            audio = named() if name else self._locator.of_table(path)
+            missing = [] if table.has_verdicts else absent_from(events, self._detected(audio))
+            inside = [
+                event.cut_to(start, end) for event in missing if event.start < end and start < event.end
+            ]
+            self._add(audio, path, events, rejected + inside)
+            if outside := len(missing) - len(inside):
+                self.warnings.append(
+                    f"{path}: its rows run from {clock(start)} to {clock(end)}, so nothing is learnt about"
+                    f" {counted(outside, 'event')} outside that"
+                )
 
-def _read(audio: Path, channel: int | None, start: float, end: float) -> np.ndarray:
-    return load(audio, channel=channel, start=start, end=end)
+    def _as_written(self, table: Path) -> Entry | None:
+        """The timeline from which `describe` wrote this table, if the ledger still has it."""
+        made = self._store.written(table)
+        for stem in (str(table).removesuffix(ending) for ending in FORMATS.values()):
+            row, record = self._store.get("stages", stem, "describe"), self._store.record(stem)
+            if made and row and record and record.is_audio and made.timeline == digest(row[1]):
+                return Entry.of(Timeline.model_validate_json(row[1]), str(table), record.sources)
+        return None
+
+    def _detected(self, audio: Path) -> Iterator[Event]:
+        detector = TaughtDetector(built_in_detector(), self.earlier, "")
+        with open_recording(audio) as recording:
+            frames = detect_channels(detector, recording.audio_blocks(per_channel=None))
+            for state in measure_events(segment(frames, detector.classes), detector.classes):
+                yield from state.closed

@@ -13,7 +13,16 @@ from earwitness.errors import UsageError
 from earwitness.io.tables import label_key
 from earwitness.ontology.classes import SoundClass, class_table, known_classes, lineages
 from earwitness.teaching.learning import built_in_detector
-from earwitness.teaching.matching import Template, built_in_projection, claimed, match, projected
+from earwitness.teaching.matching import (
+    EXEMPLAR_WINDOW_FRAMES,
+    Template,
+    built_in_projection,
+    claimed,
+    match,
+    nearby_maximum,
+    pooled,
+    projected,
+)
 from earwitness.teaching.model_file import read_model
 
 CONTEXT_FRAMES = 25
@@ -61,14 +70,14 @@ class TaughtDetector:
                 if self._targets[number] == len(classes):
                     audioset_id = class_table().get(template.label, {}).get("audioset_id") or None
                     classes.append(SoundClass(template.label, audioset_id, gap_seconds=template.gap_seconds))
-        # The detector's own scores for such a class were found unreliable, so only the taught ones count.
-        self._untold = [column for column in self._targets.values() if not classes[column].told]
+        # The detector does not report a class whose scores are unreliable, so only taught scores count there.
+        self._unreported = [column for column in self._targets.values() if not classes[column].told]
         self.classes: Sequence[SoundClass] = [
-            replace(sound, told=True) if column in self._untold else sound
+            replace(sound, told=True) if column in self._unreported else sound
             for column, sound in enumerate(classes)
         ]
         self._lows = np.array([sound.low for sound in classes])
-        # A tagger's "ding-dong" gives way with the built-in "doorbell" of which it is a kind.
+        # Replacing the built-in "doorbell" also replaces a tagger's child class of it, such as "ding-dong".
         built_in = {sound.label for sound in known_classes()}
         names = [
             {label_key(label), label_key(next((n for n in (label, *broader) if n in built_in), label))}
@@ -76,22 +85,34 @@ class TaughtDetector:
         ]
         wrong = (set(map(label_key, template.replaces)) for template in templates)
         self._replaces = np.array([[not keys.isdisjoint(own) for own in names] for keys in wrong])
+        self._exemplars = [
+            (replaced, np.array(template.exemplars, np.float32))
+            for replaced, template in zip(self._replaces, templates, strict=True)
+            if template.exemplars
+        ]
 
     def detect(
         self, blocks: Iterable[np.ndarray], *, start: float = 0.0, live: bool = False
     ) -> Iterator[Frames]:
+        if not self._templates:
+            yield from self._detector.detect(blocks, start=start, live=live)
+            return
         earlier = np.zeros((ESTABLISHED_FRAMES, len(self.classes)), np.float32)
         for block, points, first in _in_context(self._detector.detect(blocks, start=start, live=live)):
             taught, inside = match(self._templates, points), slice(first, first + len(block.scores))
             own = np.pad(block.scores, ((0, 0), (0, len(self.classes) - block.scores.shape[1])))
             guesses = np.concatenate([earlier, own])
-            guesses[:, self._untold] = 0
+            guesses[:, self._unreported] = 0
             self._withdraw(guesses, claimed(taught)[inside])
             earlier, scores = guesses[-ESTABLISHED_FRAMES:].copy(), guesses[ESTABLISHED_FRAMES:]
             for number, column in self._targets.items():
                 scores[:, column] = np.maximum(
                     scores[:, column], self._scaled(taught[inside, number], column)
                 )
+            moments = pooled(points, EXEMPLAR_WINDOW_FRAMES)
+            for replaced, exemplars in self._exemplars:
+                is_rejected = nearby_maximum((moments @ exemplars.T).max(axis=1, keepdims=True) > 1)
+                scores[is_rejected[inside] & replaced] = 0
             yield replace(block, scores=scores)
 
     def _scaled(self, scores: np.ndarray, column: int) -> np.ndarray:
@@ -112,12 +133,12 @@ class TaughtDetector:
                 guesses[ESTABLISHED_FRAMES + first : ESTABLISHED_FRAMES + last, replaced & new] = 0
 
 
-def _in_context(heard: Iterator[Frames]) -> Iterator[tuple[Frames, np.ndarray, int]]:
+def _in_context(blocks: Iterator[Frames]) -> Iterator[tuple[Frames, np.ndarray, int]]:
     """Each block, its projected frames with some of its neighbours', and where its own begin.
 
     A block waits for the next, so that a sound on their border is matched whole.
     """
-    pairs = ((block, projected(block)) for block in heard)
+    pairs = ((block, projected(block)) for block in blocks)
     before = nothing = np.empty((0, len(built_in_projection().centre)), np.float32)
     waiting, own = next(pairs, (None, nothing))
     for block, points in chain(pairs, [(None, nothing)]):

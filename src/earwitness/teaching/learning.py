@@ -1,7 +1,7 @@
 """From examples and reviews to templates, by Fisher's discriminant against other sounds."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cache
 from typing import Any, NamedTuple
@@ -15,6 +15,7 @@ from earwitness.io.tables import label_key
 from earwitness.ontology.classes import ancestors, class_table
 from earwitness.teaching.examples import Examples, Hear, Take, active_frames, varied
 from earwitness.teaching.matching import (
+    EXEMPLAR_WINDOW_FRAMES,
     SHORTEST_WINDOW_FRAMES,
     Template,
     built_in_projection,
@@ -28,13 +29,16 @@ VARIED_VIEWS = 12
 LONGEST_WINDOW_FRAMES = 9
 # Weights in the within-class scatter, where the projection's stored other sounds weigh 1.
 SPREAD_WEIGHT, SURROUNDINGS_WEIGHT, RIDGE = 0.1, 1.0, 1.0
-# The threshold rises with the cosine of the other sounds that come closest.
+# The threshold rises with the mean cosine of the most similar of the stored other sounds.
 THRESHOLD, THRESHOLD_SLOPE, CLOSEST_OTHERS = 0.225, 0.5, 4
 BACKGROUND_MARGIN = 0.03
 # A class that reaches this share of its own low threshold on an example is a guess at the sound.
 GUESS_SHARE = 0.4
 # Reviewed events of one label whose mean cosine is above this are taken for one sound.
 SAME_SOUND = 0.3
+# Audio whose cosine with a rejected moment is above SAME_AUDIO is that audio again. A moment becomes an
+# exemplar unless one is already within COVERED of it, which leaves room for a shift or a change of level.
+SAME_AUDIO, COVERED = 0.6, 0.8
 
 
 class Projected(NamedTuple):
@@ -54,6 +58,15 @@ class Shot:
     views: list[Projected]
     replaces: frozenset[str]
     verdict: Verdict | None = None
+
+    @property
+    def mistaken(self) -> np.ndarray:
+        """(moments, dimensions) of a rejected event: where the detector hears its label, or else all of it."""
+        (points, active), classes = self.views[0], built_in_detector().classes
+        columns = [column for column, sound in enumerate(classes) if is_kind_of(sound.label, self.label)]
+        shares = (self.frames.scores[:, columns] / [classes[c].low for c in columns]).max(axis=1, initial=0)
+        chosen = (active & (shares > GUESS_SHARE)) | (_span(self.verdict, self.frames) & (shares > 1))
+        return pooled(points, EXEMPLAR_WINDOW_FRAMES)[chosen if chosen.any() else active]
 
     @property
     def present(self) -> bool:
@@ -93,7 +106,10 @@ class Learner:
                 for label, takes in examples.sounds.items()
                 for shot in self._takes(label, takes, backdrops)
             ),
-            *map(self._reviewed, examples.reviews),
+            *(
+                _reviewed(each, self._spelling[label_key(each.verdict.label)], hear)
+                for each in examples.reviews
+            ),
         ]
 
     def templates(self, shots: Sequence[Shot] | None = None) -> list[Template]:
@@ -110,11 +126,8 @@ class Learner:
             for points, active in heard
         ]
         background = [pooled(points, window) for points in self._background if sound[0].present]
-        background += [
-            pooled(other.views[0].points, window)[other.views[0].active]
-            for other in shots
-            if _contradicts(other, sound)
-        ]
+        opposed = [other.views[0] for other in shots if _contradicts(other, sound)]
+        background += [pooled(points, window)[active] for points, active in opposed]
         direction = _direction(frames, around, background)
         return Template(
             label=sound[0].label if sound[0].present else None,
@@ -123,6 +136,7 @@ class Learner:
             window_frames=window,
             gap_seconds=1.0 if length > 25 else 0.5,
             replaces=sorted(frozenset().union(*(shot.replaces for shot in sound))),
+            exemplars=[] if sound[0].present else _exemplars(sound, opposed),
         )
 
     def _takes(self, label: str, takes: Sequence[Take], backdrops: Sequence[np.ndarray]) -> list[Shot]:
@@ -139,19 +153,66 @@ class Learner:
                 )
         return shots
 
-    def _reviewed(self, review: Review) -> Shot:
-        verdict, frames = review.verdict, self._hear(review.samples)
-        label = self._spelling[label_key(verdict.label)]
-        first = min(int(verdict.heard.start / frames.hop_seconds), len(frames.scores) - 1)
-        last = max(first + 1, round(verdict.heard.end / frames.hop_seconds))
-        active = np.zeros(len(frames.scores), bool)
-        active[first:last] = active_frames(review.samples[first * FRAME_SAMPLES : last * FRAME_SAMPLES])
-        if verdict.present:
-            replaces = _guesses(frames, active, [label, *verdict.beside])
-        else:
-            broader = (n for n in ancestors(label) if not any(is_kind_of(b, n) for b in verdict.beside))
-            replaces = frozenset([label, *broader])
-        return Shot(label, label, frames, [Projected(projected(frames), active)], replaces, verdict)
+
+def _reviewed(review: Review, label: str, hear: Hear = hear) -> Shot:
+    verdict, frames = review.verdict, hear(review.samples)
+    active = _span(verdict, frames)
+    first, last = np.flatnonzero(active)[[0, -1]]
+    active[first : last + 1] = active_frames(
+        review.samples[first * FRAME_SAMPLES : (last + 1) * FRAME_SAMPLES]
+    )
+    if verdict.present:
+        replaces = _guesses(frames, active, [label, *verdict.beside])
+    else:
+        # Its child classes go too: their scores together can raise an event of their parent.
+        narrower = (sound.label for sound in built_in_detector().classes if is_kind_of(sound.label, label))
+        broader = (name for name in ancestors(label) if not any(is_kind_of(b, name) for b in verdict.beside))
+        replaces = frozenset([label, *narrower, *broader])
+    return Shot(label, label, frames, [Projected(projected(frames), active)], replaces, verdict)
+
+
+def _span(verdict: Verdict | None, frames: Frames) -> np.ndarray:
+    """(frames,): those of the excerpt that the verdict is about, and at least one."""
+    assert verdict
+    numbers = np.arange(len(frames.scores))
+    first = min(int(verdict.heard.start / frames.hop_seconds), numbers[-1])
+    return (numbers >= first) & (numbers < max(first + 1, round(verdict.heard.end / frames.hop_seconds)))
+
+
+def needed_pieces(pieces: Iterable[Review]) -> Iterator[Review]:
+    """The first piece of an event, and each later one that sounds unlike those kept.
+
+    An hour of rain needs few.
+    """
+    pieces, kept = iter(pieces), list[np.ndarray]()
+    yield (first := next(pieces))
+    for piece in pieces:
+        kept = kept or _covering(_reviewed(first, first.verdict.label).mistaken, [])
+        moments = _reviewed(piece, piece.verdict.label).mistaken
+        if (moments @ np.transpose(kept)).max(axis=1).min() < (SAME_AUDIO + COVERED) / 2:
+            kept = _covering(moments, kept)
+            yield piece
+
+
+def _covering(moments: np.ndarray, kept: list[np.ndarray]) -> list[np.ndarray]:
+    """`kept`, and as many of the moments as it takes to come within COVERED of them all."""
+    nearest = (moments @ np.transpose(kept)).max(axis=1) if kept else np.zeros(len(moments))
+    kept = list(kept)
+    for place, moment in enumerate(moments):
+        if nearest[place] < COVERED:
+            kept.append(moment)
+            nearest = np.maximum(nearest, moments @ moment)
+    return kept
+
+
+def _exemplars(sound: Sequence[Shot], confirmed: Sequence[Projected]) -> list[list[float]]:
+    """Each rejected moment over its threshold, which stays above all that was confirmed under the same label."""
+    moments = np.array(_covering(np.concatenate([shot.mistaken for shot in sound]), []))
+    thresholds = np.full(len(moments), SAME_AUDIO)
+    for points, active in confirmed:
+        closest = (pooled(points, EXEMPLAR_WINDOW_FRAMES)[active] @ moments.T).max(axis=0)
+        thresholds = np.maximum(thresholds, closest + BACKGROUND_MARGIN)
+    return (moments / thresholds[:, None]).round(3).tolist()
 
 
 def sounds_of(shots: Iterable[Shot]) -> list[list[Shot]]:
@@ -166,15 +227,15 @@ def _alike(shots: list[Shot]) -> list[list[Shot]]:
     """Clusters, by average linkage."""
     groups = [[shot] for shot in shots]
     means = unit(np.array([shot.sounding.mean(axis=0) for shot in shots]))
-    while len(groups) > 1:
-        cosines = np.triu(means @ means.T, 1)
-        one, other = np.unravel_index(cosines.argmax(), cosines.shape)
-        if cosines[one, other] < SAME_SOUND:
-            break
-        means[one] = np.average(means[[one, other]], axis=0, weights=[len(groups[one]), len(groups[other])])
-        groups[one] += groups.pop(other)
-        means = np.delete(means, other, axis=0)
-    return groups
+    cosines = means @ means.T
+    np.fill_diagonal(cosines, -np.inf)
+    while cosines.max() >= SAME_SOUND:
+        one, other = sorted(np.unravel_index(cosines.argmax(), cosines.shape))
+        merged = np.average(cosines[[one, other]], axis=0, weights=[len(groups[one]), len(groups[other])])
+        cosines[one] = cosines[:, one] = merged
+        cosines[other] = cosines[:, other] = -np.inf
+        groups[one], groups[other] = groups[one] + groups[other], []
+    return list(filter(None, groups))
 
 
 def _contradicts(other: Shot, sound: Sequence[Shot]) -> bool:
@@ -186,7 +247,7 @@ def _contradicts(other: Shot, sound: Sequence[Shot]) -> bool:
 
 
 def _guesses(frames: Frames, active: np.ndarray, there: Sequence[str]) -> frozenset[str]:
-    """What the detector takes a sound for, apart from the labels that are `there` and their kin."""
+    """What the detector takes a sound for, apart from the labels that are `there` and related classes."""
     classes, peaks = built_in_detector().classes, frames.scores[active].max(axis=0)
     near = [sound.label for sound, peak in zip(classes, peaks, strict=True) if peak > GUESS_SHARE * sound.low]
     names = {name for label in near for name in (label, *ancestors(label, classes))}

@@ -21,6 +21,7 @@ SHORTEST_WINDOW_FRAMES = 3
 # Templates more alike than this compete for a sound; others may sound together.
 RIVAL_SIMILARITY = 0.15
 REACH_FRAMES = 8
+EXEMPLAR_WINDOW_FRAMES = 5
 
 
 @dataclass(frozen=True)
@@ -75,8 +76,9 @@ def pooled(points: np.ndarray, window_frames: int) -> np.ndarray:
 class Template(BaseModel):
     """A sound is heard where the frames of a window point within `threshold` (a cosine) of `direction`.
 
-    `replaces` are the classes that the detector takes the sound for. A sound with no `label` is one of
-    which the user said only what it is not.
+    `replaces` are the classes that the detector takes the sound for. A rejected sound has no `label`. Its
+    `direction` finds other takes of it, and its `exemplars` find the very audio that was rejected: each is
+    the direction of one moment over its own threshold, so that a product above 1 is a match.
     """
 
     label: str | None
@@ -85,10 +87,11 @@ class Template(BaseModel):
     window_frames: int = Field(ge=1)
     gap_seconds: float
     replaces: list[str]
+    exemplars: list[list[float]] = []
 
 
 def match(templates: Sequence[Template], points: np.ndarray) -> np.ndarray:
-    """(frames, dimensions) projected, zero in silence, to (frames, templates) scores."""
+    """From (frames, dimensions) projected features, zero in silence, to (frames, templates) scores."""
     directions = np.array([template.direction for template in templates], np.float32)
     thresholds = np.array([template.threshold for template in templates], np.float32)
     windows = {w: pooled(points, w) for w in {SHORTEST_WINDOW_FRAMES, *(t.window_frames for t in templates)}}
@@ -100,10 +103,10 @@ def match(templates: Sequence[Template], points: np.ndarray) -> np.ndarray:
         axis=1, keepdims=True
     )
     scores = present / (1 + np.exp(SLOPE * (thresholds - cosines)))
-    nearby = _nearby_maximum(scores)
-    rivals = np.array([[_are_rivals(one, other) for one in templates] for other in templates])
-    rivals &= directions @ directions.T > RIVAL_SIMILARITY
-    np.fill_diagonal(rivals, True)
+    nearby = nearby_maximum(scores)
+    rivals = directions @ directions.T > RIVAL_SIMILARITY
+    for one, other in np.argwhere(rivals):
+        rivals[one, other] = one == other or _are_rivals(templates[one], templates[other])
     best_rival = np.stack([nearby[:, column].max(axis=1) for column in rivals], axis=1)
     return np.where(nearby >= best_rival, scores, 0).astype(np.float32)
 
@@ -120,9 +123,9 @@ def claimed(scores: np.ndarray) -> np.ndarray:
     for column, own in enumerate(scores.T):
         for first, last in runs(own > SoundClass.low):
             inside[first:last, column] = last - first > 1 and own[first:last].max() >= SoundClass.high
-    return _nearby_maximum(inside)
+    return nearby_maximum(inside)
 
 
-def _nearby_maximum(values: np.ndarray) -> np.ndarray:
+def nearby_maximum(values: np.ndarray) -> np.ndarray:
     padded = np.pad(values, ((REACH_FRAMES, REACH_FRAMES), (0, 0)))
     return sliding_window_view(padded, 2 * REACH_FRAMES + 1, axis=0).max(axis=2)

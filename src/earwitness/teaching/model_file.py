@@ -135,7 +135,7 @@ def read_model(path: Path) -> list[Template]:
 
 
 def _fit(templates: list[Template]) -> bool:
-    return {len(template.direction) for template in templates} == {len(built_in_projection().centre)}
+    return {len(template.direction) for template in templates} <= {len(built_in_projection().centre)}
 
 
 def _header(path: Path, archive: zipfile.ZipFile) -> _Header:

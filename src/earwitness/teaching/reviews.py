@@ -1,28 +1,29 @@
-"""What a person said of the events of a recording, with the audio that each verdict is about."""
+"""A person's verdicts on the events of a recording, and the excerpts of audio that they are about."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 
 import numpy as np
 
-from earwitness.audio.spectra import SAMPLE_RATE
 from earwitness.io.tables import label_key
+from earwitness.io.text import clock
 from earwitness.ontology.classes import ancestors
 from earwitness.timeline import UNIDENTIFIED, Event, Span
 
 CONTEXT_SECONDS = 1.5
 SHORTEST_SECONDS, LONGEST_SECONDS = 0.16, 6.0
-# Audacity's point label marks where a sound begins.
-POINT_SECONDS = 0.5
-MOST_OF_A_KIND = 40
+POINT_SECONDS = 0.5  # Audacity's point label marks only where a sound begins
+MOST_CONFIRMED = 40  # of one label
 
 
 class Verdict(Span):
     """`label` is `present` in this span of `recording`, or was wrongly said to be.
 
-    `beside` are the labels of the other events there that were not rejected.
-    `offset` is where in the recording the excerpt begins.
+    `beside` are the labels of the other events there that were not rejected. `offset` is where in the
+    recording the excerpt begins. A long rejected event has a verdict for each of several pieces, and they
+    share its `onset`. `origin` stands for the file that gave the verdict, and `name` is the recording's.
     """
 
     recording: str
@@ -31,6 +32,18 @@ class Verdict(Span):
     present: bool
     beside: list[str]
     offset: float
+    onset: float | None = None
+    origin: str = ""
+    name: str = ""
+
+    def __str__(self) -> str:
+        return f"{'' if self.present else 'not '}{self.label}, at {clock(self.key[-1])} in {self.name}"
+
+    @property
+    def key(self) -> tuple[str, int | None, str, bool, float]:
+        """Equal for the pieces of one event."""
+        onset = self.start if self.onset is None else self.onset
+        return self.recording, self.channel, label_key(self.label), self.present, onset
 
     def meets(self, other: "Verdict") -> bool:
         return self.recording == other.recording and self.overlap(other) > 0
@@ -38,14 +51,76 @@ class Verdict(Span):
     @property
     def heard(self) -> Span:
         """The part of the span that the excerpt holds, in the excerpt's own time."""
-        start, end = _kept(self)
-        return Span(start=start - self.offset, end=end - self.offset)
+        return Span(
+            start=self.start - self.offset, end=min(self.end, self.start + LONGEST_SECONDS) - self.offset
+        )
+
+    def pieces(self) -> Iterator["Verdict"]:
+        """A rejection must hold for all of the event. A confirmation needs only its beginning."""
+        count = 1 if self.present else int(np.ceil(self.seconds / LONGEST_SECONDS))
+        for start in np.linspace(self.start, self.end, count, endpoint=False).round(3).tolist():
+            times = {"start": start, "end": round(start + self.seconds / count, 3), "onset": self.start}
+            yield self.model_copy(update=times | {"offset": max(0.0, round(start - CONTEXT_SECONDS, 3))})
 
 
 @dataclass(frozen=True)
 class Review:
     verdict: Verdict
     samples: np.ndarray
+
+
+@dataclass(frozen=True)
+class Reviewed:
+    """One audio file, and its events in its own time. `channel` serves for events that name no channel.
+
+    `recording` and `origin` are as in a Verdict. It `was_taught` if it was described with taught sounds.
+    """
+
+    audio: Path
+    recording: str
+    origin: str
+    events: list[Event]
+    rejected: list[Event]
+    channel: int | None = None
+    was_taught: bool = False
+
+    def verdicts(self) -> Iterator[Verdict]:
+        """Events that nobody confirmed give none."""
+        events = [_at_least_shortest(event) for event in self.events if event.label != UNIDENTIFIED]
+        standing, judged = _Overlaps(events), [(event, True) for event in events if event.confirmed]
+        judged += [(_at_least_shortest(e), False) for e in self.rejected if e.label != UNIDENTIFIED]
+        for event, present in judged:
+            there = [
+                other.label
+                for other in standing.of(event)
+                if not (event.channels and other.channels) or event.channels[0] in other.channels
+            ]
+            # A rejected "bird" beside a "crow" was made more exact, and is no mistake.
+            if present or not any(is_kind_of(label, event.label) for label in there):
+                yield Verdict(
+                    recording=self.recording,
+                    channel=event.channels[0] if event.channels else self.channel,
+                    start=event.start,
+                    end=event.end,
+                    label=event.label,
+                    present=present,
+                    beside=sorted(set(there) - {event.label}),
+                    offset=0,
+                    origin=self.origin,
+                    name=self.audio.name.encode(errors="replace").decode(),
+                )
+
+    def withdraws(self, verdict: Verdict) -> bool:
+        """Whether this replaces an earlier verdict from the same file.
+
+        A recording that was described again with what was taught has lost its verdicts, though nobody took
+        them back. So there, only those go that its events contradict. Models of release 0.2 name no origin.
+        """
+        is_ours = verdict.origin == self.origin
+        if verdict.recording != self.recording or not (is_ours or not (verdict.origin or verdict.present)):
+            return False
+        stands = any(event.label == verdict.label and event.overlap(verdict) > 0 for event in self.events)
+        return (is_ours and not self.was_taught) or stands != verdict.present
 
 
 def is_kind_of(label: str, broader: str) -> bool:
@@ -56,74 +131,34 @@ def are_related(one: str, other: str) -> bool:
     return is_kind_of(one, other) or is_kind_of(other, one)
 
 
-def absent_from(table: Sequence[Event], detected: Iterable[Event]) -> list[Event]:
-    """The detected events that a wholly reviewed table rejects, by holding nothing like them there."""
-    rows = _Overlaps([_widened(row) for row in table])
-    return [e for e in detected if not any(are_related(e.label, row.label) for row in rows.of(e))]
-
-
-def verdicts(
-    recording: str, events: Sequence[Event], rejected: Sequence[Event], channel: int | None = None
-) -> Iterator[Verdict]:
-    """Events that nobody confirmed give none. `channel` serves for events that name no channel."""
-    events = [_widened(event) for event in events if label_key(event.label) != label_key(UNIDENTIFIED)]
-    standing = _Overlaps(events)
-    judged = [(event, True) for event in events if event.confirmed]
-    judged += [(_widened(event), False) for event in rejected if event.label != UNIDENTIFIED]
-    for event, present in judged:
-        there = [
-            other.label
-            for other in standing.of(event)
-            if not (event.channels and other.channels) or event.channels[0] in other.channels
-        ]
-        # To move an event's edges, or to name its kind, is not to deny it.
-        if present or not any(is_kind_of(label, event.label) for label in there):
-            yield Verdict(
-                recording=recording,
-                channel=event.channels[0] if event.channels else channel,
-                start=event.start,
-                end=event.end,
-                label=event.label,
-                present=present,
-                beside=sorted(set(there) - {event.label}),
-                offset=max(0.0, round(_kept(event)[0] - CONTEXT_SECONDS, 3)),
-            )
-
-
-def excerpt(verdict: Verdict, read: Callable[[float, float], np.ndarray]) -> Review | None:
-    """None where the recording, which `read` gives from start to end, ends before the event."""
-    samples = read(verdict.offset, verdict.offset + verdict.heard.end + CONTEXT_SECONDS)
-    return Review(verdict, samples) if len(samples) > (verdict.heard.start + 0.01) * SAMPLE_RATE else None
+def absent_from(listed: Sequence[Event], detected: Iterable[Event], any_label: bool = False) -> list[Event]:
+    """The detected events that overlap no listed event of a related class or, with `any_label`, none at all."""
+    rows = _Overlaps([_at_least_shortest(row) for row in listed])
+    return [
+        e for e in detected if not any(any_label or are_related(e.label, row.label) for row in rows.of(e))
+    ]
 
 
 def current(given: Sequence[Verdict]) -> list[Verdict]:
-    """Of verdicts given oldest first, those that no later one overrules, and not too many of one kind."""
-    kept: defaultdict[str, list[Verdict]] = defaultdict(list)
+    """Of verdicts given oldest first, those that no later one overrules, with at most MOST_CONFIRMED of a
+    label.
+    """
+    kept: defaultdict[tuple[object, ...], list[Verdict]] = defaultdict(list)
+    confirmed: defaultdict[str, list[Verdict]] = defaultdict(list)
     for verdict in reversed(given):
-        later = kept[label_key(verdict.label)]
-        if not any(
-            other.channel == verdict.channel
-            and other.meets(verdict)
-            and other.overlap(verdict) > min(other.seconds, verdict.seconds) / 2
-            for other in later[-MOST_OF_A_KIND * 25 :]
-        ):
+        later = kept[verdict.key[:3]]
+        if not any(other.overlap(verdict) > min(other.seconds, verdict.seconds) / 2 for other in later):
             later.append(verdict)
-    chosen = set()
-    for of_label in kept.values():
-        for present in (True, False):
-            kind = [verdict for verdict in of_label if verdict.present == present]
-            # Evenly through time, so that neither the first day nor the last is forgotten.
-            places = np.linspace(0, len(kind) - 1, min(len(kind), MOST_OF_A_KIND)).round().astype(int)
-            chosen |= {id(kind[place]) for place in places}
+            confirmed[label_key(verdict.label)] += [verdict] * verdict.present
+    chosen = {id(verdict) for some in kept.values() for verdict in some if not verdict.present}
+    for some in confirmed.values():
+        # Evenly through time, so that neither the first day nor the last is forgotten.
+        places = np.linspace(0, len(some) - 1, min(len(some), MOST_CONFIRMED)).round().astype(int)
+        chosen |= {id(some[place]) for place in places}
     return [verdict for verdict in given if id(verdict) in chosen]
 
 
-def _kept(span: Span) -> tuple[float, float]:
-    """The beginning of a long event: its middle may be a pause."""
-    return span.start, min(span.end, span.start + LONGEST_SECONDS)
-
-
-def _widened(event: Event) -> Event:
+def _at_least_shortest(event: Event) -> Event:
     seconds = max(event.seconds, SHORTEST_SECONDS) if event.seconds else POINT_SECONDS
     return event if seconds == event.seconds else event.model_copy(update={"end": event.start + seconds})
 
