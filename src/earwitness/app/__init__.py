@@ -1,0 +1,1 @@
+"""`earwitness app`: a local server over one folder of recordings."""

@@ -1,0 +1,108 @@
+"""The app's long jobs, one at a time: describing new recordings, teaching, and describing all again."""
+
+import threading
+from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING
+
+from earwitness.app.library import Library
+from earwitness.driver.outputs import Destination
+from earwitness.driver.run import Run
+from earwitness.errors import EarwitnessError
+from earwitness.store.inputs import Job, is_audio
+
+if TYPE_CHECKING:
+    from earwitness.teaching.teach import Taught
+
+
+class _Interrupted(BaseException):
+    """Not an Exception, which the driver would take for a fault of the recording."""
+
+
+@dataclass
+class Background:
+    """`wanted` holds "teach" and "again" until they are done. `doing` is one of those, "describe" or "".
+
+    `problems` has a line for each thing that went wrong, under what it is about. Pages reload
+    when `jobs_done` changes.
+    """
+
+    library: Library
+    wanted: set[str] = field(default_factory=set)
+    doing: str = ""
+    progress: tuple[str, float] = ("", 0.0)
+    jobs_done: int = 0
+    is_stopped: bool = False
+    problems: dict[object, str] = field(default_factory=dict)
+    taught: "Taught | None" = None
+    wake: threading.Event = field(default_factory=threading.Event)
+    _tried: set[Job] = field(default_factory=set)
+
+    def ask(self, what: str) -> None:
+        """One of "stop", "resume", "teach" and "again"."""
+        self.wanted |= {what} & {"teach", "again"}
+        self.is_stopped = what == "stop" or (what == "teach" and self.is_stopped)
+        self.wake.set()
+
+    def work_forever(self) -> None:
+        """For the main thread, since the driver's pool of processes handles Ctrl-C."""
+        while True:
+            self.wake.clear()
+            try:
+                self._work()
+                self.jobs_done += bool(self.doing)
+                self.doing = ""
+                while not self.wake.wait(1):  # on Windows, Ctrl-C cannot end an endless wait
+                    pass
+            except _Interrupted:
+                pass
+            except (EarwitnessError, OSError) as error:
+                self.problems[self.doing] = str(error)
+                self.is_stopped |= self.doing != "teach"
+                self.wanted.discard("teach")
+
+    def _work(self) -> None:
+        library = self.library
+        if "teach" in self.wanted:
+            from earwitness.teaching.teach import teach
+
+            self._begin("teach")
+            self.taught = None
+            self.taught = teach([library.folder], library.model, library.audio, reviews_only=True)
+            self.wanted.discard("teach")
+        if "again" in self.wanted and not self.is_stopped:
+            self._describe("again", library.jobs(only_new=False))
+            for name in library.renew_reviews():
+                self.problems[name] = f"{name}: edited by hand, so its events stay as they are"
+            self.wanted.discard("again")
+            self.taught = None
+        if not self.is_stopped:
+            self._describe("describe", [job for job in library.jobs(only_new=True) if job not in self._tried])
+
+    def _begin(self, what: str) -> None:
+        self.doing, self.progress = what, ("", 0.0)
+        self.problems.pop(what, None)
+
+    def _describe(self, what: str, jobs: list[Job]) -> None:
+        library = self.library
+        if not (jobs := [job for job in jobs if not job.optional or is_audio(job.source)]):
+            return
+        self._begin(what)
+        settings = replace(library.settings, sounds=library.model if library.model.exists() else None)
+        run = Run(settings, Destination(library.folder, ("json",)), committing=library.lock)
+        run.on_progress = self._show
+        try:
+            run.describe_jobs(jobs)
+        finally:
+            for result in run.results:
+                self._tried.add(result.job)
+                self.problems.pop(result.job.name, None)
+                # A review that was begun during the run is kept, which is no fault.
+                if lines := [
+                    line for line in result.notes.failures if ".json: kept, as it has been" not in line
+                ]:
+                    self.problems[result.job.name] = lines[0]
+
+    def _show(self, text: str, done: float, total: float) -> None:
+        self.progress = text, done / (total or 1)
+        if self.is_stopped or "teach" in self.wanted:
+            raise _Interrupted

@@ -1,0 +1,228 @@
+"""The app's folder: its recordings as `find` sees them, their audio, and the verdicts given on them."""
+
+import os
+import threading
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+
+from pydantic import BaseModel
+
+from earwitness import export
+from earwitness.driver.driver import Driver
+from earwitness.errors import EarwitnessError
+from earwitness.io import writes
+from earwitness.ontology.selection import as_known
+from earwitness.saved import read_timeline
+from earwitness.search.archive import Archive
+from earwitness.settings import Settings
+from earwitness.store.catalogue import Entry
+from earwitness.store.guard import Guard
+from earwitness.store.identity import stamp_of
+from earwitness.store.inputs import Job, walk
+from earwitness.store.listing import ANALYSIS, FILE
+from earwitness.store.locate import Locator
+from earwitness.store.overlap import View, with_reviews
+from earwitness.teaching.reviews import absent_from
+from earwitness.timeline import Event, Timeline, by_onset
+
+MODEL_NAME = "taught.sounds"
+
+
+class Change(BaseModel):
+    """One verdict, or its undoing: the entries of the timeline's two lists that it replaces, and the new
+    ones.
+    """
+
+    before: dict[str, list[Event]]
+    after: dict[str, list[Event]]
+
+
+class Library:
+    """Hold `lock` while using the `archive`. Recordings are described into the folder itself, as JSON.
+
+    Audio is played only from the folder, or from the `audio` folders.
+    """
+
+    def __init__(self, folder: Path, settings: Settings, audio: Sequence[Path] = ()) -> None:
+        self.folder, self.settings, self.audio = (
+            folder.resolve(),
+            settings,
+            [path.resolve() for path in audio],
+        )
+        self.model = settings.sounds or self.folder / MODEL_NAME
+        self.lock = threading.RLock()
+        self._driver = Driver(settings)
+        self.archive = Archive([], self._driver)
+        self.views: dict[str, View] = {}
+        self._files: dict[str, tuple[int, int]] | None = None
+        self._latest: tuple[object, Timeline | None] = None, None  # the open timeline, and its file's stamp
+
+    def refresh(self) -> Archive:
+        """Reads the folder again if any of its files has changed."""
+        with self.lock:
+            if (files := self._scan()) != self._files:
+                self.archive.__exit__()
+                self.archive = archive = Archive([self.folder], self._driver, describes=False)
+                # A link that leads out of the folder is not among the files.
+                archive.saved[:] = [
+                    e
+                    for e in archive.saved
+                    if e.path in files or (e.slot == ANALYSIS and self._is_inside(e.path))
+                ]
+                self.views, self._files = {view.entry.name: view for view in archive.views}, files
+            return self.archive
+
+    def jobs(self, only_new: bool) -> list[Job]:
+        with self.lock:
+            archive, files = self.refresh(), self._files or {}
+            found = archive.undescribed if only_new else archive.recordings.values()
+            return [replace(job, size=files[str(job.source)][0]) for job in found if str(job.source) in files]
+
+    def entry(self, name: str) -> Entry:
+        if name not in self.views:
+            self.refresh()
+        if not (view := self.views.get(name)):
+            raise EarwitnessError(f"{name}: there is no such recording in this folder")
+        return view.entry
+
+    def timeline(self, name: str, worded: bool = True) -> Timeline:
+        """The recording's timeline with all its verdicts.
+
+        Unless `worded`, its sentences may be out of date.
+        """
+        with self.lock:
+            path = self.entry(name).path
+            seen, timeline = self._latest
+            if not timeline or seen != (path, stamp_of(path)):
+                timeline = self._read(name)
+            if worded and timeline.is_edited:
+                timeline = self._reworded(timeline)
+            self._latest = (path, stamp_of(path)), timeline
+            return timeline
+
+    def moved_events(self, name: str) -> list[Event]:
+        """The detected events as they were before a person moved their edges, for taking that back."""
+        with self.lock:
+            timeline, analysis = self.timeline(name), self._analysis(self.entry(name))
+            if not (analysis and has_verdicts(timeline)):
+                return []
+            listed = {(event.key, event.end) for event in (*timeline.events, *timeline.rejected)}
+            return [event for event in analysis.events if (event.key, event.end) not in listed]
+
+    def audio_of(self, name: str) -> Path:
+        """The recording's file, or the first of its parts."""
+        with self.lock:
+            entry = self.entry(name)
+            files = Locator(self.archive.store).all_of(entry) or Locator(
+                self.archive.store, self.audio
+            ).all_of(entry)
+        if not files or not all(self._is_inside(each.path, *self.audio) for each in files):
+            raise EarwitnessError("The recording is not in this folder. Give its folder with --audio.")
+        return Path(files[0].path)
+
+    def apply(self, name: str, change: Change) -> None:
+        """When this returns, the verdict is on the disk. Sending it twice does no harm."""
+        with self.lock:
+            timeline, lists = self.timeline(name, worded=False), {}
+            for kind in ("events", "rejected"):
+                old, new = (as_known(side.get(kind, [])) for side in (change.before, change.after))
+                now: list[Event] = getattr(timeline, kind)
+                if not all(0 <= event.start <= event.end and event.label.strip() for event in new):
+                    raise EarwitnessError("an event needs a label, and cannot end before it starts")
+                gone = {_identity(event) for event in old}
+                if not (gone <= (held := set(map(_identity, now))) or held.issuperset(map(_identity, new))):
+                    raise EarwitnessError("this event was changed elsewhere; reload the page")
+                gone.update(map(_identity, new))
+                lists[kind] = by_onset([*(event for event in now if _identity(event) not in gone), *new])
+            self._write(self.entry(name), timeline.model_copy(update=lists))
+
+    def settle(self, name: str) -> Timeline:
+        """Rewords the saved review. That takes longer than saving a verdict, so it is done in a pause."""
+        with self.lock:
+            is_stale = self.timeline(name, worded=False).is_edited
+            timeline = self.timeline(name)
+            if is_stale:
+                self._write(self.entry(name), timeline)
+            return timeline
+
+    def renew_reviews(self) -> list[str]:
+        """Replaces the unreviewed events of each review with those of the latest analysis. Verdicts stay.
+
+        Gives the names of those that are left as they are, because a person edited them without verdicts.
+        """
+        kept = []
+        self.refresh()
+        for name in [name for name, view in self.views.items() if view.entry.listing.review]:
+            with self.lock:
+                review, analysis = self.timeline(name), self._analysis(self.entry(name))
+                if review.edited:
+                    kept.append(name)
+                elif analysis and analysis.recording_id == review.recording_id:
+                    confirmed = [event for event in review.events if event.confirmed]
+                    events = by_onset(confirmed + absent_from(confirmed + review.rejected, analysis.events))
+                    verdicts = {
+                        "events": events,
+                        "rejected": review.rejected,
+                        "recorded_at": review.recorded_at,
+                    }
+                    verdicts["transcript"] = analysis.transcript or review.transcript
+                    self._write(self.entry(name), self._reworded(analysis.model_copy(update=verdicts)))
+        return kept
+
+    def _read(self, name: str) -> Timeline:
+        """`edited` is kept for changes that are no verdicts, which a new analysis must not undo."""
+        archive, entry = self.refresh(), self.entry(name)
+        reviews = [each for each in archive.saved if each.listing.review and each is not entry]
+        view = with_reviews(entry, reviews, archive.store.aliases)
+        is_plain = entry.slot == FILE and not view.layers
+        timeline = read_timeline(Path(entry.path)) if is_plain else view.read(archive.store)
+        by_hand = (is_plain and timeline.edited) or (timeline.is_reviewed and not has_verdicts(timeline))
+        timeline = timeline.model_copy(update={"edited": by_hand})
+        return timeline if is_plain and timeline.events_checksum else self._reworded(timeline)
+
+    def _reworded(self, timeline: Timeline) -> Timeline:
+        kept = {"edited": timeline.edited, "candidates": timeline.candidates}
+        return self._driver.pipeline.from_timeline(timeline).model_copy(update=kept)
+
+    def _write(self, entry: Entry, timeline: Timeline) -> None:
+        path = Path(entry.path)
+        if entry.slot != FILE and path.exists() and read_timeline(path).recording_id != timeline.recording_id:
+            raise EarwitnessError(f"{path.name} is a review of other audio; move it away to go on")
+        if not (has_verdicts(timeline) or timeline.edited):
+            timeline = self._reworded(timeline)
+        with writes.atomic_path(path) as partial, partial.open("wb") as file:
+            file.write(export.render(timeline, "json").encode())
+            file.flush()
+            os.fsync(file.fileno())
+        # The ledger never lists a review as ours, so that no run can replace it.
+        if not timeline.is_reviewed:
+            Guard(root=self.folder).adopt(path)
+        self._latest = (entry.path, stamp_of(entry.path)), timeline
+
+    def _analysis(self, entry: Entry) -> Timeline | None:
+        row = self.archive.store.get("events", entry.path, ANALYSIS)
+        return Timeline.model_validate_json(row[1]) if row else None
+
+    def _scan(self) -> dict[str, tuple[int, int]]:
+        """The size and date of each visible file that really lies in the folder."""
+        files = {}
+        for parent, _ in walk(self.folder, []):
+            with suppress(OSError), os.scandir(parent) as found:
+                for file in found if self._is_inside(parent) else ():
+                    with suppress(OSError):
+                        if file.name[0] != "." and (not file.is_symlink() or self._is_inside(file.path)):
+                            files[file.path] = (status := file.stat()).st_size, status.st_mtime_ns
+        return files
+
+    def _is_inside(self, path: str, *others: Path) -> bool:
+        return any(map(Path(path).resolve().is_relative_to, (self.folder, *others)))
+
+
+def has_verdicts(timeline: Timeline) -> bool:
+    return bool(timeline.rejected) or any(event.confirmed for event in timeline.events)
+
+
+def _identity(event: Event) -> tuple[object, ...]:
+    return event.label, event.start, event.end, event.confirmed
