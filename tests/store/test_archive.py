@@ -205,7 +205,7 @@ def test_a_damaged_or_newer_ledger_gives_one_line():
 
 
 def test_a_search_keeps_its_list_of_many_timelines_and_sees_each_edit(monkeypatch):
-    monkeypatch.setattr("earwitness.store.catalogue.FEWEST_WORTH_A_LEDGER", 2)
+    monkeypatch.setattr("earwitness.search.archive.FEWEST_WORTH_A_LEDGER", 2)
     for number in (1, 2):
         earwitness.describe(events=[{"label": "dog", "start": number, "end": 9}]).save(f"{number}.json")
     Path(LEDGER_NAME).unlink()

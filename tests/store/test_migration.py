@@ -60,6 +60,16 @@ def test_describing_again_keeps_every_review_and_edit_and_replaces_the_rest(fold
     assert identities(Path("out")) == written
 
 
+def test_a_search_from_above_leaves_the_records_with_their_outputs(folder):
+    earwitness.describe(events=[]).save("notes.csv")  # makes a ledger above the output folder
+    earwitness.find("fox", ".", on_error=print)
+    Path("trip").mkdir()
+    shutil.move("out", "trip")
+    Path(".earwitness.db").unlink()
+    ok("describe in/b.flac -o trip/out -f csv")
+    assert counts("trip")[0]["cat"] == 1
+
+
 def test_python_may_replace_an_old_output(folder):
     earwitness.describe("in/b.flac").save("out/b.flac.csv")
     assert Path("out/b.flac.csv").read_bytes() != folder["b.flac.csv"]

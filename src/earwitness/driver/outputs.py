@@ -1,11 +1,12 @@
 """A recording's files in an output folder: which are missing, and how new ones take the place of old ones."""
 
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
-from typing import Self
+from typing import Self, TextIO
 
 from earwitness.errors import Notes
 from earwitness.formats import ENDINGS, PAGE_SOUND
@@ -49,6 +50,15 @@ class Destination:
     @cached_property
     def _dialogue_checksum(self) -> int | None:
         return writes.checksum(self.subtitles) if self.subtitles else None
+
+    @contextmanager
+    def scores_file(self, formats: Iterable[str]) -> Iterator[TextIO | None]:
+        """A hidden file to stream frame scores into, if any of the formats holds them."""
+        with ExitStack() as stack:
+            path = not SCORES.isdisjoint(formats) and stack.enter_context(
+                writes.partial_beside(self.folder / "scores")
+            )
+            yield stack.enter_context(path.open("w", encoding="utf-8", newline="")) if path else None
 
     def absolute(self) -> Self:
         scores_dir = self.scores_dir and self.scores_dir.absolute()

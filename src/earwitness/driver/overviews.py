@@ -6,7 +6,7 @@ from pathlib import Path
 
 from earwitness import export
 from earwitness.driver.outputs import INDEX_NAME
-from earwitness.settings import Settings
+from earwitness.driver.work import Plan
 from earwitness.store.guard import Guard
 from earwitness.store.inputs import Job, name_and_length, walk
 from earwitness.store.migration import migrate
@@ -23,14 +23,16 @@ def stored_timeline(store: Store, stem: Path) -> Timeline | None:
 
 
 def write_table(
-    path: Path, format: str, folder: Path, jobs: Sequence[Job], settings: Settings, store: Store, guard: Guard
+    path: Path, per_recording: bool, jobs: Sequence[Job], plan: Plan, store: Store, guard: Guard
 ) -> None:
+    format, folder = "recordings" if per_recording else export.table_format(path), plan.destination.folder
+
     def recordings() -> Iterator[tuple[Path, Timeline, Path | None]]:
         for job in sorted(jobs, key=lambda job: job.name):
             timeline, record = stored_timeline(store, folder / job.name), store.record(folder / job.name)
             if timeline and record:
                 audio = job.source if record.is_audio else None
-                if format == "raven" and settings.end and audio and not timeline.parts:
+                if format == "raven" and plan.settings.end and audio and not timeline.parts:
                     # Raven's times run on through the whole of each file.
                     timeline = timeline.model_copy(
                         update={"duration": name_and_length(audio)[1] or timeline.duration}

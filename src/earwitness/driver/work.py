@@ -6,11 +6,11 @@ A worker only reads the ledger, and leaves its outputs under hidden names. The r
 import shutil
 from collections import defaultdict
 from collections.abc import Sequence
-from contextlib import ExitStack, suppress
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from pathlib import Path
-from typing import Literal, Self
+from typing import Any, Literal, Self, TextIO
 
 from earwitness import export
 from earwitness.driver.driver import Described, Driver, OnProgress
@@ -22,7 +22,7 @@ from earwitness.io import writes
 from earwitness.settings import Settings
 from earwitness.store.catalogue import Entry
 from earwitness.store.guard import of_another_recording
-from earwitness.store.identity import digest
+from earwitness.store.identity import LEGACY_PREFIX, digest
 from earwitness.store.inputs import Job, is_audio, is_timeline
 from earwitness.store.listing import FILE, OWN_REVIEW
 from earwitness.store.overlap import with_reviews
@@ -40,6 +40,7 @@ class Reviews:
         for entry in entries:
             for key in {entry.path, *(piece.recording_id for piece in entry.listing.pieces)}:
                 self._by_key[key].append(entry)
+        self.legacy_ids = {key for key in self._by_key if key and key.startswith(LEGACY_PREFIX)}
 
     def at(self, saved: Path) -> Entry | None:
         return next((entry for entry in self._by_key.get(_located(saved), ()) if entry.slot == FILE), None)
@@ -50,7 +51,7 @@ class Reviews:
         What comes from a table has only the one under its name.
         """
         ids = {source.recording_id for source in record.sources if record.is_audio}
-        keys = [_located(saved), *ids, *(old for old, new in aliases.items() if new in ids)]
+        keys = [_located(saved), *ids, *(old for old in self.legacy_ids if aliases.get(old) in ids)]
         found = list(dict.fromkeys(entry for key in keys for entry in self._by_key.get(key, ())))
         own = [entry for entry in found if entry.listing.review == OWN_REVIEW]
         return own or (found if record.is_audio else [])
@@ -82,14 +83,26 @@ class JobResult:
     described: Described | None = None
     timeline: Timeline | None = None
     staged: dict[str, Staged] = field(default_factory=dict)
-    keeps_json: bool = False
     aliases: dict[str, str] = field(default_factory=dict)
 
     @classmethod
+    def failed(cls, job: Job, error: Exception, record: Record | None = None) -> Self:
+        line = str(error) if isinstance(error, EarwitnessError) else f"{job.source}: {error!r}"
+        return cls(job, "failed", Notes([line]), record)
+
+    @classmethod
     def crashed(cls, job: Job) -> Self:
-        return cls(
-            job, "failed", Notes([f"{job.source}: the process that was reading it crashed or was killed"])
-        )
+        cause = "the process that was reading it crashed or was killed"
+        return cls.failed(job, EarwitnessError(f"{job.source}: {cause}"))
+
+    @property
+    def is_done(self) -> bool:
+        return self.status in ("described", "up to date")
+
+    @property
+    def cause(self) -> str:
+        """Of its first failure, less the input's path, since the index gets shared."""
+        return self.notes.failures[0].removeprefix(f"{self.job.source}: ")
 
 
 def is_up_to_date(job: Job, plan: Plan, store: Store) -> bool:
@@ -112,93 +125,95 @@ def describe_file(job: Job, plan: Plan, on_progress: OnProgress | None = None) -
     if job.optional and not is_audio(job.source):
         return JobResult(job, "not audio")
     destination, driver = plan.destination, _driver(plan.settings, plan.key, plan.threads)
-    with Store(destination.folder) as store, ExitStack() as stack:
+    with Store(destination.folder) as store:
         outputs = Outputs(destination, store, job.name)
         earlier = {source.path: source for source in outputs.record.sources} if outputs.record else {}
         known = dict(store.aliases)
         try:
             sources = [store.sight(path, earlier.get(str(path.resolve()))) for path in job.files]
         except EarwitnessError as error:
-            return JobResult(job, "failed", Notes([str(error)]))
-        record = Record(
-            sources, not is_timeline(job.source), job_key(plan.key, job, [s.recording_id for s in sources])
-        )
-        if taken := name_is_taken(job, record, outputs, destination):
+            return JobResult.failed(job, error)
+        key = job_key(plan.key, job, [source.recording_id for source in sources])
+        record = Record(sources, not is_timeline(job.source), key)
+        if taken := _name_is_taken(job, record, outputs, destination):
             return taken
         driver.load_models(job.source)
         try:
-            scores = None
-            if not SCORES.isdisjoint(outputs.missing(record.key, "", False)):
-                path = stack.enter_context(writes.partial_beside(outputs.stem))
-                scores = stack.enter_context(path.open("w", encoding="utf-8", newline=""))
-            described = driver.describe(
-                job,
-                sources=sources,
-                store=store,
-                force=destination.force,
-                scores=scores,
-                on_progress=on_progress,
-            )
-            if scores:
-                scores.flush()
-            result = stage_outputs(job, plan, store, record, described, Path(scores.name) if scores else None)
+            with destination.scores_file(outputs.missing(key, "", False)) as scores:
+                options: dict[str, Any] = {
+                    "store": store,
+                    "force": destination.force,
+                    "on_progress": on_progress,
+                }
+                described = driver.describe(job, sources=sources, scores=scores, **options)
+                result = _stage_outputs(job, plan, store, record, described, scores)
         except Exception as error:
-            line = str(error) if isinstance(error, EarwitnessError) else f"{job.source}: {error!r}"
-            return JobResult(
-                job, "failed", Notes([line]), record, keeps_json=bool(plan.reviews.at(outputs.path("json")))
-            )
+            return JobResult.failed(job, error, record)
         return replace(result, aliases=dict(store.aliases.items() - known.items()))
 
 
-def name_is_taken(job: Job, record: Record, outputs: Outputs, destination: Destination) -> JobResult | None:
+def stage_timeline(
+    job: Job, plan: Plan, store: Store, record: Record, described: Described, scores: TextIO | None = None
+) -> JobResult:
+    """As `describe_file`, for a timeline that is made already: from a table, or from standard input."""
+    record = record._replace(key=digest(described.timeline.model_dump_json()))
+    try:
+        taken = _name_is_taken(job, record, Outputs(plan.destination, store, job.name), plan.destination)
+        return taken or _stage_outputs(job, plan, store, record, described, scores)
+    except EarwitnessError as error:
+        return JobResult.failed(job, error)
+
+
+def _name_is_taken(job: Job, record: Record, outputs: Outputs, destination: Destination) -> JobResult | None:
     """The result for a job whose name has the outputs of another recording."""
     if destination.force or not outputs.record or not outputs.existing:
         return None
     if (other := outputs.record.sources[0]).is_same_recording(record.sources[0]):
         return None
-    return JobResult(
-        job, "kept", Notes([str(of_another_recording(path, other)) for path in outputs.existing.values()])
-    )
+    lines = [str(of_another_recording(path, other)) for path in outputs.existing.values()]
+    return JobResult(job, "kept", Notes(lines))
 
 
-def stage_outputs(
-    job: Job, plan: Plan, store: Store, record: Record, described: Described, scores: Path | None = None
+def _stage_outputs(
+    job: Job, plan: Plan, store: Store, record: Record, described: Described, scores: TextIO | None
 ) -> JobResult:
     """Follow any review of the recording, and write the outputs that are missing under hidden names."""
-    outputs, notes = Outputs(plan.destination, store, job.name), Notes()
-    saved, is_new = outputs.path("json"), not outputs.record or outputs.record.key != record.key
-    reviews = plan.reviews.for_job(saved, record, store.aliases)
-    view = with_reviews(Entry.of(described.timeline, str(saved), record.sources), reviews, store.aliases)
-    timeline = described.timeline
-    if view.layers:
+    destination, notes = plan.destination, Notes()
+    outputs = Outputs(destination, store, job.name)
+    is_new = destination.force or not outputs.record or outputs.record.key != record.key
+    saved, timeline = outputs.path("json"), described.timeline
+    own, reviews = (
+        Entry.of(timeline, str(saved), record.sources),
+        plan.reviews.for_job(saved, record, store.aliases),
+    )
+    if (view := with_reviews(own, reviews, store.aliases)).layers:
         timeline = _driver(plan.settings, plan.key, plan.threads).pipeline.from_timeline(view.read(store))
     at_name = plan.reviews.at(saved)
-    is_of_other_audio = at_name in reviews and at_name not in view.entries
-    record = record._replace(
-        reviews=_digest_of(reviews, not is_of_other_audio), timeline=digest(timeline.model_dump_json())
+    is_foreign = bool(
+        at_name
+        and (record.is_audio or _is_own(at_name))
+        and not with_reviews(own, [at_name], store.aliases).layers
     )
-    keeps_json = _is_own(at_name) or is_of_other_audio
-    if is_of_other_audio and "json" in plan.destination.formats:
+    if is_foreign and "json" in destination.formats:
         notes.failures.append(f"{saved}: kept, as it is a review of other audio; move it away to go on")
-    elif keeps_json and not is_of_other_audio and (is_new or plan.destination.force):
+    elif _is_own(at_name) and not is_foreign and is_new:
         notes.warnings.append(f"{saved}: reviewed, so it is kept, and the other outputs follow it")
+    result = digest(timeline.model_dump_json())
+    record = record._replace(reviews=_digest_of(reviews, followed=not is_foreign), timeline=result)
     staged: dict[str, Staged] = {}
     try:
-        for format, detail in outputs.missing(record.key, record.timeline, keeps_json).items():
-            made = Written(
-                record.sources[0], [], record.key, record.timeline, detail, plan.destination.dialogue(format)
-            )
-            for each, partial in _render(
-                job, plan, replace(described, timeline=timeline), format, detail, scores, notes
-            ).items():
+        for format, detail in outputs.missing(record.key, result, _is_own(at_name) or is_foreign).items():
+            made = Written(record.sources[0], [], record.key, result, detail, destination.dialogue(format))
+            files = _render(job, plan, replace(described, timeline=timeline), format, detail, scores, notes)
+            for each, partial in files.items():
                 staged[each] = Staged(partial, made._replace(checksums=[writes.checksum(partial)]))
     except BaseException:
         discard(staged)
         raise
     if is_new or staged:
         notes.warnings[:0] = [f"{job.source}: {warning}" for warning in timeline.warnings]
-    status: Status = "described" if is_new or staged or plan.destination.force else "up to date"
-    return JobResult(job, status, notes, record, described, timeline, staged, bool(at_name))
+    status: Status = "described" if is_new or staged else "up to date"
+    return JobResult(job, status, notes, record, described, timeline, staged)
 
 
 def discard(staged: dict[str, Staged]) -> None:
@@ -208,14 +223,14 @@ def discard(staged: dict[str, Staged]) -> None:
 
 
 def _render(
-    job: Job, plan: Plan, described: Described, format: str, detail: bool, scores: Path | None, notes: Notes
+    job: Job, plan: Plan, described: Described, format: str, detail: bool, scores: TextIO | None, notes: Notes
 ) -> dict[str, Path]:
     """The hidden file that holds this output and, for a long report, the one that holds its sound."""
     path = plan.destination.path(job.name, format)
-    made = {format: writes.partial_name(path), PAGE_SOUND: writes.partial_name(path)}
     with writes.partial_beside(path) as partial, writes.partial_beside(path) as sound:
         if scores and format in SCORES:
-            shutil.copyfile(scores, partial)
+            scores.flush()
+            shutil.copyfile(scores.name, partial)
         else:
             text = export.render(
                 described.timeline,
@@ -230,10 +245,9 @@ def _render(
                 index=Path("../" * len(job.name.parent.parts), INDEX_NAME) if plan.has_index else None,
             )
             partial.write_bytes(text.encode())
+        files = {format: partial, PAGE_SOUND: sound}
         return {
-            each: file.replace(made[each])
-            for each, file in zip(made, (partial, sound), strict=True)
-            if file.exists()
+            each: file.replace(writes.partial_name(path)) for each, file in files.items() if file.exists()
         }
 
 

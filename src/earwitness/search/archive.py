@@ -33,6 +33,8 @@ from earwitness.store.repeated_hour import settle_clocks
 from earwitness.store.store import Record, Store
 from earwitness.timeline import Timeline
 
+# A search leaves a ledger in a folder that has none only if there are this many timelines to parse.
+FEWEST_WORTH_A_LEDGER = 200
 LOG_ENDINGS = (".jsonl", ".ndjson", ".log")
 
 OnProgress = Callable[[str, float, float | None], object]
@@ -151,10 +153,13 @@ class Archive:
         return entries
 
     def _in_folder(self, folder: Path, catalogue: Catalogue, entered: set[str]) -> list[Entry]:
-        self.store.enter(folder)
-        entries, recordings, is_new = list[Entry](), 0, False
-        for parent, names in walk(folder, self.notes.failures, entered):
-            inside, is_new = Path(parent).relative_to(folder), True
+        tree = list(walk(folder, self.notes.failures, entered))
+        saved = sum(name.endswith(".json") for _, names in tree for name in names)
+        with noting_failure(self.notes.failures):
+            self.store.enter(folder, is_large=saved >= FEWEST_WORTH_A_LEDGER)
+        entries, recordings = list[Entry](), 0
+        for parent, names in tree:
+            inside = Path(parent).relative_to(folder)
             prefix = f"{inside.as_posix()}/".removeprefix("./")
             for log in sorted(
                 visible(parent, (name for name in names if name.lower().endswith(LOG_ENDINGS)))
@@ -170,7 +175,7 @@ class Archive:
                         job = Job(path, inside / path.name, optional=not is_media(path))
                         self.recordings.setdefault(os.path.realpath(path), job)
                         recordings += not job.optional or is_audio(path)
-        if is_new and not entries and not recordings and not self.notes.failures:
+        if tree and not entries and not recordings and not self.notes.failures:
             self.notes.failures.append(f"{folder}: no timelines or recordings in this folder")
         return entries
 

@@ -33,8 +33,6 @@ from earwitness.store.store import Record, Store, parse_record
 from earwitness.timeline import Timeline
 
 MOST_HOURS = 10_000
-# A search leaves a ledger in a folder that has none only if there are this many timelines to parse.
-FEWEST_WORTH_A_LEDGER = 200
 _ROWS_PER_COMMIT = 2000
 
 
@@ -93,8 +91,6 @@ class Catalogue:
         for (name, slot), row in self.store.rows("listings", folder).items():
             rows[name][slot] = row
         saved = {name for name in names if name[0] != "." and name[-5:].lower() == ".json"}
-        if len(saved) >= FEWEST_WORTH_A_LEDGER:
-            self.store.keep_on_disk(folder)
         entries: list[Entry] = []
         for number, name in enumerate(everything := sorted(saved | rows.keys())):
             record = parse_record(real, text) if (text := records.get(name[:-5])) else None

@@ -69,7 +69,7 @@ def migrate(store: Store, folder: str, names: Collection[str] | None = None) -> 
     for ending, owners, move in ((".done", stems, _move_record), (".receipt", names, _move_receipt)):
         for owner in owners:
             if (hidden := hidden_beside(Path(folder, owner), ending)).name in old:
-                with suppress(OSError, ValueError):  # one that is damaged, or not ours, stays
+                with suppress(OSError, ValueError), store.owning(folder):  # one that is damaged stays
                     move(store, Path(folder, owner), hidden.read_bytes())
                     moved.append(hidden)
     if store.commit():
@@ -80,7 +80,6 @@ def migrate(store: Store, folder: str, names: Collection[str] | None = None) -> 
 
 def _move_receipt(store: Store, path: Path, content: bytes) -> None:
     receipt = _Receipt.model_validate_json(content)
-    store.keep_on_disk(path.parent)
     if not store.written(path):
         store.put_written(
             path, Written(receipt.source.sighting if receipt.source else None, receipt.checksums)
@@ -90,7 +89,6 @@ def _move_receipt(store: Store, path: Path, content: bytes) -> None:
 def _move_record(store: Store, stem: Path, content: bytes) -> None:
     head, _, rest = content.partition(b"\n")
     done, timeline = _Done.model_validate_json(head), Timeline.model_validate_json(rest)
-    store.keep_on_disk(stem.parent)
     if store.record(stem):
         return
     sources = [each.sighting for each in (done.source, *done.later_parts)]

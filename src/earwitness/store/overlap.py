@@ -9,6 +9,7 @@ import os
 from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import cache
 from itertools import chain
 from typing import TypeVar
 
@@ -111,9 +112,10 @@ class Counted:
 
 def count_once(entries: Sequence[Entry], aliases: dict[str, str]) -> Counted:
     views, repeats = {entry: View(entry) for entry in entries}, dict[Entry, Entry]()
+    fullness = cache(_fullness)
     for group in _recordings(entries, aliases):
         owners: list[tuple[Entry, Piece]] = []
-        for entry, piece in sorted(group, key=lambda each: _fullness(each[0]), reverse=True):
+        for entry, piece in sorted(group, key=lambda each: fullness(each[0]), reverse=True):
             ceded = []
             for owner, its in owners:
                 if owner is not entry and (shared := _shared(entry, piece, owner, its)):

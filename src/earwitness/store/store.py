@@ -7,7 +7,8 @@ a subfolder may be searched alone. A new row goes to the store's `root`, or else
 import json
 import os
 from collections import defaultdict
-from contextlib import suppress
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
 from functools import cache
 from pathlib import Path
 from typing import NamedTuple, Self
@@ -141,14 +142,34 @@ class Store:
             self._chains.clear()
         return ledger
 
-    def keep_on_disk(self, folder: AnyPath) -> None:
-        """Have a search keep what it learns of this folder, unless it has begun a ledger in memory."""
-        self.create(self._home(self._real(folder)))
+    @contextmanager
+    def owning(self, folder: AnyPath) -> Iterator[None]:
+        """New rows about this folder go to disk, and to a ledger that moves with it.
 
-    def enter(self, folder: AnyPath) -> None:
-        """Make the nearest ledger's folder the root, or else this folder."""
-        chain = self._chain(self._real(folder))
-        self.root = chain[0].folder if chain else self._real(folder)
+        That is the root's in a run. A search may begin far above an output folder, so there it is its own.
+        """
+        root = self.root
+        self.root = self._real(folder) if self._is_cache else self._home(self._real(folder))
+        self.create(self.root)
+        try:
+            yield
+        finally:
+            self.root = root
+
+    def enter(self, folder: AnyPath, is_large: bool = False) -> None:
+        """For a search: the root becomes the output folder that this one is part of, or else this one.
+
+        Only a large folder gets a new ledger on disk.
+        """
+        self.root = real = self._real(folder)
+        query = "SELECT 1 FROM recordings WHERE folder = ?1 OR (folder > ?2 AND folder < ?3) LIMIT 1"
+        for ledger in self._chain(real):
+            inside = ledger.inside(real)
+            if not inside or self._used(ledger).read(query, inside, inside + b"/", inside + b"0"):
+                self.root = ledger.folder
+                return
+        if is_large:
+            self.create(real)
 
     def split(self, path: AnyPath) -> tuple[str, str]:
         folder, name = os.path.split(path)
@@ -200,6 +221,10 @@ class Store:
         for old, new in aliases.items():
             self.put("aliases", Path(self._home(self.split(stem)[0]), LEDGER_NAME), new, old)
         self._learn(aliases)
+
+    def forget_aliases(self, stem: AnyPath, legacy_ids: Iterable[str]) -> None:
+        for old in legacy_ids:
+            self.put("aliases", Path(self._home(self.split(stem)[0]), LEDGER_NAME), None, old)
 
     def _learn(self, aliases: dict[str, str]) -> None:
         for old, new in aliases.items():
