@@ -115,9 +115,9 @@ class Timeline(timeline.Timeline):
         return frame.astype(dict.fromkeys(("start", "end", "confidence", "level_dbfs"), float))
 
     def _repr_html_(self) -> str:
-        from earwitness.search.printing import timeline_html
+        from earwitness.web.pages import render_notebook
 
-        return timeline_html(self)
+        return render_notebook(self)
 
 
 @overload
@@ -240,6 +240,7 @@ def teach(
     audio: PathLike | Iterable[PathLike] = (),
     fresh: bool = False,
     force: bool = False,
+    encoding: str | None = None,
 ) -> "Taught":
     """Learn from reviewed timelines, corrected tables, or folders of examples, into the model `output`.
 
@@ -254,7 +255,7 @@ def teach(
     if not paths:
         raise UsageError("sources: give something to learn from")
     with _in_keywords():
-        taught = learn(paths, _path("output", output), places, fresh, force)
+        taught = learn(paths, _path("output", output), places, fresh, force, encoding)
     _report(Notes(warnings=taught.warnings), None)
     return taught
 

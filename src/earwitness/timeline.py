@@ -232,6 +232,10 @@ class Timeline(Record):
         return self.analysed_seconds - sum(max(0.0, gap) for gap in gaps)
 
     @property
+    def has_verdicts(self) -> bool:
+        return bool(self.rejected) or any(event.confirmed for event in self.events)
+
+    @property
     def is_edited(self) -> bool:
         """Whether the events are no longer those that the captions and the summary were written for."""
         return self.events_checksum not in (None, checksum_of(self.events))

@@ -13,6 +13,7 @@ folder. `slot` tells apart several rows about one file, and `key` says what the 
 
 import os
 import sqlite3
+import stat
 from collections.abc import Sequence
 from contextlib import closing, suppress
 from pathlib import Path
@@ -81,9 +82,15 @@ class Ledger:
                 connection.executescript(
                     f"BEGIN IMMEDIATE; {_SCHEMA} {index} PRAGMA user_version = {FORMAT_VERSION}; COMMIT"
                 )
-                with suppress(OSError):  # other users of a shared folder must be able to write it too
-                    self.path.chmod(0o666 & self.path.parent.stat().st_mode)
+                self._share()
         return self._connection
+
+    def _share(self) -> None:
+        """Whoever may read the ledger and write in its folder may write it too, as in a team's folder."""
+        with suppress(OSError):
+            own, folder = self.path.stat().st_mode, self.path.parent.stat().st_mode
+            if not folder & stat.S_ISVTX:
+                self.path.chmod(own | ((own & 0o044) >> 1 & folder))
 
     def _recover(self, error: sqlite3.Error, action: str) -> None:
         self.close()

@@ -70,9 +70,7 @@ class Listing(NamedTuple):
         first = min(((e.start, e.end) for e in (*timeline.events, *timeline.rejected)), default=None)
         checksum = checksum_of(timeline.events)
         is_edited = timeline.events_checksum not in (None, checksum)
-        is_reviewed = (
-            is_edited or timeline.edited or timeline.rejected or any(e.confirmed for e in timeline.events)
-        )
+        is_reviewed = is_edited or timeline.edited or timeline.has_verdicts
         review = (COPIED_REVIEW if is_copy() else OWN_REVIEW) if is_reviewed else UNREVIEWED
         facts = timeline.filter, timeline.channels, timeline.clock_source, review
         return cls(
