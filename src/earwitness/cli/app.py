@@ -26,7 +26,7 @@ _SETTINGS = (
 )
 
 
-@with_settings(*_SETTINGS, panel="For the recordings that it describes")
+@with_settings(*_SETTINGS)
 def serve(
     settings: Settings,
     folder: Annotated[
