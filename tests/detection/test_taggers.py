@@ -14,6 +14,7 @@ from hypothesis import strategies as st
 import earwitness
 from earwitness.audio.decode import load
 from earwitness.detection.segment import segment
+from earwitness.detection.taggers.detector import FusedDetector
 from earwitness.detection.taggers.families import AstSettings, families
 from earwitness.detection.taggers.files import locate_tagger
 from earwitness.detection.taggers.fusion import Fusion, Mixer
@@ -91,6 +92,25 @@ def test_frames_cover_any_length_once_however_it_is_cut(detector, length, cuts):
         scores.shape == (-(-length // 1280), len(detector.classes)) and 0 <= scores.min() <= scores.max() <= 1
     )
     assert np.array_equal(scores, np.concatenate([block.scores for block in whole]))
+
+
+def test_a_tagger_hears_each_sound_whole_and_alone(ced):
+    tagger, lengths = OnnxTagger(*locate_tagger(str(ced))), []
+    tag = tagger.tag
+    tagger.tag = lambda samples: lengths.append(len(samples) / 16000) or tag(samples)
+    list(FusedDetector(tagger, load_detector(threads=1)).detect([tone_at(4, 11.2, 27.2)]))
+    assert lengths == pytest.approx([4, 7.2, 8, 8], abs=0.1)
+
+
+def test_a_sigmoid_may_overshoot_by_its_rounding(tmp_path):
+    write_constant(tmp_path / "model.onnx", {"waveform": (1, "n")}, "logits", [0.9, -6e-08])
+    (tmp_path / "class_labels_indices.csv").write_text(CLASS_MAP)
+    assert OnnxTagger(*locate_tagger(str(tmp_path))).tag(NOISE).tolist() == [pytest.approx(0.9), 0]
+
+
+def test_an_empty_folder_is_called_empty(tmp_path):
+    with pytest.raises(EarwitnessError, match="the folder is empty"):
+        load_detector(str(tmp_path))
 
 
 def test_one_detector_serves_two_streams_at_once(detector):
@@ -224,7 +244,7 @@ def test_sherpas_front_ends_are_kaldis(input):
         (lambda f: (f / "config.json").write_text('{"id2label": {"0": "Dog"}}'), "6 scores, but .* has 1"),
         (lambda f: (f / "config.json").write_text("{}"), "config.json: id2label"),
         (lambda f: (f / "config.json").unlink(), "put its class map beside it"),
-        (lambda f: (f / "model.onnx").write_text("version https://git-lfs"), "cannot load it"),
+        (lambda f: (f / "model.onnx").write_text("version https://git-lfs"), "cannot load the network"),
         (
             lambda f: shutil.copy((f / "model.onnx").rename(f / "a.onnx"), f / "b.onnx"),
             "2 networks; name one",

@@ -139,6 +139,13 @@ class Tracks:
         target = min(start, self.expected_seconds or 0) - PREROLL_SECONDS
         if target <= 0 or not self._size:
             return False
+        codec = _codec(self._stream)
+        if (
+            self._format in ("wav", "w64")
+            and codec.codec_tag == "\1\0\0\0"
+            and not codec.name.startswith("pcm_")
+        ):
+            return False  # AC-3 or DTS in a WAV that calls itself PCM: FFmpeg's seeks land at the wrong place
         if self._format in BROADCAST_FORMATS and self._restarts():
             self._container.seek(0, unsupported_byte_offset=True)
             return False

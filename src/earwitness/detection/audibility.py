@@ -16,6 +16,8 @@ MOST_GAIN_DB = 140.0
 STEADY_DB = 3.0
 LONGEST_BURST_FRAMES = 20
 ROUNDING_DB = -90.0  # one step of 16 bits
+# A long window is judged in parts, so that the floor follows the recording.
+LONGEST_PART_FRAMES = 150
 _SUBFRAMES = 16
 
 
@@ -27,6 +29,10 @@ class Audibility:
 
     def __call__(self, frames: np.ndarray) -> np.ndarray:
         """(frames, samples) of one window to (frames,) booleans."""
+        parts = np.array_split(frames, -(-len(frames) // LONGEST_PART_FRAMES))
+        return np.concatenate([self._audible(part) for part in parts])
+
+    def _audible(self, frames: np.ndarray) -> np.ndarray:
         # Variance within 5 ms leaves out rumble, whose level swings widely between frames.
         parts = frames.reshape(len(frames), _SUBFRAMES, -1)
         centred = parts - np.einsum("fps->fp", parts)[..., None] / parts.shape[2]

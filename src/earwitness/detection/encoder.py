@@ -1,6 +1,7 @@
-"""The built-in audio encoder, which every head reads."""
+"""The first layers of Whisper's encoder, which taught sounds, paper models and version 1 detectors read."""
 
 import zlib
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from functools import cache
 from pathlib import Path
@@ -11,7 +12,7 @@ import onnxruntime
 from earwitness.audio.decode import load
 from earwitness.audio.pieces import Samples
 from earwitness.audio.spectra import HOP_SAMPLES, SAMPLE_RATE, spectrum
-from earwitness.audio.windows import Window, Windowing, windows
+from earwitness.audio.windows import Windowing, windows
 from earwitness.errors import EarwitnessError
 from earwitness.io.machine import WEIGHTS
 
@@ -22,15 +23,22 @@ FILE_WINDOWS = Windowing(hop=113, before=6, after=6, opening=6, slack=25, length
 LIVE_WINDOWS = replace(FILE_WINDOWS, hop=12, slack=0)
 
 
-def open_network(path: Path) -> onnxruntime.InferenceSession:
-    """One thread a call: running several windows at once uses the cores better than splitting one."""
+def open_network(path: Path, threads: int = 1) -> onnxruntime.InferenceSession:
+    """One thread by default: running several windows at once uses the cores better than splitting one."""
     options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads = 1
+    options.intra_op_num_threads = threads
     options.log_severity_level = 4
+    options.add_session_config_entry("session.intra_op.allow_spinning", "0")  # other stages need the cores
     try:
         return onnxruntime.InferenceSession(path, options, providers=["CPUExecutionProvider"])
     except Exception as error:  # ONNX Runtime's errors share no narrower class
-        raise EarwitnessError(f"{path}: cannot load the network") from error
+        runtime = f"ONNX Runtime {onnxruntime.__version__}"
+        raise EarwitnessError(f"{path}: cannot load the network in {runtime}: {cause_of(error)}") from error
+
+
+def cause_of(error: Exception) -> str:
+    """The last part of one of ONNX Runtime's long messages, on one line."""
+    return " ".join(str(error).split()).rpartition(" : ")[2]
 
 
 def whole_frames(samples: np.ndarray) -> np.ndarray:
@@ -39,7 +47,7 @@ def whole_frames(samples: np.ndarray) -> np.ndarray:
 
 
 def levelled(samples: np.ndarray) -> np.ndarray:
-    """Whole frames at one level, whatever the recording's."""
+    """Padded to whole frames, and scaled to a fixed peak."""
     return whole_frames(samples) * np.float32(PEAK / max(float(np.abs(samples).max()), 1e-9))
 
 
@@ -50,7 +58,7 @@ class Encoder:
     width = 1536
     hop_seconds = FRAME_SAMPLES / SAMPLE_RATE
 
-    def __init__(self, threads: int | None = None) -> None:
+    def __init__(self) -> None:
         self._network = open_network(WEIGHTS / "encoder.onnx")
 
     def encode_window(self, samples: np.ndarray) -> np.ndarray:
@@ -58,12 +66,13 @@ class Encoder:
         return self._network.run(None, {"input": spectrum(levelled(samples))})[0]
 
     def encode(self, samples: np.ndarray) -> np.ndarray:
-        """(frames, width) for any length, through the same windows as the detector."""
-        parts = [self._kept(window) for window in windows([samples], FRAME_SAMPLES, FILE_WINDOWS)]
-        return np.concatenate([np.empty((0, self.width), np.float32), *parts])
+        """(frames, width) for any length."""
+        return np.concatenate([np.empty((0, self.width), np.float32), *self.stream([samples])])
 
-    def _kept(self, window: Window) -> np.ndarray:
-        return self.encode_window(window.samples)[window.kept]
+    def stream(self, blocks: Iterable[np.ndarray], live: bool = False) -> Iterator[np.ndarray]:
+        """The (frames, width) of each window in turn."""
+        for window in windows(blocks, FRAME_SAMPLES, LIVE_WINDOWS if live else FILE_WINDOWS):
+            yield self.encode_window(window.samples)[window.kept]
 
 
 @cache

@@ -3,10 +3,12 @@
 import math
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from graphlib import TopologicalSorter
 
 import numpy as np
 
 from earwitness.detection.frames import Detections, Frames
+from earwitness.detection.rivals import Rivalry
 from earwitness.ontology.classes import SoundClass, lineages
 from earwitness.timeline import Event
 
@@ -59,12 +61,13 @@ class _Track:
     def __init__(self, sound: SoundClass, column: int, sensitivity: float) -> None:
         self.sound, self.column = sound, column
         self.low, self.high = shifted(sound.low, sensitivity), shifted(sound.high, sensitivity)
-        self.shortest = (
+        self.shortest = sound.shortest_seconds or (
             _SHORTEST_STEADY_SECONDS if sound.gap_seconds >= _STEADY_GAP_SECONDS else _SHORTEST_SECONDS
         )
         self.faintest = self.low * _LIKELIEST_CHILD_SHARE
         self.children: list[_Track] = []
         self.broader: list[_Track] = []
+        self.covering: list[_Track] = []  # its children, and other classes that name its source better
         self.rising: _Run | None = None
         self.open: _Run | None = None
         self.recent: list[_Run] = []
@@ -130,7 +133,7 @@ class _Track:
 
     def _covered_by_children(self, edges: np.ndarray) -> np.ndarray:
         covered = np.zeros(len(edges) - 1, bool)
-        for run in (run for child in self.children for run in child.recent):
+        for run in (run for track in self.covering for run in track.recent):
             covered |= (edges[1:] > run.start - PATIENCE_SECONDS) & (edges[:-1] < run.end + PATIENCE_SECONDS)
         return covered
 
@@ -149,15 +152,26 @@ class _Segmenter:
             track.broader = [tracks[name] for name in ancestors_of[label] if name in tracks]
             for broader in track.broader:
                 broader.children.append(track)
-        self.tracks = sorted(tracks.values(), key=lambda track: -len(track.broader))
+        for track in tracks.values():
+            track.covering = track.children + [
+                tracks[name] for name in track.sound.covered_by if name in tracks
+            ]
+        order = TopologicalSorter({track: track.covering for track in tracks.values()})
+        self.tracks = list(order.static_order())
+        lows = np.array([shifted(sound.low, sensitivity) for sound in classes])
+        names = dict.fromkeys(sound.rivalry for sound in classes)
+        self.rivalries = [Rivalry(name, classes, lows) for name in names if name]
         self.waiting = np.empty((0, len(classes)), np.float32)
         self.waiting_edges = np.empty(0)
 
     def add(self, block: Frames) -> Detections:
         edges = np.append(block.start + block.hop_seconds * np.arange(len(block.scores)), block.end)
-        self.waiting = np.concatenate([self.waiting, block.scores])
+        scores = block.scores.copy()
+        for rivalry in self.rivalries:
+            rivalry.silence_losers(scores)
+        self.waiting = np.concatenate([self.waiting, scores])
         self.waiting_edges = np.concatenate([self.waiting_edges[:-1], edges])
-        closed = self._push([track for track in self.tracks if not track.children], block.scores, edges)
+        closed = self._push([track for track in self.tracks if not track.covering], scores, edges)
         closed += self._push_broad(max(0, len(self.waiting) - round(PATIENCE_SECONDS / block.hop_seconds)))
         return Detections(
             block.end, closed, [track.event(track.open) for track in self.tracks if track.open], block
@@ -170,7 +184,7 @@ class _Segmenter:
     def _push_broad(self, count: int) -> list[Event]:
         scores, edges = self.waiting[:count], self.waiting_edges[: count + 1]
         self.waiting, self.waiting_edges = self.waiting[count:], self.waiting_edges[count:]
-        return self._push([track for track in self.tracks if track.children], scores, edges)
+        return self._push([track for track in self.tracks if track.covering], scores, edges)
 
     @staticmethod
     def _push(tracks: list[_Track], scores: np.ndarray, edges: np.ndarray) -> list[Event]:

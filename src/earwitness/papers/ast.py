@@ -21,7 +21,7 @@ ARCHITECTURE = "audio-spectrogram-transformer"
 
 
 class AstTagger:
-    windows = Family.windows
+    windows, longest_frames, thresholds = Family.windows, Family.longest_frames, Family.thresholds
 
     def __init__(self, name: str, extractor: Any, model: Any) -> None:
         self.name, self._extractor, self._model = name, extractor, model

@@ -14,22 +14,24 @@ from earwitness.audio.windows import Windowing, windows
 from earwitness.detection.encoder import FRAME_SAMPLES, whole_frames
 from earwitness.detection.frames import Detector, Frames
 from earwitness.detection.taggers.fusion import Fusion, Mixer
-from earwitness.detection.taggers.timing import CONTEXT_FRAMES, band_levels, mean_tags, similarity
+from earwitness.detection.taggers.timing import CONTEXT_FRAMES, band_levels, mean_tags, similarity, stretches
 from earwitness.ontology.classes import SoundClass
 
 # Taggers take a very quiet recording for silence, but lose a little when all audio is brought to full level.
-LEAST_PEAK, PEAK_SECONDS = 0.1, 10
+LEAST_PEAK, PEAK_FRAMES = 0.1, 125
 
 
 class Tagger(Protocol):
-    """`class_names` are AudioSet's ids or names, or any others."""
+    """`class_names` are AudioSet's ids or names, or any others. `Family` explains the other fields."""
 
     name: str
     class_names: Sequence[str]
     windows: Windowing
+    longest_frames: int
+    thresholds: tuple[float, float]
 
     def tag(self, samples: np.ndarray) -> np.ndarray:
-        """A probability for each class, of `windows.length` frames of 16 kHz audio."""
+        """A probability for each class, of at least `windows.length` frames of 16 kHz audio."""
 
 
 class FusedDetector:
@@ -39,7 +41,10 @@ class FusedDetector:
 
     def __init__(self, tagger: Tagger, built_in: Detector, fusion: Fusion | None = None) -> None:
         self.name = f"{tagger.name} + {built_in.name}"
-        self._tagger, self._built_in, self._fusion = tagger, built_in, fusion or Fusion()
+        self._tagger, self._built_in = tagger, built_in
+        self._fusion = fusion or Fusion(
+            alone_threshold=tagger.thresholds[0], kind_threshold=tagger.thresholds[1]
+        )
         self._mixer = Mixer(tagger.class_names, built_in.classes, self._fusion)
         self.classes: Sequence[SoundClass] = self._mixer.classes
 
@@ -47,7 +52,7 @@ class FusedDetector:
         self, blocks: Iterable[np.ndarray], *, start: float = 0.0, live: bool = False
     ) -> Iterator[Frames]:
         ours, theirs = tee(blocks)
-        frames = self._excerpt_frames(theirs)
+        frames = self._excerpt_frames(theirs, live)
         tagged = (
             self._tagged(block, list(islice(frames, len(block.scores))))
             for block in self._built_in.detect(ours, start=start, live=live)
@@ -70,16 +75,27 @@ class FusedDetector:
             scores = self._mixer.fuse(mean_tags(weights, context["tags"]), block.scores)
             yield replace(block, scores=scores * block.audible[:, None])
 
-    def _excerpt_frames(self, blocks: Iterable[np.ndarray]) -> Iterator[tuple["_Excerpt", np.ndarray]]:
-        """For each frame, the tagger's window that stands for it, and its own samples."""
-        layout = self._tagger.windows
-        peaks: deque[float] = deque(maxlen=PEAK_SECONDS * SAMPLE_RATE // (layout.hop * FRAME_SAMPLES))
+    def _excerpt_frames(
+        self, blocks: Iterable[np.ndarray], live: bool
+    ) -> Iterator[tuple["_Excerpt", np.ndarray]]:
+        """For each frame, the excerpt whose tags stand for it, and its own samples."""
+        tagger, is_cut = self._tagger, bool(self._tagger.longest_frames) and not live
+        layout = (
+            Windowing(hop=3 * tagger.longest_frames, slack=tagger.longest_frames)
+            if is_cut
+            else tagger.windows
+        )
+        peaks: deque[float] = deque(maxlen=1 if is_cut else PEAK_FRAMES // layout.hop)
         for window in windows(blocks, FRAME_SAMPLES, layout):
-            peaks.append(float(np.abs(window.samples).max()))
-            gain = max(1.0, LEAST_PEAK / max(*peaks, 1e-9))
-            excerpt = _Excerpt(self._tagger, self._mixer, window.samples, gain)
-            for samples in whole_frames(window.samples).reshape(-1, FRAME_SAMPLES)[window.kept]:
-                yield excerpt, samples
+            frames = whole_frames(window.samples).reshape(-1, FRAME_SAMPLES)[window.kept]
+            excerpts = [(window.samples[-layout.length * FRAME_SAMPLES :], frames)]
+            if is_cut:
+                lengths = stretches(band_levels(frames), tagger.windows.hop, tagger.longest_frames)
+                excerpts = [(part.ravel(), part) for part in np.split(frames, np.cumsum(lengths)[:-1])]
+            for samples, own in excerpts:
+                peaks.append(float(np.abs(samples).max()))
+                excerpt = _Excerpt(tagger, self._mixer, samples, max(1.0, LEAST_PEAK / max(*peaks, 1e-9)))
+                yield from ((excerpt, frame) for frame in own)
 
     def _tagged(
         self, block: Frames, frames: list[tuple["_Excerpt", np.ndarray]]
@@ -99,7 +115,7 @@ class FusedDetector:
 
 @dataclass
 class _Excerpt:
-    """One window of the tagger's. It is run only if one of its frames turns out to be audible."""
+    """One window or stretch for the tagger. It is run only if one of its frames turns out to be audible."""
 
     tagger: Tagger
     mixer: Mixer
@@ -108,7 +124,7 @@ class _Excerpt:
 
     @cached_property
     def tags(self) -> np.ndarray:
-        length = self.tagger.windows.length * FRAME_SAMPLES
+        length = max(self.tagger.windows.length * FRAME_SAMPLES, len(self.samples))
         samples = np.zeros(length, np.float32)
-        samples[: len(self.samples)] = self.samples[-length:] * self.gain
+        samples[: len(self.samples)] = self.samples * self.gain
         return self.mixer.with_kinds(self.tagger.tag(samples))

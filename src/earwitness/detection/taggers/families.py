@@ -22,7 +22,12 @@ def centred_windows(hop_frames: int) -> Windowing:
 
 @dataclass(frozen=True)
 class Family:
-    """`shape` is that of the input called `input`, with None for a length that must be free."""
+    """`shape` is that of the input called `input`, with None for a length that must be free.
+
+    A tagger hears `windows` on live input. In a file it hears stretches of up to `longest_frames`, unless
+    that is 0. `thresholds` are the `alone_threshold` and `kind_threshold` of `Fusion`. YAMNet's are tuned.
+    The others' follow the 0.15 to 0.3 that projects which run CED report, and have not been measured.
+    """
 
     name: str
     input: str
@@ -31,6 +36,8 @@ class Family:
     output: str
     gives_logits: bool
     windows: Windowing = centred_windows(12)  # noqa: RUF009
+    longest_frames: int = 125
+    thresholds: tuple[float, float] = (0.3, 0.4)
     length_input: str | None = None
 
 
@@ -45,12 +52,12 @@ class AstSettings(BaseModel):
 
 
 def families(ast: AstSettings) -> list[Family]:
-    patches, ast_shape = centred_windows(6), (1, ast.max_length, ast.num_mel_bins)
+    yamnet, ast_shape = (centred_windows(6), 0, (0.45, 0.55)), (1, ast.max_length, ast.num_mel_bins)
     return [
         Family("CED", "waveform", (1, None), np.asarray, "logits", False),  # probabilities, despite the name
         Family("CED", "feats", (1, 64, None), _ced_mels, "prob", False),
-        Family("YAMNet", "waveform", (None,), _yamnet_patch, "output_0", False, patches),
-        Family("YAMNet", "audio", (1, 1, 96, 64), _yamnet_mels, "class_scores", True, patches),
+        Family("YAMNet", "waveform", (None,), _yamnet_patch, "output_0", False, *yamnet),
+        Family("YAMNet", "audio", (1, 1, 96, 64), _yamnet_mels, "class_scores", True, *yamnet),
         Family("Zipformer", "x", (1, None, 80), _zipformer_mels, "logits", False, length_input="x_lens"),
         Family("AST", "input_values", ast_shape, partial(_ast_mels, ast), "logits", True),
     ]

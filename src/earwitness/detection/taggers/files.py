@@ -61,6 +61,8 @@ def _on_disk(path: Path) -> Path | None:
     if any((path / name).is_file() for name in _PYTORCH_FILES):
         return None
     found = sorted(path.glob("[!.]*.onnx")) or sorted(path.glob("[!.]*/[!.]*.onnx"))
+    if not any(file for file in path.rglob("[!.]*") if file.is_file()):
+        raise EarwitnessError(f"{path}: the folder is empty, so it holds no detector")
     if len(found) > 1:
         raise EarwitnessError(f"{path}: holds {len(found)} networks; name one, such as {found[0]}")
     return found[0] if found else None

@@ -8,10 +8,9 @@ from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
-import onnxruntime
 from pydantic import BaseModel
 
-from earwitness.detection.encoder import FRAME_SAMPLES
+from earwitness.detection.encoder import FRAME_SAMPLES, cause_of, open_network
 from earwitness.detection.taggers.families import AstSettings, Family, families
 from earwitness.detection.taggers.files import AST_SETTINGS_FILE, CLASS_MAPS, beside
 from earwitness.errors import EarwitnessError
@@ -30,9 +29,13 @@ class _Config(BaseModel):
 class OnnxTagger:
     def __init__(self, name: str, path: Path, threads: int | None = None) -> None:
         self.name, self._path = name, path
-        self._session = _open(path, threads)
+        self._session = open_network(path, threads or usable_cores())
         self._family = family = self._find_family()
-        self.windows = family.windows
+        self.windows, self.longest_frames, self.thresholds = (
+            family.windows,
+            family.longest_frames,
+            family.thresholds,
+        )
         self.class_names, self._exclusive = _read_classes(path)
         types = {port.name: port.type for port in (*self._session.get_inputs(), *self._session.get_outputs())}
         self._coding = {
@@ -41,9 +44,9 @@ class OnnxTagger:
         self._check_output()
 
     def tag(self, samples: np.ndarray) -> np.ndarray:
-        """A probability for each class, of one whole window."""
+        """A probability for each class, of one window or stretch."""
         output = self._run(samples)
-        return probabilities(output, self._exclusive) if self._family.gives_logits else output
+        return probabilities(output, self._exclusive) if self._family.gives_logits else output.clip(0, 1)
 
     def _run(self, samples: np.ndarray) -> np.ndarray:
         family = self._family
@@ -86,12 +89,13 @@ class OnnxTagger:
         try:
             output = self._run(noise.astype(np.float32))
         except Exception as error:  # ONNX Runtime's errors share no narrower class
-            raise EarwitnessError(f"{path}: does not run as {family.name}: {_cause(error)}") from error
+            raise EarwitnessError(f"{path}: does not run as {family.name}: {cause_of(error)}") from error
         if len(output) != len(self.class_names):
             raise EarwitnessError(
                 f"{path}: gives {len(output)} scores, but its class map has {len(self.class_names)} classes"
             )
-        if not np.isfinite(output).all() or family.gives_logits == (output.min() >= 0 and output.max() <= 1):
+        # A fast sigmoid overshoots 0 and 1 by its rounding error.
+        if not np.isfinite(output).all() or family.gives_logits == (np.abs(output - 0.5).max() < 0.501):
             raise EarwitnessError(
                 f"{path}: {family.name} gives {'logits' if family.gives_logits else 'probabilities'}, "
                 f"but this network's {family.output} run from {output.min():.3g} to {output.max():.3g}"
@@ -101,23 +105,6 @@ class OnnxTagger:
 def probabilities(logits: np.ndarray, exclusive: bool) -> np.ndarray:
     """`exclusive` classes share one probability, as in a model fine-tuned to give each clip one label."""
     return np.exp(logits - np.logaddexp.reduce(logits) if exclusive else -np.logaddexp(0, -logits))
-
-
-def _open(path: Path, threads: int | None) -> onnxruntime.InferenceSession:
-    options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads = threads or usable_cores()
-    options.log_severity_level = 4
-    options.add_session_config_entry("session.intra_op.allow_spinning", "0")  # the detector needs the cores
-    try:
-        return onnxruntime.InferenceSession(path, options, providers=["CPUExecutionProvider"])
-    except Exception as error:
-        raise EarwitnessError(
-            f"{path}: ONNX Runtime {onnxruntime.__version__} cannot load it: {_cause(error)}"
-        ) from error
-
-
-def _cause(error: Exception) -> str:
-    return " ".join(str(error).split()).rpartition(" : ")[2]
 
 
 def _read_classes(network: Path) -> tuple[Sequence[str], bool]:

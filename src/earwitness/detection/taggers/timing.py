@@ -12,6 +12,8 @@ from earwitness.detection.encoder import FRAME_SAMPLES
 
 CONTEXT_FRAMES = 62
 _RANGE_DB = 70
+# A cut must gain this much log-likelihood in the mean band. The variance is in square decibels.
+_LEAST_GAIN, _LEAST_VARIANCE = 10.0, 4.0
 _BAND_STARTS = np.geomspace(6, FRAME_SAMPLES // 2, 13).astype(int)[:-1]  # from 75 Hz
 _HANN = np.hanning(FRAME_SAMPLES).astype(np.float32)
 
@@ -28,6 +30,28 @@ def band_levels(frames: np.ndarray) -> np.ndarray:
     """(frames, samples) to (frames, 12) levels in dB."""
     power = np.abs(np.fft.rfft(frames * _HANN, norm="forward")) ** 2
     return 10 * np.log10(np.add.reduceat(power, _BAND_STARTS, axis=1) + 1e-30)
+
+
+def stretches(bands: np.ndarray, shortest: int, longest: int) -> list[int]:
+    """The lengths of the stretches into which (frames, bands) levels fall, cut where the sound changes.
+
+    This is binary segmentation, by the likelihood ratio of two diagonal Gaussians to one.
+    """
+    if len(bands) < 2 * shortest:
+        return [len(bands)]
+
+    def costs(levels: np.ndarray) -> np.ndarray:
+        """The negative log-likelihood of the first frame, of the first two, and so on."""
+        counts = np.arange(1, len(levels) + 1)
+        mean, square = (np.cumsum(levels**power, 0, float) / counts[:, None] for power in (1, 2))
+        return counts * np.log(square - mean**2 + _LEAST_VARIANCE).mean(1) / 2
+
+    before, after = costs(bands), costs(bands[::-1])[::-1]
+    gains = (before[-1] - before[:-1] - after[1:])[shortest - 1 : len(bands) - shortest]
+    if gains.max() < _LEAST_GAIN and len(bands) <= longest:
+        return [len(bands)]
+    cut = shortest + int(gains.argmax()) if gains.max() >= _LEAST_GAIN else len(bands) // 2
+    return [length for part in np.split(bands, [cut]) for length in stretches(part, shortest, longest)]
 
 
 def similarity(
@@ -50,7 +74,7 @@ def similarity(
 
 
 def mean_tags(weights: np.ndarray, tags: np.ndarray) -> np.ndarray:
-    """A mean of roots leans low: a window without the sound clears its frames, one with it proves none."""
+    """Averaging square roots favours low tags: a window that lacks a sound says more than one that has it."""
     return (weights @ np.sqrt(tags)) ** 2
 
 

@@ -7,9 +7,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from earwitness.ontology.classes import ancestors, known_classes
+from earwitness.training.caption_labels import labels_in
 from earwitness.training.clips import Clip, WildClip
 from earwitness.training.detector.mixtures import ABSENT, SOUNDING
-from earwitness.training.narrator.corpus import labels_in
 
 LABELS = [sound.label for sound in known_classes()]
 
