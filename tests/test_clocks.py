@@ -118,6 +118,8 @@ def test_the_users_start_moves_every_part():
         "1965-01-02T03:05:00+01:00",
     ]
     assert joined.clock_source == "--recorded-at"
+    corrected = joined.model_copy(update={"recorded_at": "2026-06-02T09:59:00"})
+    assert hours(corrected) == [("2026-06-02T09:00:00", 2), ("2026-06-02T10:00:00", 2)]
 
 
 CHANGES = [
@@ -194,6 +196,7 @@ RUNS = {
         [("2026-06-01/17/door/59.58", 2), ("2026-06-01/18/door/00.00", 2)],
         [("2026-06-01/18/yard/00.02", 2)],
     ],
+    "numbered sites": [[("20260601/01/20260601_220000", 2)], [("20260601/02/20260601_220002", 2)]],
     "a missing number": [[("REC1", 1), ("REC2", 1)], [("REC4", 1)]],
     "other names": [[("REC1", 1)], [("ZOOM2", 1)]],
     "a continued take": [[("ZOOM0001", 2), ("ZOOM0001-0001", 2), ("ZOOM0001-0002", 1)]],

@@ -9,7 +9,7 @@ import pytest
 
 from earwitness.export import FORMATS, render, render_table
 from earwitness.formats.event_tables import read_events
-from earwitness.metrics.evaluate.inputs import read_spans
+from earwitness.metrics.evaluate.inputs import Side
 from earwitness.timeline import UNIDENTIFIED, Event, Part, Slate, Timeline
 
 NIGHT = Timeline(
@@ -82,5 +82,5 @@ def test_raven_follows_the_events_channel_and_file(tmp_path):
 @pytest.mark.parametrize("format", ["json", "csv", "dcase"])
 def test_an_unidentified_sound_is_not_scored(tmp_path, format):
     (path := tmp_path / f"a{FORMATS[format]}").write_bytes(render(NIGHT, format).encode())
-    assert [event.label for event in read_spans(path, "events", [])[0]["a.wav"]] == ["dog"]
+    assert [event.label for event in Side(path, "estimate").spans("events", [])["a.wav"]] == ["dog"]
     assert (UNIDENTIFIED in path.read_text()) == (format != "dcase")

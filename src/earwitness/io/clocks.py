@@ -99,8 +99,10 @@ def clock_at(timeline: Timeline, seconds: float) -> datetime | None:
     It is in the timeline's zone, if there is one, and has a fixed offset or none. The offset may change
     during a recording, so ask for each second, and do not add seconds to the result.
     """
-    part = _part_at(timeline, seconds)
-    clock, origin = (part.recorded_at, part.start) if part and part.recorded_at else (timeline.recorded_at, 0)
+    part, clock, origin = _part_at(timeline, seconds), timeline.recorded_at, 0.0
+    # If a person has corrected `recorded_at` in the JSON, the parts' clocks are out of date.
+    if part and part.recorded_at and timeline.parts[0].recorded_at in (None, clock):
+        clock, origin = part.recorded_at, part.start
     try:
         began = in_zone(datetime.fromisoformat(clock or ""), timeline.timezone)
         return in_zone(began + timedelta(seconds=seconds - origin), timeline.timezone)
@@ -145,20 +147,17 @@ def with_clock(
     if recorded_at:
         timeline = with_starts(timeline, [recorded_at, *[None] * len(timeline.parts)])
         timeline = timeline.model_copy(update={"clock_source": "--recorded-at"})
-    zone, warnings = timezone or timeline.timezone, timeline.warnings
-    if not (recorded_at or zone):
+    if timezone:
+        timeline = timeline.model_copy(update={"timezone": timezone})
+    if not ((recorded_at or timezone) and timeline.recorded_at and clock_at(timeline, 0)):
         return timeline
-    timeline = timeline.model_copy(update={"timezone": zone})
-    if (
-        zone
-        and clock_at(timeline, 0)
-        and comes_twice(datetime.fromisoformat(timeline.recorded_at or ""), zone)
-    ):
-        warnings = [*warnings, f"Its clock time comes twice that night in {zone}; the first is taken."]
+    if (zone := timeline.timezone) and comes_twice(datetime.fromisoformat(timeline.recorded_at), zone):
+        warning = f"Its clock time comes twice that night in {zone}; the first is taken."
+        timeline = timeline.model_copy(
+            update={"warnings": list(dict.fromkeys([*timeline.warnings, warning]))}
+        )
     clocks = (clock_at(timeline, second) for second in [part.start for part in timeline.parts] or [0])
-    return with_starts(timeline, [clock and iso(clock) for clock in clocks]).model_copy(
-        update={"warnings": warnings}
-    )
+    return with_starts(timeline, [iso(clock) if clock else None for clock in clocks])
 
 
 def _at_rate(timeline: Timeline, new: FrameRate) -> Timeline:

@@ -52,7 +52,8 @@ def without_times(name: str) -> str:
 def recorder_in_name(path: PurePath) -> tuple[str, ...]:
     """What the paths of one recorder's files share: the folder and the name, less times and counters."""
     folder, stem = path.parent.as_posix(), path.stem
-    folder = re.sub(rf"{_DATE}(?:/\d\d(?=/|$))?|\d{{4}}/\d\d/\d\d", "", without_times(folder))
+    hour = f"{began:%H}" if (began := time_in_name(path)) else ""
+    folder = re.sub(rf"(?:{_DATE}|\d{{4}}/\d\d/\d\d)(?:/{hour}(?=/|$))?", "", without_times(folder))
     if not (found := _NAMED_TIME.search(stem)):
         return folder, *_TRACK.findall(stem)
     serial, rest = stem[: found.start()], without_times(stem[found.end() :])

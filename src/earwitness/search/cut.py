@@ -98,7 +98,7 @@ def _name(match: Match, clock: datetime | None, taken: set[str]) -> str:
     )
     fields = (
         source.decode(errors="ignore"),
-        clock and f"{clock:%Y%m%d_%H%M%S%z}",
+        f"{clock:%Y%m%d_%H%M%S%z}" if clock else "",
         f"{minutes // 60}h{minutes % 60:02}m{tenths / 10:04.1f}s",
         sounds.decode(errors="ignore"),
     )

@@ -109,13 +109,7 @@ class Tally:
                 yield Count(period.name, label, total.events, seconds, total.level_dbfs, recorded)
 
     def totals(self) -> Period:
-        whole = _periods(self._clocked, lambda _: "")[""]
-        for _, counts in self._files:
-            if not counts.has_clock:
-                whole.recorded_seconds += sum(end - start for _, start, end in counts.stretches)
-                for _, label, events, seconds, level in counts.cells:
-                    whole.sounds[label].add(events, seconds, level)
-        return whole
+        return _periods([counts for _, counts in self._files], lambda _: "")[""]
 
     def periods(self, by: str) -> Iterator[Period]:
         """The periods that were recorded: in order of the clock, and then those of recordings without one."""
@@ -242,10 +236,12 @@ def _counted(timeline: Timeline, stretches: list[Stretch], selection: Selection)
 def _periods(files: Sequence[_Counted], name_of: Callable[[str], str]) -> dict[str, Period]:
     """The sums over the hours to which `name_of` gives the same name. Time recorded twice counts once."""
     periods: dict[str, Period] = defaultdict(lambda: Period(""))
-    stretches: dict[tuple[str, bool], list[Stretch]] = defaultdict(list)
+    stretches: dict[tuple[str, int], list[Stretch]] = defaultdict(list)
     for counts in files:
         for hour, start, end in counts.stretches:
-            stretches[name_of(hour), len(hour) > _OFFSET_PLACE].append((start, end))
+            # Times can overlap only if both have an offset, or both lack one, or they are of one recording.
+            scale = len(hour) if counts.has_clock else id(counts)
+            stretches[name_of(hour), scale].append((start, end))
     for (name, _), each in stretches.items():
         periods[name].recorded_seconds += sum(end - start for start, end in union(each))
     for counts in files:

@@ -175,7 +175,7 @@ def _as_job(run: list[_File]) -> Job:
         names=tuple(Path(os.path.relpath(job.source.absolute(), folder)).as_posix() for job in jobs),
         starts=tuple(round(file.start, 6) for file in run),
         expected_seconds=max(run[-1].start + run[-1].seconds, sum(file.seconds for file in run)),
-        clocks=tuple(file.clock and iso(file.clock) for file in run),
+        clocks=tuple(iso(file.clock) if file.clock else None for file in run),
         timecodes=tuple(file.timecode for file in run),
     )
     size = sum(job.size for job in jobs)
