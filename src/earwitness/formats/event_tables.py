@@ -71,6 +71,7 @@ _REMARKS = re.compile(
     r"note|comment|remark|descri|annotator|author|observer|duration|length|freq|hz$|type|categor"
     r"|status|quality|checked|verified|classid|labelid"
 )
+_CHANNEL = re.compile(r"(?<![\d.])[1-9]\d{0,3}")
 _ROW_NUMBERS = ("id", "index", "#", "no", "row", "unnamed0", "eventid")
 
 # Two columns that give one time may differ by this much, once a spreadsheet has rounded them.
@@ -336,7 +337,7 @@ def _from_rows(
     for row in rows:
         # A row that was added by hand to the table of one recording need not repeat its name.
         name = row.text(file) if len(names) > 1 else next(iter(names), "")
-        corrected = tidy(row.get("corrected_label"))
+        corrected = row.get("corrected_label") and tidy(row.get("corrected_label"))
         label = tidy(next(filter(None, map(row.get, _LABELS)), corrected))
         # BirdNET gives a recording with no detection a row of "nocall".
         if not (label or row.get("onset") or row.get("offset")) or label == "nocall":
@@ -365,7 +366,7 @@ def _from_rows(
 
 
 def _event(row: TableRow, label: str, scale: float, shift: float) -> Event:
-    start, end = (max(0.0, round(time - shift, 9)) if shift else time for time in read_span(row))
+    start, end = [max(0.0, round(time - shift, 9)) for time in read_span(row)] if shift else read_span(row)
     # In tables other than ours and Raven's, a column named channels is more likely to count them.
     channels = row.get("channels") if "level_dbfs" in row.cells or "selection" in row.cells else ""
     event = Event(
@@ -374,7 +375,7 @@ def _event(row: TableRow, label: str, scale: float, shift: float) -> Event:
         start=start,
         end=end,
         confidence=row.number("confidence") / scale if row.get("confidence") else 1.0,
-        channels=list(dict.fromkeys(map(int, re.findall(r"(?<![\d.])[1-9]\d{0,3}", channels)))),
+        channels=[*dict.fromkeys(map(int, _CHANNEL.findall(channels)))] if channels else [],
     )
     # In our CSV, a label that was edited by hand still has the old label's id beside it.
     return as_relabelled(event) if event.audioset_id else event

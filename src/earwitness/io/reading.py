@@ -8,6 +8,7 @@ from typing import NamedTuple
 from earwitness.errors import EarwitnessError, UsageError
 
 LARGEST_FILE_MB, LARGEST_DIALOGUE_MB = 256, 16
+ENCODING_ADVICE = "if words look wrong, name its --encoding"
 # What subtitle editors save. With chardet's rarer candidates left in, it misreads more short Western files.
 _DIALOGUE_ENCODINGS = (
     *("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32"),
@@ -82,7 +83,7 @@ def read_decoded(path: Path, encoding: str | None = None, *, is_dialogue: bool =
     if re.search(r"[\x01-\x08]", text[:100]):
         raise EarwitnessError(f"{path}: not a text file: save it as text (a table as CSV)")
     is_guess = not (encoding or used.startswith("utf") or content.isascii())
-    note = f"not UTF-8, so read as {used.removeprefix('sloppy-')}: if words look wrong, name its --encoding"
+    note = f"not UTF-8, so read as {used.removeprefix('sloppy-')}: {ENCODING_ADVICE}"
     return Decoded(text.removeprefix("\ufeff"), [note] if is_guess else [])
 
 
