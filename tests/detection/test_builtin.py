@@ -43,8 +43,8 @@ def test_every_everyday_sound_has_a_class(cli, data):
 
 def test_a_detector_from_a_later_release_is_refused(tmp_path, example):
     shutil.copy(WEIGHTS / "detector.onnx", tmp_path)
-    (tmp_path / "detector.json").write_text('{"format_version": 2}')
-    with pytest.raises(earwitness.EarwitnessError, match="format version 2 needs a newer"):
+    (tmp_path / "detector.json").write_text('{"format_version": 3}')
+    with pytest.raises(earwitness.EarwitnessError, match="format version 3 needs a newer"):
         earwitness.describe(example, detector=tmp_path)
 
 

@@ -21,12 +21,10 @@ def with_encoder_features(detector: Detector) -> Detector:
 
 def with_all_features(detector: Detector) -> Detector | None:
     """Its frames have `features` and `cnn_features`. None if they are not the built-in 80 ms frames."""
-    if (detector.sample_rate, _probe(detector).hop_seconds) != (
-        BuiltInDetector.sample_rate,
-        Encoder.hop_seconds,
-    ):
+    probe = _probe(detector)
+    if (detector.sample_rate, probe.hop_seconds) != (BuiltInDetector.sample_rate, Encoder.hop_seconds):
         return None
-    if _probe(detector).cnn_features is None:
+    if probe.cnn_features is None:
         shipped = BuiltInDetector()
 
         def cnn_features(blocks: Iterable[np.ndarray], live: bool) -> Iterator[np.ndarray]:

@@ -42,9 +42,8 @@ class FusedDetector:
     def __init__(self, tagger: Tagger, built_in: Detector, fusion: Fusion | None = None) -> None:
         self.name = f"{tagger.name} + {built_in.name}"
         self._tagger, self._built_in = tagger, built_in
-        self._fusion = fusion or Fusion(
-            alone_threshold=tagger.thresholds[0], kind_threshold=tagger.thresholds[1]
-        )
+        alone, child = tagger.thresholds
+        self._fusion = fusion or Fusion(alone_threshold=alone, kind_threshold=child)
         self._mixer = Mixer(tagger.class_names, built_in.classes, self._fusion)
         self.classes: Sequence[SoundClass] = self._mixer.classes
 
@@ -79,18 +78,14 @@ class FusedDetector:
         self, blocks: Iterable[np.ndarray], live: bool
     ) -> Iterator[tuple["_Excerpt", np.ndarray]]:
         """For each frame, the excerpt whose tags stand for it, and its own samples."""
-        tagger, is_cut = self._tagger, bool(self._tagger.longest_frames) and not live
-        layout = (
-            Windowing(hop=3 * tagger.longest_frames, slack=tagger.longest_frames)
-            if is_cut
-            else tagger.windows
-        )
-        peaks: deque[float] = deque(maxlen=1 if is_cut else PEAK_FRAMES // layout.hop)
+        tagger, longest = self._tagger, 0 if live else self._tagger.longest_frames
+        layout = Windowing(hop=3 * longest, slack=longest) if longest else tagger.windows
+        peaks: deque[float] = deque(maxlen=1 if longest else PEAK_FRAMES // layout.hop)
         for window in windows(blocks, FRAME_SAMPLES, layout):
             frames = whole_frames(window.samples).reshape(-1, FRAME_SAMPLES)[window.kept]
             excerpts = [(window.samples[-layout.length * FRAME_SAMPLES :], frames)]
-            if is_cut:
-                lengths = stretches(band_levels(frames), tagger.windows.hop, tagger.longest_frames)
+            if longest:
+                lengths = stretches(band_levels(frames), tagger.windows.hop, longest)
                 excerpts = [(part.ravel(), part) for part in np.split(frames, np.cumsum(lengths)[:-1])]
             for samples, own in excerpts:
                 peaks.append(float(np.abs(samples).max()))

@@ -31,11 +31,8 @@ class OnnxTagger:
         self.name, self._path = name, path
         self._session = open_network(path, threads or usable_cores())
         self._family = family = self._find_family()
-        self.windows, self.longest_frames, self.thresholds = (
-            family.windows,
-            family.longest_frames,
-            family.thresholds,
-        )
+        self.windows, self.longest_frames = family.windows, family.longest_frames
+        self.thresholds = family.thresholds
         self.class_names, self._exclusive = _read_classes(path)
         types = {port.name: port.type for port in (*self._session.get_inputs(), *self._session.get_outputs())}
         self._coding = {

@@ -150,7 +150,12 @@ class Training:
         weights = b"".join((output / name).read_bytes() for name in (NETWORK_FILE, CNN_FILE))
         name = f"earwitness-{zlib.crc32(weights + repr((classes, context)).encode()):08x}"
         description = Description(
-            name=name, encoder=Encoder.name, picture_share=CNN_SHARE, classes=classes, context=context
+            format_version=1,
+            name=name,
+            encoder=Encoder.name,
+            picture_share=CNN_SHARE,
+            classes=classes,
+            context=context,
         )
         write_text(output / DESCRIPTION_FILE, description.model_dump_json(indent=1) + "\n")
         return description
