@@ -17,16 +17,16 @@ from earwitness.version import __version__
 
 _FULL = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
-commands = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
-commands.command("app")(serve)
-commands.command()(describe.describe)
-commands.command()(archive.find)
-commands.command()(archive.tally)
-commands.command()(classes.classes)
-commands.command()(teach.teach)
-commands.add_typer(train.app, name="train")
-commands.add_typer(evaluate.app, name="evaluate")
-commands.add_typer(annotate.app, name="annotate")
+app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
+app.command("app")(serve)
+app.command()(describe.describe)
+app.command()(archive.find)
+app.command()(archive.tally)
+app.command()(classes.classes)
+app.command()(teach.teach)
+app.add_typer(train.app, name="train")
+app.add_typer(evaluate.app, name="evaluate")
+app.add_typer(annotate.app, name="annotate")
 
 
 def _print_version(asked: bool) -> None:
@@ -35,7 +35,7 @@ def _print_version(asked: bool) -> None:
         raise typer.Exit
 
 
-@commands.callback()
+@app.callback()
 def _options(
     version: Annotated[
         bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Print the version.")
@@ -51,7 +51,7 @@ def main() -> None:
     _prepare_output()
     try:
         try:
-            _plain_switches(typer.main.get_command(commands))(prog_name="earwitness")
+            _plain_switches(typer.main.get_command(app))(prog_name="earwitness")
         finally:
             _flush_output()
     except EarwitnessError as error:

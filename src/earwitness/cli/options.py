@@ -23,7 +23,7 @@ def option(panel: str, help: str, *names: str, **details: Any) -> Any:
     return typer.Option(*names, help=help, rich_help_panel=panel, **details)
 
 
-def with_settings(*names: str) -> Callable[[Command], Command]:
+def with_settings(*names: str, panel: str = "") -> Callable[[Command], Command]:
     """Gives a command the flags of these settings, or of all, in place of its `settings` parameter."""
     chosen = [field for field in fields(Settings) if field.name in names or not names]
 
@@ -35,7 +35,7 @@ def with_settings(*names: str) -> Callable[[Command], Command]:
 
         own = [each for each in inspect.signature(command).parameters.values() if each.name != "settings"]
         parameters = [each.replace(kind=each.KEYWORD_ONLY) for each in own] + [
-            _flag(field) for field in chosen
+            _flag(field, panel) for field in chosen
         ]
         run.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
         run.__annotations__ = {each.name: each.annotation for each in parameters}
@@ -44,11 +44,11 @@ def with_settings(*names: str) -> Callable[[Command], Command]:
     return decorate
 
 
-def _flag(field: Field) -> inspect.Parameter:
+def _flag(field: Field, panel: str) -> inspect.Parameter:
     about, default = field.metadata, field.default
     # What has a parser of ours reaches it as typed. Typer would refuse a path before the other inputs' turn.
     kind: Any = list[str] | None if default == () else str | None if about["parse"] else field.type
-    panel = next((name for name, held in _PANELS.items() if field.name in held), "Sounds")
+    panel = panel or next((name for name, held in _PANELS.items() if field.name in held), "Sounds")
     flag = f"--{field.name.replace('_', '-')}"
     declared = option(
         panel, about["help"], flag, metavar=about["metavar"], show_default=about["shown"] or True

@@ -48,6 +48,7 @@ class Listing(NamedTuple):
     filter: Filter | None
     channels: list[int]
     clock_source: str | None
+    timezone: str | None
     review: int
     first: str | None
     checksum: str
@@ -72,7 +73,7 @@ class Listing(NamedTuple):
         is_edited = timeline.events_checksum not in (None, checksum)
         is_reviewed = is_edited or timeline.edited or timeline.has_verdicts
         review = (COPIED_REVIEW if is_copy() else OWN_REVIEW) if is_reviewed else UNREVIEWED
-        facts = timeline.filter, timeline.channels, timeline.clock_source, review
+        facts = timeline.filter, timeline.channels, timeline.clock_source, timeline.timezone, review
         return cls(
             _pieces(timeline),
             *facts,
