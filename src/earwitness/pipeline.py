@@ -27,6 +27,7 @@ from earwitness.captioning.rules import Evidence
 from earwitness.captioning.story import with_story
 from earwitness.detection.candidates import Candidates
 from earwitness.detection.channels import detect_channels, measure_events
+from earwitness.detection.features import with_encoder_features
 from earwitness.detection.frames import Detections, Detector, Frames, RecentFrames
 from earwitness.detection.segment import segment
 from earwitness.detection.unidentified import add_unidentified
@@ -256,7 +257,7 @@ class Pipeline:
         detector = load_detector(self.settings.detector, self._threads, self.settings.sounds)
         if unknown := Selection(self.settings.only, self.settings.ignore, detector.classes).unknown():
             raise UsageError(unknown[0])
-        return detector
+        return with_encoder_features(detector) if self.captioner.reads_frames else detector
 
     @property
     def classes(self) -> Sequence[SoundClass]:
