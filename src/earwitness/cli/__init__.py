@@ -1,6 +1,7 @@
 """The command line: parsing and printing only. Commands import what they need when they run."""
 
 import errno
+import gc
 import io
 import os
 import sys
@@ -48,6 +49,7 @@ def main() -> None:
     # NumPy's idle threads spin, on the cores that the detector and the other workers need.
     if sys.argv[1:2] != ["train"]:
         os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    gc.set_threshold(700, 10, 100)  # a full collection during the imports costs a twentieth of a short run
     _prepare_output()
     try:
         try:
