@@ -277,6 +277,7 @@ def _describe_one(driver: Driver, recording: "Recording", events: Any) -> Descri
         if notes.failures or len(listed) > 1:
             several = f"{events}: it lists {len(listed)} recordings; give one of them as the source"
             raise EarwitnessError(next(iter(notes.failures), several))
+        _report(notes, None)
         return listed[0][1]
     if not isinstance(recording, timeline.Timeline):
         return driver.from_events(_events(events), recording)

@@ -193,6 +193,12 @@ def test_nested_output_folders_share_their_records():
     assert counts("out") == ({"dog": 3, "cough": 1}, 16)
 
 
+def test_a_folder_named_like_a_default_model_is_not_taken_for_one():
+    for _ in range(2):
+        said = ok("describe in -o small -f html").stderr
+    assert "1 up to date" in said
+
+
 def test_a_damaged_or_newer_ledger_gives_one_line():
     ok("describe in -o out -f json")
     with closing(sqlite3.connect(Path("out", LEDGER_NAME))) as ledger:

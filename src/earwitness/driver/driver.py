@@ -12,6 +12,7 @@ from pydantic import TypeAdapter
 from earwitness.errors import EarwitnessError, Notes, UsageError, noting_failure
 from earwitness.io.clocks import with_clock
 from earwitness.io.names import match_recordings, relative_path
+from earwitness.io.reading import ENCODING_ADVICE
 from earwitness.saved import read_timeline
 from earwitness.settings import Settings, Stage
 from earwitness.store.catalogue import Catalogue
@@ -207,6 +208,9 @@ class Driver:
 
         remarks: list[str] = []
         listed = read_events(table, remarks, encoding=self.settings.encoding)
+        # How the table was saved is no part of its timelines.
+        notes.warnings += [f"{table}: {remark}" for remark in remarks if ENCODING_ADVICE in remark]
+        remarks = [remark for remark in remarks if ENCODING_ADVICE not in remark]
         if not recordings:
             jobs = {key: Job(table, relative_path(key) or Path(table.name)) for key in listed or [""]}
             if len(set(jobs.values())) < len(jobs):

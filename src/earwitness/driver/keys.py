@@ -40,8 +40,15 @@ def job_key(key: str, job: Job, recording_ids: list[str]) -> str:
 
 def model_paths(settings: Settings) -> dict[str, Path]:
     """The settings that name a file or folder, and not a built-in model or one on a hub."""
-    named = {name: getattr(settings, name) for name in MODEL_SETTINGS}
-    return {name: Path(given) for name, given in named.items() if given and Path(given).exists()}
+    named = {
+        name: Path(given) for name, given in settings.changed().items() if name in MODEL_SETTINGS and given
+    }
+    # A folder that happens to be called `small` is no speech model.
+    return {
+        name: path
+        for name, path in named.items()
+        if (path / "tokenizer.json" if name == "speech_model" else path).exists()
+    }
 
 
 def _contents(model: Path) -> list[tuple[int, int]]:
