@@ -96,6 +96,13 @@ def test_a_utc_recorder_is_counted_for_local_people():
     assert "Europe/Berlin" in run("tally", "out", "--timezone", "berlin").stderr
 
 
+def test_a_tally_names_the_zone_that_its_timelines_were_described_in():
+    saved(Path("out"), recorded_at="2026-10-25T02:59:30+02:00", timezone=BERLIN)
+    ended = run("tally", "out")
+    assert (f"times in {BERLIN}" in ended.stdout, "02:00 UTC+01:00" in ended.stdout) == (True, True)
+    assert not ended.stderr
+
+
 def test_an_hour_that_nothing_settles_is_said_to_come_twice():
     described = earwitness.describe(record("20261025_023000", 1), timezone=ZoneInfo(BERLIN))
     assert described.recorded_at == "2026-10-25T02:30:00+02:00"
@@ -197,6 +204,7 @@ RUNS = {
         [("2026-06-01/18/yard/00.02", 2)],
     ],
     "numbered sites": [[("20260601/01/20260601_220000", 2)], [("20260601/02/20260601_220002", 2)]],
+    "days and no times": [[("20260601/REC1", 1)], [("20260602/REC1", 1)]],
     "a missing number": [[("REC1", 1), ("REC2", 1)], [("REC4", 1)]],
     "other names": [[("REC1", 1)], [("ZOOM2", 1)]],
     "a continued take": [[("ZOOM0001", 2), ("ZOOM0001-0001", 2), ("ZOOM0001-0002", 1)]],

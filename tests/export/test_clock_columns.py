@@ -33,7 +33,7 @@ def rows(text, **options):
 
 
 def test_text_names_the_clock_beside_the_offset():
-    lines = [" ".join(line.split()) for line in render(NIGHT, "text").splitlines()]
+    lines = [" ".join(line.split()) for line in render(NIGHT, "text", detail=True).splitlines()]
     assert lines[1:7] == [
         "Clock at 0:00: 2026-06-01 23:59:00 (from BWF, no time zone given)",
         "Timecode at 0:00: 23:59:00:00, 25 fps",

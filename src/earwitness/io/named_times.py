@@ -14,15 +14,19 @@ _NAMED_TIME = re.compile(
     # Words ("at", "um", "birdnet") or a folder's end may come between only if the time is punctuated.
     (?:[-_ $]{{0,3}}T?|(?P<words>-birdnet-RTSP_\d+-|\D{{1,12}})(?=\d\d?[-_.:h]\d\d[-_.:m]\d\d))
     (?P<hour>\d\d|\d(?=[-_.:h]\d\d\D))[-_.:h]?(?P<minute>[0-5]\d)[-_.:m]?(?P<second>[0-5]\d)
-    (?:(?:[.,]|[-_](?=\d+[Z+])|(?=(?:\d{{3}})+(?!\d)))(?P<fraction>\d{{1,9}})|_\d{{3}}(?!\d))?s?(?!\d)
+    # A fraction of a second. Three digits after an underscore may be a counter, and are skipped.
+    (?:(?:[.,]|[-_](?=\d+[Z+])|(?=(?:\d{{3}})+(?!\d)))(?P<fraction>\d{{1,9}})
+        |[-_](?:\d{{3}})+(?=[_ ]?[AP]M|$)|_\d{{3}}(?!\d))?s?(?!\d)
+    # PM, pm or p. m.
     (?:[-_.\s]?(?P<half>[AP])\.?\s?M\.?(?![A-Z\d]))?
-    (?:(?:[-_ ]?(?:UTC|GMT)|(?=\+)|[_ ]?(?=\+\d\d:?\d\d|{_WEST}))
+    # An offset, as in +0200, -04:00 or (GMT+2); or else Z or UTC alone.
+    (?:(?:[-_ (]{{0,2}}(?:UTC|GMT)|(?=\+)|(?<=:\d\d)(?=-\d\d$)|[_ (]{{0,2}}(?=\+\d\d:?\d\d|{_WEST}))
         (?P<sign>[+-])(?P<hours>1[0-4]|0?\d)(?:[-_:]?(?P<minutes>00|30|45)|(?!\.\d))(?!\d)
-    |(?P<zulu>Z|[-_ ]?(?:UTC|GMT))(?![A-Z]))?""",
+    |(?P<zulu>Z|[-_ (]{{0,2}}(?:UTC|GMT))(?![A-Z]))?""",
     re.VERBOSE | re.IGNORECASE,
 )
-# Chinese, Japanese and Korean names put the half of the day before the time.
-_HALVES = {"上午": "A", "午前": "A", "오전": "A", "下午": "P", "午後": "P", "오후": "P"}
+# Chinese, Japanese and Korean phones put the half of the day before the time.
+_HALF_BEFORE = re.compile(r"(?i)(?:(?P<A>上午|午前|오전|[-_ ]AM)|(?P<P>下午|午後|오후|[-_ ]PM))[-_ ]?$")
 _FRIGATE = re.compile(r"(\d{4}-\d\d-\d\d)/(\d\d)/[^/]+/(\d\d)\.(\d\d)\.\w+$")
 # AudioMoth's first firmware: seconds since 1970, from 2017 on. With digits alone it could be a counter.
 _HEXADECIMAL = re.compile(r"(?!\d{8})(?:5[89A-F]|[67][\dA-F])[\dA-F]{6}")
@@ -71,7 +75,8 @@ def _moment(found: re.Match[str]) -> datetime:
     year, month, day, hour, minute, second = map(
         int, found.group("year", "month", "day", "hour", "minute", "second")
     )
-    half = found["half"] or next((_HALVES[word] for word in _HALVES if word in (found["words"] or "")), None)
+    before = _HALF_BEFORE.search(found["words"] or "")
+    half = found["half"] or (before and before.lastgroup)
     if half and 1 <= hour <= 12:
         hour = hour % 12 + 12 * (half.upper() == "P")
     zone = UTC if found["utc"] or found["zulu"] else None

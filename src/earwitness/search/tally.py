@@ -134,9 +134,12 @@ class Tally:
         if filtered := [view for view in views if view.entry.listing.filter]:
             labels = {*(sound.label for sound in classes), *archive.labels}
             views = self._without_unheard(views, filtered, list(filter(selection.keeps, labels)))
+        zone, own_zones = self.timezone, {view.entry.listing.timezone for view in views}
+        if not zone and len(own_zones) == 1:  # All were described with one --timezone, and are in it already.
+            [self.timezone] = own_zones
         self.origins = {view.entry.listing.clock_source or "" for view in views}
         keeps = cache(selection.keeps)
-        counts = {view: _from_listing(view, keeps, self.timezone) for view in views}
+        counts = {view: _from_listing(view, keeps, zone) for view in views}
         for view, timeline in archive.read([view for view in views if not counts[view]]):
             counts[view] = _counted(timeline, view.stretches, selection)
         return [(view.entry.name, each) for view, each in counts.items() if each]

@@ -54,8 +54,9 @@ def join(jobs: Sequence[Job], warnings: list[str], settings: Settings) -> list[J
         metadata = read_in_zone(job.source, settings.frame_rate, settings.timezone)
         stamp = metadata.clock and in_zone(metadata.clock, settings.timezone)
         file = _File(job, seconds, stamp, metadata.time_reference, metadata.fields["timecode"], stamp)
-        # Times with and without an offset cannot be compared.
-        recorders[metadata.recorder, stamp and stamp.tzinfo is None].append(file)
+        # Times with and without an offset cannot be compared. Without times, no run can cross two folders.
+        kind = stamp.tzinfo is None if stamp else job.source.absolute().parent
+        recorders[metadata.recorder, kind].append(file)
     runs = [run for files in recorders.values() for run in _runs(files, warnings)]
     if settings.recorded_at and len(runs) > 1:
         raise UsageError(
