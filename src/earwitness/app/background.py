@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING
 from earwitness.app.library import Library
 from earwitness.driver.outputs import Destination
 from earwitness.driver.run import Run
-from earwitness.errors import EarwitnessError
 from earwitness.store.inputs import Job, is_audio
 
 if TYPE_CHECKING:
@@ -55,7 +54,7 @@ class Background:
                     pass
             except _Interrupted:
                 pass
-            except (EarwitnessError, OSError) as error:
+            except Exception as error:  # the pages must go on saving verdicts, whatever failed here
                 self.problems[self.doing] = str(error)
                 self.is_stopped |= self.doing != "teach"
                 self.wanted.discard("teach")

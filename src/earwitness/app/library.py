@@ -53,7 +53,7 @@ class Library:
         )
         self.model = settings.sounds or self.folder / MODEL_NAME
         self.lock = threading.RLock()
-        self._driver = Driver(settings)
+        self._driver = Driver(Settings(timezone=settings.timezone))
         self.archive = Archive([], self._driver)
         self.views: dict[str, View] = {}
         self._files: dict[str, tuple[int, int]] | None = None
@@ -106,7 +106,7 @@ class Library:
         """The detected events as they were before a person moved their edges, for taking that back."""
         with self.lock:
             timeline, analysis = self.timeline(name), self._analysis(self.entry(name))
-            if not (analysis and has_verdicts(timeline)):
+            if not (analysis and timeline.has_verdicts):
                 return []
             listed = {(event.key, event.end) for event in (*timeline.events, *timeline.rejected)}
             return [event for event in analysis.events if (event.key, event.end) not in listed]
@@ -178,7 +178,10 @@ class Library:
         view = with_reviews(entry, reviews, archive.store.aliases)
         is_plain = entry.slot == FILE and not view.layers
         timeline = read_timeline(Path(entry.path)) if is_plain else view.read(archive.store)
-        by_hand = (is_plain and timeline.edited) or (timeline.is_reviewed and not has_verdicts(timeline))
+        timeline = self._driver.pipeline.with_clock(timeline) if self.settings.timezone else timeline
+        by_hand = (is_plain and timeline.edited) or (
+            (timeline.edited or timeline.is_edited) and not timeline.has_verdicts
+        )
         timeline = timeline.model_copy(update={"edited": by_hand})
         return timeline if is_plain and timeline.events_checksum else self._reworded(timeline)
 
@@ -190,14 +193,14 @@ class Library:
         path = Path(entry.path)
         if entry.slot != FILE and path.exists() and read_timeline(path).recording_id != timeline.recording_id:
             raise EarwitnessError(f"{path.name} is a review of other audio; move it away to go on")
-        if not (has_verdicts(timeline) or timeline.edited):
+        if not (is_review := timeline.has_verdicts or timeline.edited):
             timeline = self._reworded(timeline)
         with writes.atomic_path(path) as partial, partial.open("wb") as file:
             file.write(export.render(timeline, "json").encode())
             file.flush()
             os.fsync(file.fileno())
         # The ledger never lists a review as ours, so that no run can replace it.
-        if not timeline.is_reviewed:
+        if not is_review:
             Guard(root=self.folder).adopt(path)
         self._latest = (entry.path, stamp_of(entry.path)), timeline
 
@@ -218,10 +221,6 @@ class Library:
 
     def _is_inside(self, path: str, *others: Path) -> bool:
         return any(map(Path(path).resolve().is_relative_to, (self.folder, *others)))
-
-
-def has_verdicts(timeline: Timeline) -> bool:
-    return bool(timeline.rejected) or any(event.confirmed for event in timeline.events)
 
 
 def _identity(event: Event) -> tuple[object, ...]:

@@ -42,7 +42,7 @@ def serve(background: Background, port: int, on_ready: Callable[[str], object]) 
 
 
 def _private(app: ASGIApp, key: str, port: int) -> ASGIApp:
-    """The key is in the path and not in a cookie, which browsers would send to other ports of this machine."""
+    """The key is in the path, because browsers would send a cookie to other ports of this machine too."""
     hosts = {f"{host}:{port}".removesuffix(":80") for host in (HOST, "localhost")}
 
     async def checked(scope: Scope, receive: Receive, send: Send) -> None:

@@ -142,12 +142,15 @@ def _quiet(tally: Tally) -> str:
 
 def _zone(tally: Tally) -> str:
     [zone] = tally.zones if len(tally.zones) == 1 else [""]
-    name = getattr(tally, "timezone", None) or (zone and f"UTC{zone.removeprefix('+00:00')}")
+    name = tally.timezone or (zone and f"UTC{zone.removeprefix('+00:00')}")
     return name and f", times in {name}"
 
 
 def _with_gaps(tally: Tally, by: str) -> Iterator[tuple[str, Period | None]]:
-    """Each period with its title. A run of periods between them that was not recorded is a title with None."""
+    """Each period with its title.
+
+    A run of periods between them that was not recorded is a title with None.
+    """
     step, form = (timedelta(hours=1), "%Y-%m-%d %H:%M") if by == "hour" else (timedelta(days=1), "%Y-%m-%d")
     form += " %Z" * (len(tally.zones) > 1)  # a single offset is in the heading
     due = None
@@ -174,9 +177,3 @@ def _calendar(days: dict[date, dict[int, Period]]) -> Iterator[tuple[date, dict[
             yield from ((day - timedelta(days=back), {}) for back in range(missing, 0, -1))
         yield day, hours
         due = day + timedelta(days=1)
-
-
-def timeline_html(timeline):  # type: ignore
-    from earwitness.web.pages import render_notebook
-
-    return render_notebook(timeline)

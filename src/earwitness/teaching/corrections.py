@@ -89,14 +89,14 @@ class Corrections:
             event.label == UNIDENTIFIED for event in absent_from(events, rejected, any_label=True)
         ):
             self.warnings.append(
-                f"{source}: {counted(unnamed, 'rejected unidentified sound')} cannot be learnt, as whatever is"
-                " loud and has no name is reported so; give it a name, and that is learnt"
+                f"{source}: {counted(unnamed, 'rejected unidentified sound')} cannot be learnt, as any"
+                " sound that is loud and has no name is reported so; give it a name, and that is learnt"
             )
 
     def _add_timeline(self, entry: Entry) -> None:
         timeline, pieces = entry.read(self._store), entry.listing.pieces
         is_known = self._origin(entry.path) in self.origins
-        if not (is_known or timeline.rejected or any(event.confirmed for event in timeline.events)):
+        if not (is_known or timeline.has_verdicts):
             self.warnings.append(
                 f'{entry.path}: left out, as no event in it is rejected, relabelled or "confirmed": true'
             )

@@ -2,17 +2,17 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
-from itertools import chain, tee
+from itertools import chain
 from pathlib import Path
 
 import numpy as np
 
+from earwitness.detection.features import with_all_features
 from earwitness.detection.frames import Detector, Frames
 from earwitness.detection.segment import runs
 from earwitness.errors import UsageError
 from earwitness.io.tables import label_key
 from earwitness.ontology.classes import SoundClass, class_table, known_classes, lineages
-from earwitness.teaching.learning import built_in_detector
 from earwitness.teaching.matching import (
     EXEMPLAR_WINDOW_FRAMES,
     Template,
@@ -31,28 +31,9 @@ ESTABLISHED_FRAMES = 12
 
 def with_taught(detector: Detector, model_path: Path) -> Detector:
     templates = read_model(Path(model_path))
-    silence = np.zeros(detector.sample_rate // 2, np.float32)
-    (probe,) = detector.detect([silence])
-    if probe.features is None:
+    if not (extended := with_all_features(detector)):
         raise UsageError(f"taught sounds need the built-in encoder, which {detector.name} does not use")
-    if probe.cnn_features is None:
-        detector = _WithCnnFeatures(detector)
-    return TaughtDetector(detector, templates, f"{detector.name} + {Path(model_path).name}")
-
-
-class _WithCnnFeatures:
-    """A user's own detector, with the features of the built-in CNN, in which the templates were learnt."""
-
-    def __init__(self, detector: Detector) -> None:
-        self.name, self.sample_rate, self.classes = detector.name, detector.sample_rate, detector.classes
-        self._detectors = detector, built_in_detector()
-
-    def detect(
-        self, blocks: Iterable[np.ndarray], *, start: float = 0.0, live: bool = False
-    ) -> Iterator[Frames]:
-        copies = zip(self._detectors, tee(blocks), strict=True)
-        streams = (detector.detect(copy, start=start, live=live) for detector, copy in copies)
-        return (replace(own, cnn_features=ours.cnn_features) for own, ours in zip(*streams, strict=True))
+    return TaughtDetector(extended, templates, f"{detector.name} + {Path(model_path).name}")
 
 
 class TaughtDetector:

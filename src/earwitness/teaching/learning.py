@@ -10,7 +10,8 @@ import numpy as np
 
 from earwitness.detection.builtin import BuiltInDetector
 from earwitness.detection.encoder import FRAME_SAMPLES
-from earwitness.detection.frames import Frames
+from earwitness.detection.features import with_encoder_features
+from earwitness.detection.frames import Detector, Frames
 from earwitness.io.tables import label_key
 from earwitness.ontology.classes import ancestors, class_table
 from earwitness.teaching.examples import Examples, Hear, Take, active_frames, varied
@@ -61,7 +62,7 @@ class Shot:
 
     @property
     def mistaken(self) -> np.ndarray:
-        """(moments, dimensions) of a rejected event: where the detector hears its label, or else all of it."""
+        """(moments, dimensions) of a rejected event: where its label is detected, or else all of it."""
         (points, active), classes = self.views[0], built_in_detector().classes
         columns = [column for column, sound in enumerate(classes) if is_kind_of(sound.label, self.label)]
         shares = (self.frames.scores[:, columns] / [classes[c].low for c in columns]).max(axis=1, initial=0)
@@ -78,8 +79,8 @@ class Shot:
 
 
 @cache
-def built_in_detector() -> BuiltInDetector:
-    return BuiltInDetector()
+def built_in_detector() -> Detector:
+    return with_encoder_features(BuiltInDetector())
 
 
 def hear(samples: np.ndarray) -> Frames:
@@ -206,7 +207,7 @@ def _covering(moments: np.ndarray, kept: list[np.ndarray]) -> list[np.ndarray]:
 
 
 def _exemplars(sound: Sequence[Shot], confirmed: Sequence[Projected]) -> list[list[float]]:
-    """Each rejected moment over its threshold, which stays above all that was confirmed under the same label."""
+    """Each rejected moment over its threshold, which is raised until no confirmed event would match."""
     moments = np.array(_covering(np.concatenate([shot.mistaken for shot in sound]), []))
     thresholds = np.full(len(moments), SAME_AUDIO)
     for points, active in confirmed:

@@ -132,7 +132,7 @@ def are_related(one: str, other: str) -> bool:
 
 
 def absent_from(listed: Sequence[Event], detected: Iterable[Event], any_label: bool = False) -> list[Event]:
-    """The detected events that overlap no listed event of a related class or, with `any_label`, none at all."""
+    """The detected events that overlap no listed event of a related class, or of `any_label`."""
     rows = _Overlaps([_at_least_shortest(row) for row in listed])
     return [
         e for e in detected if not any(any_label or are_related(e.label, row.label) for row in rows.of(e))

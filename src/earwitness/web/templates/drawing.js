@@ -51,8 +51,8 @@ function placePlayhead() {
   const x = xOf(state.now, width);
   $("playhead").hidden = x < 0 || x > width;
   $("playhead").style.translate = `${x}px`;
-  $("now").textContent = `${clock(state.now)} / ${clock(timeline.duration, 0)}`;
-  $("clock").textContent = clockTime(state.now);
+  const readings = [clockTime(state.now), `${clock(state.now)} / ${clock(timeline.duration, 0)}`].filter(Boolean);
+  [$("now").textContent, $("clock").textContent = ""] = readings;
 }
 
 function* ticks(width) {
@@ -146,7 +146,7 @@ function paintLane(pen, width, top, height, lane) {
 function paintBar(pen, width, top, height, item, colour) {
   const [left, right] = extent(item, width);
   const isLit = item === state.selected || state.lit.has(item);
-  pen.globalAlpha = state.selected && item.lane && !isLit ? 0.3 : 1;
+  pen.globalAlpha = state.selected && item.lane && !isLit ? 0.4 : 1;
   pen.beginPath();
   pen.roundRect(left + 0.5, top, Math.max(right - left - 1, 2), height, 5);
   pen.fillStyle = colour;

@@ -78,7 +78,9 @@ function readStory(written) {
     ["episodes", "activities", "chapters", "transcript", "captions"].map(rowsOf);
   for (const sentence of [...episodes, ...captions]) for (const event of sentence.restsOn) event.sentence ??= sentence;
   const levels = { Chapters: chapters, Activities: activities, Steps: written.subactivities, Speech: transcript };
-  Object.assign(levels, episodes.length ? { Episodes: episodes } : { Captions: captions });
+  // An episode that holds the next, as rain holds a knock, would hide it.
+  const foreground = episodes.filter((episode, at) => !(episodes[at + 1]?.end <= episode.end));
+  Object.assign(levels, episodes.length ? { Episodes: foreground } : { Captions: captions });
   Object.assign(story, {
     rows: [...episodes, ...activities, ...chapters, ...transcript, ...captions],
     sentences: episodes.length ? episodes : captions,
