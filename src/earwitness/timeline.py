@@ -57,7 +57,7 @@ class Event(Span, _NamedSound):
 
     confidence: float = 1.0
     level_dbfs: float | None = None
-    channels: list[PositiveInt] = []
+    channels: list[PositiveInt] = Field(default_factory=list)
     confirmed: bool = False
     description: str = ""
 
@@ -83,8 +83,8 @@ class Caption(Span):
 
     text: str
     tag: int = Field(ge=0, le=3)
-    events: list[int] = []
-    relations: list[Relation] = []
+    events: list[int] = Field(default_factory=list)
+    relations: list[Relation] = Field(default_factory=list)
 
 
 class Subactivity(Span, _Named):
@@ -103,14 +103,14 @@ class Chapter(Span):
     """A long stretch with one mix of sounds. `sounds` are its event labels, the most present first."""
 
     text: str
-    sounds: list[str] = []
+    sounds: list[str] = Field(default_factory=list)
 
 
 class Episode(Span):
     """Events that belong together in time, in a sentence or two. `events` are indices."""
 
     text: str
-    events: list[int] = []
+    events: list[int] = Field(default_factory=list)
     importance: float = Field(0.0, ge=0, le=1)
 
 
@@ -123,7 +123,7 @@ class Utterance(Span):
 
     text: str
     language: str | None = None
-    words: list[Word] = []
+    words: list[Word] = Field(default_factory=list)
     channel: PositiveInt | None = None
 
     @classmethod
@@ -154,8 +154,8 @@ class Part(Span):
 class Filter(Record):
     """The --only and --ignore that a timeline was made with. `within` is the filter that its input had."""
 
-    only: list[str] = []
-    ignore: list[str] = []
+    only: list[str] = Field(default_factory=list)
+    ignore: list[str] = Field(default_factory=list)
     within: "Filter | None" = Field(None, exclude_if=lambda within: within is None)
 
     @classmethod
@@ -173,7 +173,7 @@ class Slate(Record):
     scene: str = ""
     take: str = ""
     notes: str = ""
-    tracks: dict[PositiveInt, str] = {}
+    tracks: dict[PositiveInt, str] = Field(default_factory=dict)
 
 
 class Timeline(Record):
@@ -196,7 +196,7 @@ class Timeline(Record):
     start: float = 0.0
     duration: float
     sample_rate: int | None = None
-    channels: list[PositiveInt] = []
+    channels: list[PositiveInt] = Field(default_factory=list)
     filter: Filter | None = None
     recorded_at: str | None = None
     clock_source: str | None = None
@@ -205,21 +205,21 @@ class Timeline(Record):
     frame_rate: float | None = None
     drop_frame: bool = False
     slate: Slate | None = None
-    parts: list[Part] = []
-    models: dict[str, str] = {}
-    events: list[Event] = []
-    captions: list[Caption] = []
-    subactivities: list[Subactivity] = []
-    activities: list[Activity] = []
-    chapters: list[Chapter] = []
-    episodes: list[Episode] = []
-    transcript: list[Utterance] = []
-    candidates: list[Event] = []
-    rejected: list[Event] = []
+    parts: list[Part] = Field(default_factory=list)
+    models: dict[str, str] = Field(default_factory=dict)
+    events: list[Event] = Field(default_factory=list)
+    captions: list[Caption] = Field(default_factory=list)
+    subactivities: list[Subactivity] = Field(default_factory=list)
+    activities: list[Activity] = Field(default_factory=list)
+    chapters: list[Chapter] = Field(default_factory=list)
+    episodes: list[Episode] = Field(default_factory=list)
+    transcript: list[Utterance] = Field(default_factory=list)
+    candidates: list[Event] = Field(default_factory=list)
+    rejected: list[Event] = Field(default_factory=list)
     events_checksum: str | None = None
     edited: bool = False
     summary: str = ""
-    warnings: list[str] = []
+    warnings: list[str] = Field(default_factory=list)
 
     @property
     def analysed_seconds(self) -> float:
@@ -252,7 +252,7 @@ def by_onset(events: Iterable[Event]) -> list[Event]:
 
 def union(stretches: Iterable[Stretch], gap: float = 0.0) -> list[Stretch]:
     """The stretches in order, joined wherever they overlap or lie at most `gap` apart."""
-    merged: list[Stretch] = []
+    merged: list[Stretch] = Field(default_factory=list)
     for start, end in sorted(stretches):
         if merged and start <= merged[-1][1] + gap:
             merged[-1] = merged[-1][0], max(merged[-1][1], end)

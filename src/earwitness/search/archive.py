@@ -167,17 +167,30 @@ class Archive:
                 entries += self._in_log(log, prefix) if is_live_log(log) else []
             with noting_failure(self.notes.failures):
                 entries += _named(catalogue.in_folder(parent, names), prefix)
-                if media := [name for name in names if is_media(name) or may_be_media(name)]:
-                    written = self.store.rows("files", parent)  # the files of --cut are no recordings
-                    for path in sorted(
-                        visible(parent, (name for name in media if (name, "") not in written))
-                    ):
-                        job = Job(path, inside / path.name, optional=not is_media(path))
-                        self.recordings.setdefault(os.path.realpath(path), job)
-                        recordings += not job.optional or is_audio(path)
+                recordings += self._note_recordings(parent, inside, names)
         if tree and not entries and not recordings and not self.notes.failures:
             self.notes.failures.append(f"{folder}: no timelines or recordings in this folder")
         return entries
+
+    def _note_recordings(self, parent: str, inside: Path, names: set[str]) -> int:
+        """Adds one folder's audio files to `recordings`, and gives their number."""
+        if not (
+            media := {name for name in names if name[0] != "." and (is_media(name) or may_be_media(name))}
+        ):
+            return 0
+        media -= {
+            name for name, _ in self.store.rows("files", parent)
+        }  # the files of --cut are no recordings
+        with os.scandir(parent) as files:
+            plain = {file.name for file in files if file.is_file(follow_symlinks=False)}
+        here, real, count = Path(parent), os.path.realpath(parent), 0
+        for name in sorted(name for name in media if name in plain or visible(parent, [name])):
+            job = Job(here / name, inside / name, optional=not is_media(name))
+            self.recordings.setdefault(
+                f"{real}{os.sep}{name}" if name in plain else os.path.realpath(job.source), job
+            )
+            count += not job.optional or is_audio(job.source)
+        return count
 
     def _in_log(self, path: Path, inside: str = "") -> list[Entry]:
         """Each run of live input that wrote to this file."""
