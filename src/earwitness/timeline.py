@@ -252,7 +252,7 @@ def by_onset(events: Iterable[Event]) -> list[Event]:
 
 def union(stretches: Iterable[Stretch], gap: float = 0.0) -> list[Stretch]:
     """The stretches in order, joined wherever they overlap or lie at most `gap` apart."""
-    merged: list[Stretch] = Field(default_factory=list)
+    merged: list[Stretch] = []
     for start, end in sorted(stretches):
         if merged and start <= merged[-1][1] + gap:
             merged[-1] = merged[-1][0], max(merged[-1][1], end)
