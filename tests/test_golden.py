@@ -17,10 +17,10 @@ def stored(name, output):
     return (GOLDEN / name).read_text(encoding="utf-8")
 
 
-@pytest.mark.parametrize("captioner", ["rules", "neural"])
-def test_a_day_of_events_reads_the_same(captioner):
-    output = describe("--events", GOLDEN / "day.tsv", "--captioner", captioner, "--detail").stdout
-    assert output == stored(f"day.{captioner}.txt", output)
+@pytest.mark.parametrize(("name", "flags"), [("story", []), ("rules", ["--detail"])])
+def test_a_day_of_events_reads_the_same(name, flags):
+    output = describe("--events", GOLDEN / "day.tsv", *flags).stdout
+    assert output == stored(f"day.{name}.txt", output)
 
 
 def test_the_example_holds_the_same_events(example):

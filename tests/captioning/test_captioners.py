@@ -5,12 +5,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from earwitness.captioning.neural import END, Sentence, every_word
 from earwitness.captioning.passages import relate, replay
 from earwitness.captioning.relations import caption_tag, kind_of
-from earwitness.captioning.rules import Evidence, framed
-from earwitness.errors import EarwitnessError
-from earwitness.io.machine import WEIGHTS
+from earwitness.captioning.rules import Evidence
 from earwitness.loading import load_captioner
 from earwitness.timeline import UNIDENTIFIED, Event
 from tests.captioning.scenes import TELLTALES, events_of, scenes, tell
@@ -18,9 +15,11 @@ from tests.captioning.scenes import TELLTALES, events_of, scenes, tell
 TAGS = st.sampled_from([None, None, 0, 1, 2, 3])
 
 
-@pytest.fixture(scope="module", params=["rules", "neural"])
-def captioner(request):
-    return load_captioner(request.param)
+@pytest.fixture(
+    scope="module",
+)
+def captioner():
+    return load_captioner("rules")
 
 
 def assert_true(text, passage):
@@ -57,16 +56,6 @@ def test_every_caption_is_true_and_names_only_what_was_heard(captioner, events, 
         assert tag is None or passage.tag | tag == tag
 
 
-@given(scenes(), st.randoms(use_true_random=True))
-def test_no_weights_could_make_the_neural_captioner_lie(events, random):
-    for passage in relate(replay(events)):
-        sentence = Sentence(passage)
-        while END not in sentence.words:
-            sentence.add(random.choice(sentence.choices()))
-        assert_true(framed(sentence.text, passage), passage)
-        assert set(sentence.words) - {END} <= every_word(TELLTALES)
-
-
 @pytest.mark.parametrize(
     ("spans", "text"),
     [
@@ -87,13 +76,25 @@ def test_no_weights_could_make_the_neural_captioner_lie(events, random):
             [("dog", 0, 1), ("cat", 2, 3), ("dog", 4, 5), ("cat", 6, 7)],
             "A dog barks, then a cat meows, twice over.",
         ),
+        ([("train", 0, 9), ("train horn", 2, 5)], "A train passes by and blows its horn."),
+        ([("engine idling", 0, 9), ("engine revving", 2, 5)], "An engine idles and revs."),
+        ([("engine idling", 0, 4), ("engine revving", 5, 8)], "An engine idles, then revs."),
+        ([("man speaking", 0, 9), ("woman speaking", 1, 4)], "A man and a woman speak."),
+        (
+            [("wind", 0, 9), ("bird", 0, 8), ("man speaking", 1, 4)],
+            "A man speaks as birds chirp and wind blows.",
+        ),
+        (
+            [("knock", 0, 1), ("footsteps", 2, 5), ("door slam", 6, 7)],
+            "Someone knocks, then footsteps, then a door slams.",
+        ),
         ([("music", 0, 5), ("drum", 9, 10)], "Music plays, then drums play."),
         ([("music", 0, 5), ("piano", 6, 10)], "A piano plays."),
         ([("engine", 0, 9), ("truck", 0, 9)], "A truck engine runs."),
         ([("speech", 0, 2), ("man speaking", 3, 8)], "A man speaks."),
         (
             [("my_kettle", 0, 2), ("Buckle (clothing)", 3, 4)],
-            "The sound of my kettle is heard, then a buckle sound is heard.",
+            "The sound of my kettle is heard, then a buckle sound.",
         ),
     ],
 )
@@ -118,6 +119,9 @@ def test_a_doubtful_sound_is_left_out_or_told_as_such(captioner):
         == "A dog barks, possibly followed by a person coughing."
     )
     assert told(("dog", 0, 5, 0.3)) == "Possibly a dog barking."
+    assert told(("crow", 0, 1, 0.9), ("guitar", 2, 5, 0.3), ("drum", 7, 9, 0.9)) == (
+        "A crow caws, then possibly a guitar playing, then drums playing."
+    )
     confirmed = told(("dog", 0, 5, 0.3), ("cough", 2, 3, 0.3), confirmed=True)
     assert "cough" in confirmed and "ossibly" not in confirmed
 
@@ -152,7 +156,7 @@ def test_an_unidentified_sound_is_told_by_its_description():
     bangs = heard((UNIDENTIFIED, 0, 2), description="three sharp bangs")
     hum = heard((UNIDENTIFIED, 0, 9), description="a low, steady hum")
     assert tell([*bangs, *heard(("dog", 4, 5))]) == ["Three sharp bangs are heard, then a dog barks."]
-    assert tell([*hum, *heard(("dog", 4, 5))], "neural") == ["A dog barks, with a low, steady hum."]
+    assert tell([*hum, *heard(("dog", 4, 5))]) == ["A dog barks, with a low, steady hum."]
 
 
 @pytest.mark.parametrize("tag", range(4))
@@ -163,17 +167,3 @@ def test_a_tag_steers_where_the_events_allow_it(captioner, tag):
 
 def test_a_tag_cannot_invent_a_relation():
     assert tell(events_of(("dog", 0, 5), ("cough", 7, 8)), tag=1) == ["A dog barks."]
-
-
-def test_the_neural_captioner_leaves_sounds_that_it_does_not_know_to_the_rules():
-    events = events_of(("dog", 0, 2), ("espresso machine", 4, 6))
-    assert tell(events, "neural") == tell(events, "rules")
-
-
-def test_a_damaged_or_newer_model_is_refused(tmp_path):
-    shipped = (WEIGHTS / "narrator.onnx").read_bytes()
-    newer = shipped.replace(b'"format_version": 1', b'"format_version": 2')
-    for content, cause in [(shipped[:999], "not a model"), (newer, "newer")]:
-        (tmp_path / "narrator.onnx").write_bytes(content)
-        with pytest.raises(EarwitnessError, match=cause):
-            load_captioner(str(tmp_path))

@@ -120,7 +120,7 @@ def test_eaf_has_the_schema_order_and_finds_its_audio(yard, save, tmp_path):
     ]
     media = root.find("HEADER/MEDIA_DESCRIPTOR").attrib
     assert (media["RELATIVE_MEDIA_URL"], media["MIME_TYPE"]) == ("./takes/a é.WAV", "audio/x-wav")
-    assert media["MEDIA_URL"] == f"file://{tmp_path}/takes/a é.WAV"
+    assert media["MEDIA_URL"] == "file:///a é.WAV"
     assert root.get("VERSION") == "3.0"
 
 

@@ -52,7 +52,9 @@ def test_text_of_silence_says_so_and_shows_the_guesses(silent):
 def test_a_long_recording_shows_its_top_levels_until_detail_is_asked_for(ten_hours):
     short = render(ten_hours, "text")
     assert len(short.splitlines()) < 50
-    assert re.search("give way to rain.*Cleanup.*WashScrub.*Mostly dog.*--detail", short, re.DOTALL)
+    assert re.search(
+        "give way to rain.*Cleanup.*WashScrub.*on and off for.*Left out.*--detail", short, re.DOTALL
+    )
     assert len(render(ten_hours, "text", detail=True).splitlines()) > 24000
 
 

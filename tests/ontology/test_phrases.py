@@ -2,7 +2,6 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from earwitness.captioning.neural import wordings
 from earwitness.captioning.relations import caption_tag
 from earwitness.formats.multiact import EPIC_CLASSES
 from earwitness.ontology.classes import class_table, known_classes
@@ -20,9 +19,7 @@ def test_every_known_label_has_its_own_phrase():
 
 def test_no_wording_of_one_sound_holds_a_word_of_time():
     for label in LABELS:
-        assert (
-            caption_tag(" ".join([noun(label), *wordings(label)["clause"], *wordings(label)["gerund"]])) == 0
-        )
+        assert caption_tag(f"{noun(label)} {phrase(label).clause} {phrase(label).gerund}") == 0, label
 
 
 @pytest.mark.parametrize(
@@ -39,12 +36,6 @@ def test_no_wording_of_one_sound_holds_a_word_of_time():
 )
 def test_other_labels(label, audioset_id, clause):
     assert phrase(label, audioset_id).clause == clause
-
-
-def test_verbs_agree():
-    assert {"a bird chirps", "birds chirp"} <= set(wordings("bird")["clause"])
-    assert "a bus runs" in wordings("bus")["clause"]
-    assert "a bus humming" in wordings("bus")["gerund"]
 
 
 @given(st.text())

@@ -17,6 +17,7 @@ from earwitness.pipeline import Pipeline
 from earwitness.search.find import matches_in
 from earwitness.search.query import parse
 from earwitness.settings import Settings
+from earwitness.timeline import UNIDENTIFIED, Utterance, Word
 from tests.commands import describe, run
 from tests.search.timelines import saved, timeline
 
@@ -160,6 +161,12 @@ def test_queries_are_typed_as_people_say_them(typed, plain):
         ("without dog", "what to find as well"),
         ("dog then cat within a while", "takes a time"),
         ("dog then cat within 3 days", "takes a time"),
+        ("two dogs", 'cannot read "two"'),
+        ("dog never barks", 'cannot read "never"'),
+        ("dog after dawn", 'cannot read "dawn"'),
+        ("dog not after midnight", "one stretch of time"),
+        ("dog on 31 June", "not a date"),
+        ("dog after 25:00", "not a time of day"),
         ("thundr", 'did you mean "thunder"'),
     ],
 )
@@ -167,6 +174,107 @@ def test_a_query_that_cannot_be_read_is_wrong_usage(query, cause, tmp_path):
     ended = run("find", query, saved(tmp_path))
     assert (ended.returncode, ended.stdout) == (2, "")
     assert cause in ended.stderr
+
+
+@pytest.mark.parametrize(
+    ("typed", "read", "hours"),
+    [
+        ("dog after midnight", "from 00:00 to 06:00", [0, 5]),
+        ("dog before midnight", "from 18:00 to 24:00", [22, 23]),
+        ("dog between 11 pm and 6:30", "from 23:00 to 06:30", [23, 0, 5, 6]),
+        ("dog between 9 and 11 p.m.", "from 21:00 to 23:00", [22]),
+        ("dog after 11pm but before 2am", "from 23:00 to 02:00", [23, 0]),
+        ("at 5 am, a dog", "from 05:00 to 06:00", [5]),
+        ("dog on 2 June", "on 2 June", [0, 5, 6, 7]),
+        ("dog on June 1st, 2026", "on 1 June 2026", [22, 23]),
+        ("dog on 2025-06-02", "on 2 June 2025", []),
+        ("dog on Monday night", "beginning on Monday", [22, 23, 0, 5]),
+        ("anything in the morning", "from 06:00 to 12:00", [6, 7]),
+    ],
+)
+def test_times_are_those_of_the_clock_and_are_read_back(typed, read, hours):
+    barks = [("dog", 3600 * hour, 3600 * hour + 1) for hour in (0, 1, 2, 7, 8, 9)]
+    night = timeline(*barks, duration=36000, recorded_at="2026-06-01T22:15:00+02:00")
+    assert str(parse(typed, WORDS)).endswith(read)
+    assert [int(match.clock[11:13]) for match in earwitness.find(typed, night)] == hours
+
+
+def test_a_sound_that_runs_into_the_hours_is_found_and_a_recording_without_a_clock_is_named():
+    rain = timeline(("rain", 0, 7200), duration=7200, recorded_at="2026-06-01T23:00:00")
+    with pytest.warns(UserWarning, match="1 recording passed over: the time of day is unknown"):
+        found = earwitness.find("rain after midnight", [rain, timeline(("rain", 0, 9), source="b.wav")])
+    assert [match.source for match in found] == ["a.wav"]
+
+
+SCENE = timeline(
+    *[("dog", 0, 1, 0.9, -12), ("dog", 5, 6, 0.8, -50), ("dog", 100, 101, 0.7, -32), ("rain", 110, 120)],
+    *[("door", 130, 131, 0.9), ("door", 140, 141, 0.8), ("creak", 139.5, 140.5, 0.9)],
+    *[("train horn", 150, 151, 0.99), ("horn", 160, 161, 0.6), (UNIDENTIFIED, 170, 171, 1.0, -10)],
+    duration=200,
+)
+
+
+@pytest.mark.parametrize(
+    ("query", "starts"),
+    [
+        ("loud dog", [0]),
+        ("a dog barks faintly", [5]),
+        ("loud", [0, 170]),
+        ("dog barks twice", [0, 5]),
+        ("dog 3 times", []),
+        ("door creak", [139.5]),
+        ("car horn", [160, 150]),
+        ("horn", [150, 160]),
+    ],
+)
+def test_levels_counts_compounds_and_ranks(query, starts):
+    assert [match.start for match in earwitness.find(query, SCENE)] == starts
+
+
+def test_an_unknown_word_is_passed_over_and_named():
+    with pytest.warns(UserWarning, match='passed over "heavy"'):
+        assert [match.start for match in earwitness.find("heavy rain", SCENE)] == [110]
+
+
+def test_no_absence_is_claimed_of_a_sound_that_the_detector_cannot_name(tmp_path):
+    saved(tmp_path, ("dog", 1, 2))
+    assert "no recording has [cat]" in run("find", "cat", tmp_path).stderr
+    for query in ("harmonica", "dog without harmonica"):
+        ended = run("find", query, tmp_path)
+        assert "has no class for [harmonica]" in ended.stderr and "no recording has" not in ended.stderr
+        assert not ended.stdout
+
+
+def said(text, start, language="en"):
+    words = [Word(text=word, start=start + at, end=start + at + 1) for at, word in enumerate(text.split())]
+    return Utterance.of(words, language)
+
+
+@pytest.mark.parametrize(
+    ("query", "spans"),
+    [
+        ('"WHO is it"', [(4, 7)]),
+        ("knock then \u201cwho is it?\u201d", [(1, 7)]),
+        ('"who is it" then knock', []),
+        ('"ho is"', []),
+        ('"it dont"', []),
+        ('"dont come after midnight"', [(20, 24)]),
+        ('"knock"', [(1, 2)]),
+        ('"knock then dog"', [(1, 10)]),
+        ('"dog"', [(9, 10), (31, 32)]),
+        ('knock without "who"', []),
+    ],
+)
+def test_words_in_quotes_are_looked_up_in_the_transcript(query, spans):
+    transcript = [said("Hello, who is it?", 3), said("Don't come after midnight.", 20), said("Good dog!", 30)]
+    scene = timeline(("knock", 1, 2), ("dog", 9, 10), transcript=transcript)
+    assert sorted((match.start, match.end) for match in earwitness.find(query, scene)) == spans
+
+
+def test_words_are_found_in_a_language_without_spaces_and_need_a_transcript(tmp_path):
+    [match] = earwitness.find('"是谁"', timeline(transcript=[said("请问 你是 谁？", 3, "zh")]))  # noqa: RUF001
+    assert (match.start, match.end) == (4, 6)
+    assert "--transcribe" in run("find", '"who is it"', saved(tmp_path, ("dog", 1, 2))).stderr
 
 
 def test_taught_sounds_are_found_by_their_words(tmp_path):

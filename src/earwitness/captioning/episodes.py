@@ -13,7 +13,6 @@ from statistics import median
 from typing import Literal
 
 from earwitness.captioning.mentions import (
-    DOUBTFUL,
     Mention,
     by_sound,
     certainty,
@@ -22,7 +21,7 @@ from earwitness.captioning.mentions import (
     ranked,
 )
 from earwitness.ontology.classes import ancestors, is_broad
-from earwitness.ontology.phrases import phrase
+from earwitness.ontology.phrases import DOUBTFUL, phrase
 from earwitness.timeline import UNIDENTIFIED, Event, by_onset, union
 
 _LASTING_SECONDS = 60.0
@@ -88,16 +87,17 @@ def heard_seconds(events: Iterable[Event]) -> float:
 
 
 def find_episodes(events: Sequence[Event], seconds: float) -> list[Draft]:
-    """The episodes of a recording that lasts `seconds`, in time order. Each event is in exactly one."""
+    """The episodes of a recording that lasts `seconds`, in time order."""
     # A bout may pause for a minute in an hour's recording, and for five in a night's.
     runs = list(_runs(by_onset(events), min(max(seconds / 60, 20.0), 300.0)))
     scale = _Scale(runs)
     lasting = _lasting_together([run for run in runs if _lasts(run)])
-    brief = _unexplained(by_onset(event for run in runs if not _lasts(run) for event in run), lasting)
+    taken = {id(event) for draft in lasting for event in draft.events}
+    brief = _unexplained(by_onset(event for event in events if id(event) not in taken), lasting)
     for draft in lasting:
         share = math.sqrt(min(heard_seconds(draft.events) / seconds, 1))
         draft.weights = [
-            max(scale.weight(each), _sureness(each) * (0.3 + 0.3 * share)) for each in draft.sounds
+            max(scale.weight(each), _sureness(each) * (0.3 + 0.4 * share)) for each in draft.sounds
         ]
     groups = list(_incidents(brief))
     behind = _during([group[0] for group in groups], lasting)
@@ -125,7 +125,9 @@ class _Scale:
         above_db = sound.level_db - max([self._quiet_db, *floors])
         loudness = 0.6 if sound.events[0].level_dbfs is None else min(max(above_db / 25, 0), 1)
         rarity = max(self._occasions[sound.events[0].label], 1) ** -0.5
-        return _sureness(sound) * (0.3 + 0.7 * loudness) * (0.6 + 0.4 * rarity) * _interest(sound.label)
+        # A few seconds of wind or music are more often a slip of the detector's than news.
+        interest = 0.4 if sound.phrase.manner == "steady" and sound.seconds < 5 else _interest(sound.label)
+        return _sureness(sound) * (0.3 + 0.7 * loudness) * (0.6 + 0.4 * rarity) * interest
 
 
 def _sureness(sound: Mention) -> float:
@@ -157,7 +159,7 @@ def _lasts(run: list[Event]) -> bool:
 
 
 def _lasting_together(runs: list[list[Event]]) -> list[Draft]:
-    """A run joins a weightier one if it is a second guess at that, or if both are steady and coincide."""
+    """Drops a run that is a second guess at a weightier one, and joins steady runs that coincide."""
     alone = sorted(
         (Draft("lasting", [Mention(tuple(run))], list(run)) for run in runs), key=lambda d: d.start
     )
@@ -169,9 +171,10 @@ def _lasting_together(runs: list[list[Event]]) -> list[Draft]:
         [sound] = draft.sounds
         for host in (other for other in others if other in kept):
             shared = min(draft.end, host.end) - max(draft.start, host.start)
-            is_within = shared >= 0.8 * draft.seconds and not any(map(is_asserted, sound.events))
-            if is_within and _explains(host, sound.label, sound.confidence, draft.level_db):
-                host.events += draft.events
+            inside = heard_seconds(e for e in sound.events if host.start <= e.start and e.end <= host.end)
+            is_within = shared >= 0.8 * draft.seconds or inside >= 0.8 * sound.seconds
+            is_guess = _explains(host, sound.label, sound.confidence, draft.level_db)
+            if is_within and is_guess and not any(map(is_asserted, sound.events)):
                 break
             is_steady = {each.phrase.manner for each in (sound, *host.sounds)} == {"steady"}
             if is_steady and shared >= 0.8 * max(draft.seconds, host.seconds) and len(host.sounds) < 3:
@@ -215,7 +218,8 @@ def _unexplained(events: list[Event], lasting: list[Draft]) -> list[Event]:
     rest = []
     for event, around in zip(events, _during(events, lasting), strict=True):
         facts = event.label, certainty(event), event.level_dbfs
-        storms = (draft for draft in around if {"rain", "wind"} & {sound.label for sound in draft.sounds})
+        inside = (draft for draft in around if draft.start <= event.start and event.end <= draft.end)
+        storms = (draft for draft in inside if {"rain", "wind"} & {sound.label for sound in draft.sounds})
         if event.label == "thunder" and (storm := next(storms, None)):
             storm.companion.append(event)
         elif not is_asserted(event) and (host := next((d for d in around if _explains(d, *facts)), None)):
@@ -280,4 +284,6 @@ def _returning(drafts: list[Draft]) -> Iterator[Draft]:
             continue
         sound = Mention(tuple(by_onset(event for draft in usual for event in draft.sounds[0].events)))
         events = [event for draft in usual for event in draft.events]
-        yield Draft("returning", [sound], events, [max(draft.importance for draft in usual)])
+        yield Draft(
+            "returning", [sound], events, [max(0.25 * _sureness(sound), *(each.importance for each in usual))]
+        )

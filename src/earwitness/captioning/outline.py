@@ -54,33 +54,29 @@ def plan(
     growing: Collection[Event] = (),
     captioned: Collection[Event] = (),
     tag: int | None = None,
-    by_first_events: bool = True,
+    in_full: bool = False,
 ) -> Outline:
     """The fullest true outline of the most salient sounds, those not yet `captioned` first.
 
     `growing` events are still open: nothing is said that their final length could make false.
     A `tag` allows only its own kinds of relation; sounds that need another are left out.
-    `by_first_events` lets the outline rest on each sound's first event, where only those have an order.
+    An outline `in_full`, as an episode has, names more sounds, and rests on all the events of each.
     """
-    planner = _Planner(growing, SEQUENTIAL + SIMULTANEOUS if tag is None else tag)
+    planner = _Planner(
+        growing, SEQUENTIAL + SIMULTANEOUS if tag is None else tag, MOST_MENTIONS + 2 * in_full
+    )
     sounds = ranked(events, captioned)
     outline = planner.fill(sounds)
     if tag is not None and outline.tag != tag:
         # The leading sound may be the one that stands in no such relation.
         others = (planner.fill(sounds[first:]) for first in range(1, len(sounds)))
         outline = next((other for other in others if other.tag == tag), outline)
-    if by_first_events and tag is None and len(outline.phases) == 1 < len(outline.mentions):
+    if not in_full and tag is None and len(outline.phases) == 1 < len(outline.mentions):
         # Sounds that go on to mingle may still have begun one after the other.
-        begun = planner.fill(
-            [Mention(sound.events[:1]) for sound in sounds if sound.label in _labels(outline.phases[0])]
-        )
-        is_as_sure = all(
-            each.is_doubtful <= sound.is_doubtful
-            for each in begun.mentions
-            for sound in sounds
-            if sound.label == each.label
-        )
-        if len(begun.phases) > 1 and len(begun.mentions) == len(outline.mentions) and is_as_sure:
+        named = [sound for sound in sounds if sound.label in _labels(outline.phases[0])]
+        begun = planner.fill([Mention(sound.events[:1]) for sound in named])
+        sure = [sum(not mention.is_doubtful for mention in each.mentions) for each in (begun, outline)]
+        if len(begun.phases) > 1 and len(begun.mentions) == len(named) and sure[0] == sure[1]:
             outline = begun
     return replace(outline, relations=tuple(planner.relations(outline)))
 
@@ -97,13 +93,14 @@ def _labels(phase: Phase) -> set[str]:
 class _Planner:
     growing: Collection[Event]
     allowed_tag: int
+    most: int  # mentions
 
     def fill(self, sounds: list[Mention]) -> Outline:
         """Take each sound in turn if the sentence can hold it."""
         chosen: list[Mention] = []
         outline = Outline()
         for sound in sounds:
-            if len(chosen) < MOST_MENTIONS and (fuller := self._arrange([*chosen, sound])):
+            if len(chosen) < self.most and (fuller := self._arrange([*chosen, sound])):
                 chosen.append(sound)
                 outline = fuller
         return outline
@@ -114,7 +111,7 @@ class _Planner:
         found = []
         for backdrop in chain(*(combinations(longest_first, size) for size in range(min(len(sounds), 3)))):
             rest = _events_of(sound for sound in sounds if sound.label not in _labels(backdrop))
-            phases, repeats = _shortened(self._phases(by_onset(rest)), MOST_MENTIONS - len(backdrop))
+            phases, repeats = _shortened(self._phases(by_onset(rest)), self.most - len(backdrop))
             outline = Outline(phases, backdrop, repeats)
             if (len(phases) > 1 or not backdrop) and self._holds(outline):
                 found.append(outline)
@@ -129,7 +126,7 @@ class _Planner:
                 yield first, second, "simultaneous" if together else "sequential"
 
     def _holds(self, outline: Outline) -> bool:
-        if len(outline.mentions) > MOST_MENTIONS or outline.tag & ~self.allowed_tag:
+        if len(outline.mentions) > self.most or outline.tag & ~self.allowed_tag:
             return False
         pairs = (pair for phase in outline.phases for pair in combinations((*outline.backdrop, *phase), 2))
         return all(self._together(*pair) for pair in pairs)
@@ -170,7 +167,7 @@ class _Planner:
 
 def _shortened(phases: list[Phase], most_mentions: int) -> tuple[tuple[Phase, ...], tuple[Phase, ...]]:
     """The phases to name, and their repeats. A B A is kept; a longer run keeps each sound's first phase."""
-    if sum(map(len, phases)) <= min(3, most_mentions):
+    if sum(map(len, phases)) <= max(min(3, most_mentions), most_mentions - 1):
         return tuple(phases), ()
     firsts: list[Phase] = []
     seen: set[str] = set()

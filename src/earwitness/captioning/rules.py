@@ -74,13 +74,14 @@ def in_words(passage: Passage) -> str:
         as_nouns |= is_guess
         said = _together(phase, passage, as_nouns)
         said = said.removeprefix(subject) if is_same_subject else said
-        words += f", then {re.sub(' (is|are) heard$', '', said)}" if before else said
+        said = re.sub(" (is|are) heard$", "", said) if before and len(phase) == 1 else said
+        words += f", then {said}" if before else said
     if outline.backdrop:
         behind = [
             f"{_hedge([one], passage) and 'what is possibly '}{_clause(one, passage)}"
             for one in sorted(outline.backdrop, key=lambda one: one.is_doubtful)
         ]
-        words = f"while {_joined(behind)}, {words}"
+        words = f"while {joined(behind)}, {words}"
     return words
 
 
@@ -95,10 +96,10 @@ def _together(phase: Phase, passage: Passage, as_nouns: bool) -> str:
         words = listed([(_gerund if as_nouns else _clause)(mention, passage) for mention in sure])
     else:
         front, back = _front_and_back(named)
-        words = _joined([_clause(mention, passage) for mention in front])
+        words = joined([_clause(mention, passage) for mention in front])
         if back:
-            joint = "while" if len(named) == 2 else "as"
-            words += f" {joint} {_joined([_clause(mention, passage) for mention in back])}"
+            joint = "while" if len(named) == 2 and not passage.outline.backdrop else "as"
+            words += f" {joint} {joined([_clause(mention, passage) for mention in back])}"
         if unnamed := [_gerund(mention, passage) for mention in sure if mention not in named]:
             words += f", with {listed(unnamed)}"
     return f"{words}, possibly with {doubtful}" if doubtful else words
@@ -127,7 +128,7 @@ def _subject(clause: str) -> str:
     return found[0] if (found := _SHARED_SUBJECT.match(clause)) else ""
 
 
-def _joined(clauses: list[str]) -> str:
+def joined(clauses: list[str]) -> str:
     """Says a shared subject or verb once: "an engine idles and revs", "a man and a woman speak"."""
     groups: dict[str, list[str]] = {}
     for clause in clauses:

@@ -5,19 +5,20 @@ from collections.abc import Sequence
 from itertools import groupby
 
 from earwitness.captioning.episodes import Draft, as_one, find_episodes, heard_seconds
-from earwitness.captioning.mentions import DOUBTFUL, Mention, certainty
-from earwitness.captioning.outline import MOST_MENTIONS, plan
+from earwitness.captioning.mentions import Mention, by_sound, certainty
+from earwitness.captioning.outline import plan
 from earwitness.captioning.passages import Passage
-from earwitness.captioning.rules import in_words
+from earwitness.captioning.rules import in_words, joined
 from earwitness.io.clocks import clock_at
 from earwitness.io.text import clock, counted
 from earwitness.ontology.classes import ancestors
-from earwitness.ontology.phrases import Phrase, listed, phrase, sentence
+from earwitness.ontology.phrases import DOUBTFUL, Phrase, listed, phrase, sentence
 from earwitness.timeline import Episode, Event, Timeline
 
 SHORTEST_SECONDS = 60.0  # a shorter recording has no episodes, as its captions say it all
 NOTABLE = 0.15  # the importance from which an episode is worth a line
 _MOST_HEADLINES = 3
+_MOST_IN_ORDER, _MOST_OTHERS = 5, 3
 _MOST_ACTIVITIES = 4
 _MOST_QUOTED_WORDS = 8
 _NUMBERS = (
@@ -45,7 +46,9 @@ def with_story(timeline: Timeline, is_silent: bool = True) -> Timeline:
                 start=draft.start,
                 end=draft.end,
                 text=" ".join([*map(sentence, _sentences(draft)), *_quotation(draft, timeline)]),
-                events=sorted(places[id(event)] for event in draft.events),
+                events=sorted(
+                    places[id(e)] for e in draft.events if draft.start <= e.start and e.end <= draft.end
+                ),
                 importance=draft.importance,
             )
             for draft in drafts
@@ -95,20 +98,24 @@ def _nouns(sounds: Sequence[Mention]) -> str:
 def _sentences(draft: Draft) -> list[str]:
     if draft.kind == "incident":
         return _incident(draft.sounds)
-    sound, *others = draft.sounds
+    sound = draft.sounds[0]
     if draft.kind == "returning":
         seconds = heard_seconds(sound.events)
         total = f", {_length(seconds)} in all" if seconds >= 60 else ""
         how_often = "on and off" if sound.phrase.manner == "steady" and total else _times(sound.events)
         return [f"{_clause(sound)} {how_often} over {_length(draft.seconds)}{total}"]
-    words = _nouns(draft.sounds) if others or draft.companion else _clause(sound)
-    is_unbroken = all(heard_seconds(each.events) >= 0.75 * draft.seconds for each in draft.sounds)
-    words += f"{'' if is_unbroken else ' on and off'} for {_length(draft.seconds)}"
-    if not is_unbroken and sound.phrase.manner == "counted":
+    words = _lasting(draft)
+    if " on and off " in words and sound.phrase.manner == "counted":
         words += f", {_times(sound.events)}"
     if draft.companion:
         words += f", with {_nouns([Mention(tuple(draft.companion))])} {_times(draft.companion)}"
     return [words]
+
+
+def _lasting(draft: Draft) -> str:
+    words = _nouns(draft.sounds) if len(draft.sounds) > 1 else _clause(draft.sounds[0])
+    is_unbroken = all(heard_seconds(sound.events) >= 0.75 * draft.seconds for sound in draft.sounds)
+    return f"{words}{'' if is_unbroken else ' on and off'} for {_length(draft.seconds)}"
 
 
 def _incident(sounds: Sequence[Mention]) -> list[str]:
@@ -122,9 +129,9 @@ def _incident(sounds: Sequence[Mention]) -> list[str]:
             return [f"{_clause(sound)} on and off for {_length(seconds)}"]
         is_counted = len(sound.events) > 1 and sound.phrase.manner == "counted"
         return [f"{_clause(sound)} {_times(sound.events)}" if is_counted else _clause(sound)]
-    outline = plan([event for each in sounds[:MOST_MENTIONS] for event in each.events], by_first_events=False)
+    outline = plan([event for each in sounds[:_MOST_IN_ORDER] for event in each.events], in_full=True)
     named = {mention.label for mention in outline.mentions}
-    rest = [each for each in sounds if each.label not in named]
+    rest = [each for each in sounds if each.label not in named][:_MOST_OTHERS]
     return [in_words(Passage(0, 0, outline)), *([f"also {_nouns(rest)}"] if rest else [])]
 
 
@@ -144,33 +151,52 @@ def _quotation(draft: Draft, timeline: Timeline) -> list[str]:
 
 def _summary(drafts: list[Draft], timeline: Timeline) -> str:
     """The setting in a few words, the episodes that matter most, and the longest change of background."""
-    by_importance = sorted(drafts, key=lambda draft: -draft.importance)
-    backgrounds = sorted((d for d in by_importance if d.is_background), key=lambda draft: -draft.seconds)
-    seconds, setting = timeline.recorded_seconds, _activities(timeline)
-    if not setting and backgrounds and (share := heard_seconds(backgrounds[0].events) / seconds) > 0.6:
+    best: dict[str, Draft] = {}
+    for draft in sorted(drafts, key=lambda draft: -draft.importance):
+        if not draft.is_background or draft.importance > 0.7:
+            best.setdefault(draft.sounds[0].label, draft)
+    news = list(best.values())[:_MOST_HEADLINES]
+    news = news[:1] + [each for each in news[1:] if each.importance >= max(NOTABLE, 0.6 * news[0].importance)]
+    backgrounds = sorted((draft for draft in drafts if draft.is_background), key=lambda draft: -draft.seconds)
+    share = heard_seconds(backgrounds[0].events) / (timeline.recorded_seconds or 1) if backgrounds else 0
+    if not (setting := _activities(timeline)) and share > 0.6:
+        news = [draft for draft in news if draft is not backgrounds[0]]
         setting = f"{_nouns(backgrounds.pop(0).sounds)} {'throughout' if share > 0.9 else 'most of the time'}"
-    elif not setting and not timeline.filter and heard_seconds(timeline.events) < 0.4 * seconds:
-        setting = "mostly quiet"
-    news = [draft for draft in by_importance if not draft.is_background or draft.importance > 0.6]
-    least = max(NOTABLE, 0.6 * news[0].importance) if news else 0
-    news = [draft for draft in news if draft.importance >= least][:_MOST_HEADLINES] or news[:1]
     headlines = [_headline(draft, timeline) for draft in sorted(news, key=lambda draft: draft.start)]
     if len(headlines) > 1:
-        joint = "; " if any("," in headline for headline in headlines) else ", "
-        headlines = [joint.join([*headlines[:-1], f"and {headlines[-1]}"])]
-    changes = [_headline(draft, timeline) for draft in backgrounds if draft not in news]
-    return " ".join(map(sentence, filter(None, [setting, *headlines, *changes[:1]])))
+        headlines = [", ".join([*headlines[:-1], f"and {headlines[-1]}"])]
+    change = next((draft for draft in backgrounds if draft not in news), None)
+    last = change and f"{_lasting(change)} from {time_text(timeline, change.start)}"
+    return " ".join(map(sentence, filter(None, [setting or _setting(drafts, timeline), *headlines, last])))
+
+
+def _setting(drafts: list[Draft], timeline: Timeline) -> str:
+    """What fills most of the time, if quiet or up to three sounds do."""
+    if heard_seconds(timeline.events) < 0.4 * timeline.recorded_seconds:
+        return "" if timeline.filter else "mostly quiet"
+    named = by_sound(event for draft in drafts for sound in draft.sounds for event in sound.events)
+    main = sorted((sound for sound in named if not sound.is_unidentified), key=lambda sound: -sound.seconds)
+    for some in (main[:1], main[:2], main[:3]):
+        if heard_seconds(event for sound in some for event in sound.events) > timeline.recorded_seconds / 2:
+            return f"mostly {_nouns(some)}"
+    return ""
 
 
 def _headline(draft: Draft, timeline: Timeline) -> str:
     start, end = (time_text(timeline, seconds) for seconds in (draft.start, draft.end))
-    if draft.kind == "incident":
-        main = draft.sounds[: 1 + any(weight >= draft.weights[0] / 2 for weight in draft.weights[1:])]
-        words = _incident(main)[0] if len(main) > 1 else _clause(main[0])
-        return f"at {time_text(timeline, min(sound.events[0].start for sound in main))} {words}"
     if draft.kind == "returning":
-        return f"{_clause(draft.sounds[0])} now and then from {start} to {end}"
-    return f"from {start} {_sentences(draft)[0].partition(', with')[0]}"
+        return f"from {start} to {end} {_clause(draft.sounds[0])} now and then"
+    if draft.kind == "lasting":
+        return f"from {start} {_lasting(draft)}"
+    # An incident's main sound, and the first of the others that matter.
+    weighed = zip(draft.sounds[1:3], draft.weights[1:3], strict=True)
+    others = [sound for sound, weight in weighed if weight >= draft.weights[0] / 2 and not sound.is_doubtful]
+    main = sorted([draft.sounds[0], *sorted(others, key=_onset)[:1]], key=_onset)
+    return f"at {time_text(timeline, _onset(main[0]))} {joined(list(map(_clause, main)))}"
+
+
+def _onset(sound: Mention) -> float:
+    return sound.events[0].start
 
 
 def _activities(timeline: Timeline) -> str:

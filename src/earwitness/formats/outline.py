@@ -8,7 +8,7 @@ from earwitness.captioning.story import NOTABLE, time_text, with_story
 from earwitness.io.clocks import clock_at, clock_text, frame_rate_of, part_at, timecode_at
 from earwitness.io.text import clock, counted, one_line
 from earwitness.ontology.phrases import listed
-from earwitness.timeline import UNIDENTIFIED, Activity, Event, Slate, Span, Subactivity, Timeline
+from earwitness.timeline import UNIDENTIFIED, Activity, Episode, Event, Slate, Span, Subactivity, Timeline
 
 # From this length, or past this many events, a recording is shown as a story.
 STORY_SECONDS, MOST_EVENTS = 120.0, 40
@@ -43,7 +43,7 @@ class TextView:
 def outline(timeline: Timeline, detail: bool) -> TextView:
     is_long = timeline.analysed_seconds >= STORY_SECONDS or len(timeline.events) > MOST_EVENTS
     if is_long and timeline.events and not timeline.episodes:  # it was saved by an earlier release
-        timeline = with_story(timeline)
+        timeline = timeline.model_copy(update={"episodes": with_story(timeline).episodes})
     is_story = is_long and bool(timeline.episodes)
     is_brief = is_story and not detail
     activities = list(_activities(timeline, is_brief))
@@ -71,8 +71,7 @@ def outline(timeline: Timeline, detail: bool) -> TextView:
             "more spoken line": max(len(timeline.transcript) - MOST_UTTERANCES, 0),
         }
         counts = listed([counted(count, noun) for noun, count in left_out.items() if count])
-        everything = f"Add --detail to see {'them, and ' if counts else ''}every event."
-        notes.append(f"Left out: {counts}. {everything}" if counts else everything)
+        notes.append(f"Left out: {counts}. " * bool(counts) + "Add --detail to see every event.")
     is_repeated = len(timeline.captions) == 1 and not is_story
     return TextView(
         title=one_line(timeline.source),
@@ -142,11 +141,19 @@ def event_remarks(timeline: Timeline, event: Event) -> list[str]:
 
 def _story(timeline: Timeline, room: int, is_brief: bool) -> list[TextRow]:
     """The episodes in time order. A brief story has the most important, as many as there is `room` for."""
-    chosen, words = [], 0
-    for episode in sorted(timeline.episodes, key=lambda episode: -episode.importance):
+    ranked = sorted(timeline.episodes, key=lambda episode: -episode.importance)
+    # However much else happens, the changes of background and the sounds that return keep some rows.
+    long = [each for each in ranked if each.seconds >= max(60, timeline.analysed_seconds / 50)]
+    reserved = [each for each in long[: room // 4] if each.importance >= NOTABLE]
+    chosen, words = list[Episode](), 0
+    for episode in [*reserved, *(each for each in ranked if each not in reserved)]:
         words += 1 + len(episode.text.split())
         is_too_much = len(chosen) >= room or words > MOST_WORDS * room / MOST_ROWS
-        if is_brief and len(chosen) >= FEWEST_ROWS and (is_too_much or episode.importance < NOTABLE):
+        if (
+            is_brief
+            and len(chosen) >= FEWEST_ROWS + len(reserved) * is_too_much
+            and (is_too_much or episode.importance < NOTABLE)
+        ):
             break
         chosen.append(episode)
     chosen.sort(key=lambda episode: episode.start)
