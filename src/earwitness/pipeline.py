@@ -160,6 +160,7 @@ class Pipeline:
             source=recording.name,
             start=min(settings.start, recording.duration),
             duration=recording.duration,
+            ends_early=recording.duration == settings.end,
             sample_rate=recording.sample_rate,
             channels=list(settings.channel_numbers),
             filter=filter,
@@ -235,6 +236,7 @@ class Pipeline:
         changes = {
             "start": start,
             "duration": duration,
+            "ends_early": saved.ends_early or duration < saved.duration,
             "filter": Filter.of(settings.only, settings.ignore, saved.filter),
             "parts": [part.cut_to(0, duration) for part in saved.parts if part.start < duration],
             "events": (shown := selection.events(events)),

@@ -180,6 +180,7 @@ class Timeline(Record):
     """All that is known of one recording. Lists are sorted by `start`.
 
     The analysis ran from `start` to `duration`, on the `channels` that were asked for (none: on all).
+    It `ends_early` if it was stopped by --end, and not by the end of the recording.
     `recording_id` identifies the audio by its contents. A `filter` says which sounds were left out.
     `candidates` are the best guesses where nothing passed its threshold, kept only on request.
     `sample_rate` is the source's own, and null where there was no audio.
@@ -195,6 +196,7 @@ class Timeline(Record):
     recording_id: str | None = None
     start: float = 0.0
     duration: float
+    ends_early: bool = False
     sample_rate: int | None = None
     channels: list[PositiveInt] = Field(default_factory=list)
     filter: Filter | None = None

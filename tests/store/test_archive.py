@@ -12,7 +12,7 @@ import pytest
 import earwitness
 from earwitness.store.ledger import LEDGER_NAME
 from tests.commands import run
-from tests.store.tones import HERTZ, counts, ok, record, reject
+from tests.store.tones import HERTZ, counts, ok, record, reject, stereo
 
 pytestmark = [pytest.mark.usefixtures("tones"), pytest.mark.filterwarnings("ignore::UserWarning")]
 SCENE = ("dog", 0.8), ("dog", 4), ("cough", 6.4)
@@ -144,6 +144,71 @@ def test_a_review_saved_from_a_filtered_page_loses_no_earlier_verdict():
     Path("out/a.wav.json").unlink()
     ok("describe in -o out -f json,csv")
     assert counts("out")[0] == {"dog": 2, "cough": 1}
+
+
+def test_an_export_of_a_review_follows_each_later_verdict():
+    ok("describe in -o out -f json")
+    for dogs in (1, 0):
+        reject("out/a.wav.json")
+        ok("describe out/a.wav.json -o shared -f csv")
+        assert Path("shared/a.wav.json.csv").read_text().count("dog") == dogs
+
+
+def test_a_typo_in_a_review_is_named_and_undoes_no_verdict():
+    ok("describe in -o out -f json,csv")
+    reject("out/a.wav.json")
+    ok("describe in -o out -f json,csv")
+    Path("out/a.wav.json").write_text(broken := Path("out/a.wav.json").read_text()[:-1] + ",}")
+    assert "not valid JSON" in ok("describe in -o out -f json,csv --force").stderr
+    assert (Path("out/a.wav.json").read_text(), Path("out/a.wav.csv").read_text().count("dog")) == (broken, 1)
+
+
+def test_a_join_leaves_the_outputs_of_another_recording_with_a_parts_name():
+    record("day1/b.wav", ("door slam", 0.8))
+    record("in/b.wav", ("cough", 0.8))
+    ok("describe day1 -o out -f csv")
+    ok("describe in --join -o out -f csv")
+    assert counts("out") == ({"dog": 2, "cough": 2, "door slam": 1}, 24)
+
+
+@pytest.mark.parametrize("flags", ["--end 3", "--start 7", "--only dog"])
+def test_a_partial_timeline_does_not_stand_for_a_recording_that_is_named(flags):
+    ok(f"describe in -o out {flags}")
+    assert counts("out", "in/a.wav") == ({"dog": 2, "cough": 1}, 8)
+    assert "cough" not in counts(".")[0]
+
+
+def test_channels_are_parts_of_one_recording_and_a_review_speaks_for_its_own():
+    stereo("two/s.wav", [("dog", 0.8), ("dog", 4)], [("cough", 6.4)])
+    for channel in (1, 2):
+        ok(f"describe two -o {channel} -f json --channel {channel}")
+    assert counts("1", "2") == ({"dog": 2, "cough": 1}, 8)
+    assert earwitness.find("dog without cough", ["1", "2"]) == []
+    reject("1/s.wav.json")
+    ok("describe two -o 1 -f csv")
+    assert counts("1")[0] == {"dog": 1, "cough": 1} and "cough" in Path("1/s.wav.csv").read_text()
+    ok("describe two -o mix -f json")
+    reject("mix/s.wav.json")
+    ok("describe two -o mix -f csv --channel 2")
+    assert [label in Path("mix/s.wav.csv").read_text() for label in ("dog", "cough")] == [False, True]
+
+
+def test_a_review_of_one_part_does_not_freeze_the_rest_of_a_join(tones, monkeypatch):
+    record("in/b.wav", ("dog", 1.6), ("cough", 4))
+    ok("describe in -o out -f json")
+    reject("out/b.wav.json")
+    ok("describe in --join -o out -f json")
+    monkeypatch.setitem(HERTZ, "cough", 3000)  # as if a new model no longer heard coughs
+    ok("describe in --join -o out -f json --force")
+    assert counts("out")[0] == {"dog": 2, "cough": 1}
+
+
+def test_a_clock_that_is_corrected_after_a_review_reaches_the_search():
+    ok("describe in -o out -f json --recorded-at 2026-06-01T22:00")
+    reject("out/a.wav.json")
+    ok("describe in -o out -f json --recorded-at 2026-06-02T03:00")
+    assert [match.clock for match in earwitness.find("dog", "out")] == ["2026-06-02T03:00:04"]
+    assert {count.period for count in earwitness.tally("out")} == {"2026-06-02T03:00:00"}
 
 
 def test_the_index_lists_all_that_the_folder_holds():

@@ -23,6 +23,13 @@ def record(path, *sounds, seconds=8, title=None):
         file.write(samples)
 
 
+def stereo(path, left, right):
+    for name, sounds in (("left.wav", left), ("right.wav", right)):
+        record(name, *sounds)
+    Path(path).parent.mkdir(parents=True, exist_ok=True)
+    soundfile.write(path, np.stack([soundfile.read(name)[0] for name in ("left.wav", "right.wav")], 1), RATE)
+
+
 def ok(command):
     result = run(*command.split())
     assert result.returncode == 0, result.stderr

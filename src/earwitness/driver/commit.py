@@ -30,9 +30,7 @@ class Committer:
             if result.status == "failed":
                 self._note_failure(result)
             elif result.is_done:
-                unasked = replace(self.plan.destination, formats=(), scores_dir=None)
-                for part in result.job.later_parts:  # what a run without --join made of them is out of date
-                    self._retire(part.name, unasked, result.notes)
+                self._retire_later_parts(result)
                 self._save(result)
         except EarwitnessError as error:
             self.store.roll_back()
@@ -55,9 +53,20 @@ class Committer:
         stages = result.described.stages | {"describe": ("", result.timeline.model_dump_json())}
         for stage, (key, value) in stages.items():
             store.put("stages", outputs.stem, value, stage, key)
-        put_timeline(store, outputs.path("json"), result.described.timeline, ANALYSIS)
+        put_timeline(store, outputs.path("json"), result.described.timeline, ANALYSIS, is_copy=lambda: True)
         with self.lock:
             outputs.commit(result.record, result.staged, self.guard, result.notes, self._is_reviewed(outputs))
+
+    def _retire_later_parts(self, result: JobResult) -> None:
+        """What a run without --join made of them is out of date, unless their names are other recordings'."""
+        destination = replace(self.plan.destination, formats=(), scores_dir=None)
+        record = result.job.later_parts and (
+            result.record or self.store.record(destination.folder / result.job.name)
+        )
+        for part, source in zip(result.job.later_parts, record.sources[1:] if record else (), strict=False):
+            earlier = self.store.record(destination.folder / part.name)
+            if earlier and earlier.sources[0].is_same_recording(source):
+                self._retire(part.name, destination, result.notes)
 
     def _note_failure(self, result: JobResult) -> None:
         """For the index. If the audio has changed, its earlier outputs are about other audio, and go."""

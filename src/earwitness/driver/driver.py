@@ -16,7 +16,7 @@ from earwitness.io.reading import ENCODING_ADVICE
 from earwitness.saved import read_timeline
 from earwitness.settings import Settings, Stage
 from earwitness.store.catalogue import Catalogue
-from earwitness.store.identity import ID_LENGTH, Sighting, identify, sight
+from earwitness.store.identity import ID_LENGTH, Sighting, digest, identify, sight
 from earwitness.store.inputs import Job, find_jobs, is_audio, is_timeline
 from earwitness.store.listing import FILE, with_ids
 from earwitness.store.locate import Locator
@@ -156,6 +156,7 @@ class Driver:
             )
             detected = detected.changed(transcript=words)
         timeline = pipeline.narrate(detected, job.recording)
+        ids = [each or digest(timeline.model_dump_json()) for each in ids]  # of a named pipe
         audio = sources or [Sighting(str(job.source), "", "")]
         return Described(with_ids(timeline, ids) if ids else timeline, audio, stages)
 

@@ -120,7 +120,7 @@ class Run:
         with store:
             with writes.locked(root, [*names, *(Path(table.name) for table in self._tables)], self.on_wait):
                 store.create(store.root or "")
-                reviews = Reviews([entry for entry in self._catalogue(folders) if entry.listing.review])
+                reviews = Reviews(self._catalogue(folders, self.notes.warnings), store)
                 has_index = "html" in formats and (always_index or len(jobs) > 1)
                 has_index = has_index or bool(index.is_file() and guard.written(index))
                 plan = Plan(
@@ -128,7 +128,7 @@ class Run:
                 )
                 yield Committer(plan, store, guard, self.committing)
                 if any(result.staged for result in self.results):
-                    self._catalogue(folders)  # so that the first search finds the new JSON files listed
+                    self._catalogue(folders, [])  # so that the first search finds the new JSON files listed
                 done = [result.job for result in self.results if result.is_done]
                 # If all names are other recordings', then so are the tables and the index.
                 is_ours = done or not any(result.status == "kept" for result in self.results)
@@ -166,9 +166,12 @@ class Run:
         for folder in filter(None, folders):
             writes.make_folder(folder)
 
-    def _catalogue(self, folders: set[Path]) -> list[Entry]:
+    def _catalogue(self, folders: set[Path], faults: list[str]) -> list[Entry]:
         """The timelines in these folders, and in all others that have outputs."""
-        catalogue, real = Catalogue(self._store), {*map(os.path.realpath, folders), *self._store.folders()}
+        catalogue, real = (
+            Catalogue(self._store, faults),
+            {*map(os.path.realpath, folders), *self._store.folders()},
+        )
         listed = ((folder, next(os.walk(folder), ("", [], []))[2]) for folder in sorted(real))
         return [entry for folder, names in listed for entry in catalogue.in_folder(folder, set(names))]
 

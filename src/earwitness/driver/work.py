@@ -10,6 +10,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from pathlib import Path
+from secrets import token_hex
 from typing import Any, Literal, Self, TextIO
 
 from earwitness import export
@@ -24,7 +25,7 @@ from earwitness.store.catalogue import Entry
 from earwitness.store.guard import of_another_recording
 from earwitness.store.identity import LEGACY_PREFIX, digest
 from earwitness.store.inputs import Job, is_audio, is_timeline
-from earwitness.store.listing import FILE, OWN_REVIEW
+from earwitness.store.listing import ANALYSIS, FILE, OWN_REVIEW
 from earwitness.store.overlap import with_reviews
 from earwitness.store.store import Record, Store, Written
 from earwitness.timeline import Timeline
@@ -35,15 +36,17 @@ Status = Literal["described", "up to date", "not audio", "kept", "failed"]
 class Reviews:
     """The reviewed timelines of an output folder, by recording and by path."""
 
-    def __init__(self, entries: Sequence[Entry] = ()) -> None:
+    def __init__(self, entries: Sequence[Entry], store: Store) -> None:
+        reviews = [entry for entry in entries if entry.listing.review and entry.slot != ANALYSIS]
+        self._by_path = {entry.path: entry for entry in reviews if entry.slot == FILE}
         self._by_key: defaultdict[str | None, list[Entry]] = defaultdict(list)
-        for entry in entries:
+        for entry in (_reviewed_parts(entry, store) for entry in reviews):
             for key in {entry.path, *(piece.recording_id for piece in entry.listing.pieces)}:
                 self._by_key[key].append(entry)
         self.legacy_ids = {key for key in self._by_key if key and key.startswith(LEGACY_PREFIX)}
 
     def at(self, saved: Path) -> Entry | None:
-        return next((entry for entry in self._by_key.get(_located(saved), ()) if entry.slot == FILE), None)
+        return self._by_path.get(_located(saved))
 
     def for_job(self, saved: Path, record: Record, aliases: dict[str, str]) -> list[Entry]:
         """Those that may be of the record's audio.
@@ -53,8 +56,22 @@ class Reviews:
         ids = {source.recording_id for source in record.sources if record.is_audio}
         keys = [_located(saved), *ids, *(old for old in self.legacy_ids if aliases.get(old) in ids)]
         found = list(dict.fromkeys(entry for key in keys for entry in self._by_key.get(key, ())))
-        own = [entry for entry in found if entry.listing.review == OWN_REVIEW]
-        return own or (found if record.is_audio else [])
+        return found if record.is_audio else list(filter(_is_own, found))
+
+
+def _reviewed_parts(review: Entry, store: Store) -> Entry:
+    """A join that only copies the reviews of some parts must not stand in for the analysis of the others."""
+    if _is_own(review) or len(review.listing.pieces) == 1:
+        return review
+    timeline = review.read(store)
+    judged = [event.start for event in timeline.events if event.confirmed] + [
+        e.start for e in timeline.rejected
+    ]
+    pieces = [
+        p if any(p.start <= at < p.end for at in judged) else p._replace(end=p.start)
+        for p in review.listing.pieces
+    ]
+    return replace(review, listing=review.listing._replace(pieces=pieces))
 
 
 @dataclass(frozen=True, eq=False)
@@ -133,7 +150,8 @@ def describe_file(job: Job, plan: Plan, on_progress: OnProgress | None = None) -
             sources = [store.sight(path, earlier.get(str(path.resolve()))) for path in job.files]
         except EarwitnessError as error:
             return JobResult.failed(job, error)
-        key = job_key(plan.key, job, [source.recording_id for source in sources])
+        # A named pipe has no id until it has been read, so its outputs are never up to date.
+        key = job_key(plan.key, job, [source.recording_id or token_hex() for source in sources])
         record = Record(sources, not is_timeline(job.source), key)
         if taken := _name_is_taken(job, record, outputs, destination):
             return taken
@@ -195,7 +213,9 @@ def _stage_outputs(
         and not with_reviews(own, [at_name], store.aliases).layers
     )
     if is_foreign and "json" in destination.formats:
-        notes.failures.append(f"{saved}: kept, as it is a review of other audio; move it away to go on")
+        notes.failures.append(
+            f"{saved}: kept, as it is a review of other audio, channels or times; use another folder"
+        )
     elif _is_own(at_name) and not is_foreign and is_new:
         notes.warnings.append(f"{saved}: reviewed, so it is kept, and the other outputs follow it")
     result = digest(timeline.model_dump_json())

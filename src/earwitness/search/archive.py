@@ -62,6 +62,7 @@ class Archive:
         self.seen: dict[str, Sighting] = {}
         self._sources, self._describes = sources, describes
         self._named_files: set[Entry] = set()  # their folders were not walked for recordings
+        self._folders: list[str] = []
         self.undescribed: list[Job] = []
         self._last_seen: dict[str, Sighting] = {}
         self.recordings: dict[str, Job] = {}
@@ -153,6 +154,7 @@ class Archive:
         return entries
 
     def _in_folder(self, folder: Path, catalogue: Catalogue, entered: set[str]) -> list[Entry]:
+        self._folders.append(os.path.join(os.path.realpath(folder), ""))  # noqa: PTH118
         tree = list(walk(folder, self.notes.failures, entered))
         saved = sum(name.endswith(".json") for _, names in tree for name in names)
         with noting_failure(self.notes.failures):
@@ -285,30 +287,30 @@ class Archive:
         return self.seen[location]
 
     def _describe_rest(self, entries: list[Entry]) -> list[Entry]:
-        """The recordings that no unfiltered timeline is of. Of two copies, one is described."""
+        """The recordings that have no whole timeline. Of two copies, one is described."""
         if not self._describes:
             held = {(source.path, source.recording_id) for entry in entries for source in entry.sources}
             current = {path for path, now in self.seen.items() if (path, now.recording_id) in held}
             self.undescribed = [job for path, job in self.recordings.items() if path not in current]
         if not (self.recordings and self._describes):
             return []
-        whole = [entry for entry in entries if not entry.listing.filter]
-        clocks: dict[str | None, set[str | None]] = defaultdict(set)
-        places = set()
-        for entry in whole:
-            for place, piece in enumerate(entry.listing.pieces):
-                clocks[self._id(piece.recording_id)] |= clock_keys(piece.clock) or {None}
-                places |= {
-                    (source.path, self._id(piece.recording_id)) for source in entry.sources[place : place + 1]
-                }
-        waiting: dict[Job, Sighting] = {}
+        found: dict[Job, Sighting] = {}
         for job in self.recordings.values():
             with noting_failure(self.notes.failures):
-                if job.optional and not is_audio(job.source):
-                    continue
-                now = self._sight(job.source)
-                if (now.path, now.recording_id) not in places and not self._has_clock(job, now, clocks):
-                    waiting[job] = now
+                if not job.optional or is_audio(job.source):
+                    found[job] = self._sight(job.source)
+        clocks: dict[str | None, set[str | None]] = defaultdict(set)
+        places = set()
+        for entry in entries:
+            if not (entry.listing.filter or entry.listing.is_excerpt) or self._lies_with_its_audio(entry):
+                for place, piece in enumerate(entry.listing.pieces):
+                    clocks[own_id := self._id(piece.recording_id)] |= clock_keys(piece.clock) or {None}
+                    places |= {(source.path, own_id) for source in entry.sources[place : place + 1]}
+        waiting = {
+            job: now
+            for job, now in found.items()
+            if (now.path, now.recording_id) not in places and not _has_clock(job, clocks[now.recording_id])
+        }
         self.driver.check_clock(len(waiting))
         described = []
         for number, (job, now) in enumerate(waiting.items()):
@@ -325,18 +327,28 @@ class Archive:
                 )
         return described
 
-    def _has_clock(self, job: Job, now: Sighting, clocks: dict[str | None, set[str | None]]) -> bool:
-        """Whether a timeline of this audio has the file's clock, or none. If not, the file's is added."""
-        from earwitness.audio.metadata import read_metadata
-
-        clock = read_metadata(job.source).fields["recorded_at"]
-        aliases = (old for old, new in self.store.aliases.items() if new == now.recording_id)
-        known = clocks[now.recording_id].union(*(clocks[old] for old in aliases))
-        clocks[now.recording_id] |= clock_keys(clock) or {None}
-        return bool(known) and (clock is None or bool(known & clock_keys(clock)))
+    def _lies_with_its_audio(self, entry: Entry) -> bool:
+        """Whether one folder that was given holds both. Then the user has asked for no more than it has."""
+        paths = [
+            os.path.realpath(path) for path in (entry.path, *(source.path for source in entry.sources[:1]))
+        ]
+        return any(all(path.startswith(folder) for path in paths) for folder in self._folders)
 
     def _id(self, recording_id: str | None) -> str | None:
         return self.store.aliases.get(recording_id or "", recording_id)
+
+
+def _has_clock(job: Job, known: set[str | None]) -> bool:
+    """Whether a timeline of this audio has the file's clock, or the file has none.
+
+    Adds it to those `known`.
+    """
+    from earwitness.audio.metadata import read_metadata
+
+    keys = clock_keys(read_metadata(job.source).fields["recorded_at"])
+    has_it = bool(known & keys if keys else known)
+    known |= keys or {None}
+    return has_it
 
 
 def _named(entries: list[Entry], inside: str) -> list[Entry]:

@@ -28,12 +28,13 @@ from earwitness.store.listing import (
     put_timeline,
     with_ids,
 )
-from earwitness.store.migration import migrate
+from earwitness.store.migration import migrate, migrate_file
 from earwitness.store.store import Record, Store, parse_record
 from earwitness.timeline import Timeline
 
 MOST_HOURS = 10_000
 _ROWS_PER_COMMIT = 2000
+_CLOCK_FIELDS = ("recorded_at", "clock_source", "timezone", "timecode", "frame_rate", "drop_frame", "parts")
 
 
 @dataclass(slots=True, eq=False)
@@ -41,7 +42,8 @@ class Entry:
     """One timeline, in the ledger's rows for `path` and `slot`, or else `held` in memory.
 
     `sources` say where its audio was last seen. `name` is what a user is shown. It `is_partial` if
-    some of its pieces are stale, and were emptied.
+    some of its pieces are stale, and were emptied. A review is `timed_by` the latest analysis of its
+    audio, since a clock may be corrected after the review was saved.
     """
 
     listing: Listing
@@ -52,6 +54,7 @@ class Entry:
     held: Timeline | None = None
     name: str = ""
     is_partial: bool = False
+    timed_by: "Entry | None" = None
 
     @classmethod
     def of(cls, timeline: Timeline, path: str = "", sources: Sequence[Sighting] = ()) -> "Entry":
@@ -67,7 +70,23 @@ class Entry:
             return self.held
         if not (row := store.get("events", self.path, self.slot)):
             raise EarwitnessError(f"{self.path}: it changed while it was being read; try again")
-        return Timeline.model_validate_json(row[1])
+        timeline = Timeline.model_validate_json(row[1])
+        if not self.timed_by:
+            return timeline
+        latest = self.timed_by.read(store)
+        return timeline.model_copy(update={name: getattr(latest, name) for name in _CLOCK_FIELDS})
+
+    def take_clock_of(self, analysis: "Entry") -> None:
+        own, latest = self.listing, analysis.listing
+        places = [[(piece.recording_id, piece.offset) for piece in each.pieces] for each in (own, latest)]
+        if own.review and latest.pieces[0].clock and places[0] == places[1]:
+            pieces = [
+                piece._replace(clock=its.clock) for piece, its in zip(own.pieces, latest.pieces, strict=True)
+            ]
+            self.listing = own._replace(
+                pieces=pieces, clock_source=latest.clock_source, timezone=latest.timezone
+            )
+            self.timed_by = analysis
 
 
 @dataclass
@@ -96,6 +115,7 @@ class Catalogue:
             record = parse_record(real, text) if (text := records.get(name[:-5])) else None
             own = rows.get(name, {})
             analysis = own.pop(ANALYSIS, None)
+            first = len(entries)
             if name in saved:
                 entries += self._in_file(prefix + name, own, record, optional=record is None)
             else:  # deleting a review is how a person discards it
@@ -105,6 +125,8 @@ class Catalogue:
             if record and analysis and not is_copied and _has_outputs(name[:-5], record, names):
                 sources = record.sources if record.is_audio else ()
                 entries.append(Entry(Listing.parse(analysis[1]), prefix + name, ANALYSIS, "", sources))
+                for review in entries[first:-1]:
+                    review.take_clock_of(entries[-1])
             if not number % _ROWS_PER_COMMIT:
                 self.store.commit()
                 self.on_progress(f"{number:,} of {len(everything):,} timelines", number, len(everything))
@@ -113,7 +135,7 @@ class Catalogue:
 
     def in_file(self, path: Path) -> list[Entry]:
         """A timeline that was named, with any earlier reviews that were saved under its name."""
-        migrate(self.store, str(path.parent))
+        migrate_file(self.store, path)
         rows = self.store.slots("listings", path)
         rows.pop(ANALYSIS, None)
         entries = list(
@@ -137,7 +159,8 @@ class Catalogue:
                 listing = self._parse(path, stamp, rows, listing, sources, optional)
             except EarwitnessError as error:
                 self.failures.append(str(error))
-                return
+                if not (listing and listing.review):  # a typo in a review must not undo its verdicts
+                    return
         for slot, (its_stamp, text) in rows.items() if listing else ():
             its = listing if listing and slot == FILE else Listing.parse(text)
             yield Entry(its, path, slot, its_stamp, sources)

@@ -12,7 +12,7 @@ from pathlib import Path
 from earwitness.errors import EarwitnessError
 from earwitness.io.writes import checksum, partial_beside
 from earwitness.store.identity import Sighting, sight
-from earwitness.store.migration import migrate
+from earwitness.store.migration import migrate_file
 from earwitness.store.store import Store, Written
 
 Origin = Path | Sighting | None
@@ -34,7 +34,6 @@ class Guard:
         files = (file for path in inputs for file in (path.rglob("*") if os.path.isdir(path) else [path]))  # noqa: PTH112
         self._inputs = set(map(_file_identity, files)) - {None}
         self._seen: dict[Path, Sighting] = {}
-        self._migrated: set[Path] = set()
 
     def is_input(self, path: Path) -> bool:
         """Under any name: links, and letter case where the disk ignores it, are seen through."""
@@ -88,9 +87,7 @@ class Guard:
 
     def written(self, path: Path) -> Written | None:
         with Store(self._root) as store:
-            if path.parent not in self._migrated:
-                self._migrated.add(path.parent)
-                migrate(store, str(path.parent))
+            migrate_file(store, path)
             return store.written(path)
 
     def adopt(self, path: Path) -> None:

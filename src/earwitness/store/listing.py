@@ -53,6 +53,7 @@ class Listing(NamedTuple):
     first: str | None
     checksum: str
     has_words: bool
+    is_excerpt: bool
     totals: dict[str, tuple[int, float, float | None]]
     summary: str = ""
 
@@ -80,6 +81,7 @@ class Listing(NamedTuple):
             first and repr(first),
             checksum,
             bool(timeline.transcript),
+            timeline.start > 0 or timeline.ends_early,
             totals,
             "" if is_edited else timeline.summary,
         )

@@ -51,13 +51,17 @@ class _Done(BaseModel):
     other_review: int | None = None
 
 
-def migrate(store: Store, folder: str, names: Collection[str] | None = None) -> None:
-    """Of one folder, whose file `names` may be known.
+def migrate_file(store: Store, path: Path) -> None:
+    """The hidden files about one output. Listing its folder for each of many files would take too long."""
+    stems = [
+        Path(str(path).removesuffix(ending)) for ending in ENDINGS.values() if path.name[1:].endswith(ending)
+    ]
+    hidden = [hidden_beside(path, ".receipt"), *(hidden_beside(stem, ".done") for stem in stems)]
+    migrate(store, str(path.parent), {path.name, *(each.name for each in hidden if os.path.lexists(each))})
 
-    An old file goes once the ledger on disk has its facts.
-    """
-    if names is None:
-        names = os.listdir(folder) if os.access(folder, os.R_OK) else []  # noqa: PTH208
+
+def migrate(store: Store, folder: str, names: Collection[str]) -> None:
+    """Of the files of one folder. An old file goes once the ledger on disk has its facts."""
     if not (old := {name for name in names if name[0] == "." and name.endswith((".done", ".receipt"))}):
         return
     # A hidden name that would have been too long was shortened, so each is matched to a visible one.

@@ -18,7 +18,7 @@ from earwitness.ontology.selection import admits
 from earwitness.store.catalogue import Entry
 from earwitness.store.identity import Sighting
 from earwitness.store.inputs import is_media
-from earwitness.store.listing import FILE, Piece, base_name
+from earwitness.store.listing import FILE, Listing, Piece, base_name
 from earwitness.store.store import Store
 from earwitness.timeline import Event, Span, Stretch, Timeline, Utterance, by_onset, union, within
 
@@ -33,12 +33,13 @@ class View:
     """A timeline as it counts. Other timelines have its `ceded` stretches.
 
     `layers` are the other timelines that add events to it, each with the shift from their seconds to its
-    own, and the stretches that they cover.
+    own, and the stretches that they cover. Unless it `gains_channels`, they add nothing of other channels.
     """
 
     entry: Entry
     ceded: list[Stretch] = field(default_factory=list)
     layers: dict[tuple[Entry, float], list[Stretch]] | None = None
+    gains_channels: bool = True
 
     @property
     def is_plain(self) -> bool:
@@ -75,31 +76,47 @@ class View:
         lists: dict[str, list[Event]] = {"events": [], "rejected": []}
         transcript: list[Utterance] = []
         for entry, shift in sorted(layers, key=lambda layer: _authority(layer[0])):
-            other, covered = (
-                timeline if entry is self.entry else entry.read(store),
-                union(layers[entry, shift]),
-            )
+            other = timeline if entry is self.entry else entry.read(store)
+            covered = union(layers[entry, shift])
             if other.transcript:
                 spoken = [_shifted_words(utterance, shift) for utterance in other.transcript]
                 transcript = _begun_in(transcript, _less(_ALWAYS, covered)) + _begun_in(spoken, covered)
             for name, events in lists.items():
-                theirs = [
-                    event
-                    for event in getattr(other, name)
-                    if _is_on(event, other.channels, timeline.channels)
-                ]
-                lists[name] = _outside(events, entry, covered) + _cut(shifted(theirs, shift), covered)
+                theirs = self._on_channels(shifted(getattr(other, name), shift), other, timeline)
+                lists[name] = _outside(events, other, timeline.channels, covered) + _cut(theirs, covered)
         if self.ceded or self.entry.is_partial:
             lists = {name: _cut(events, self.stretches) for name, events in lists.items()}
             transcript = _begun_in(transcript, self.stretches)
-        is_reviewed = any(entry.listing.review for entry in self.entries)
-        return timeline.model_copy(
-            update={
-                **{name: by_onset(each) for name, each in lists.items()},
-                "transcript": sorted(transcript, key=lambda each: each.start),
-                "edited": is_reviewed,
-            }
-        )
+        listings = [entry.listing for entry in self.entries]
+        changes: dict[str, object] = {name: by_onset(events) for name, events in lists.items()}
+        changes["transcript"] = sorted(transcript, key=lambda utterance: utterance.start)
+        changes["edited"] = any(listing.review for listing in listings)
+        if self.gains_channels and timeline.channels:
+            changes["channels"] = sorted({number for listing in listings for number in listing.channels})
+        return timeline.model_copy(update=changes)
+
+    def _on_channels(self, events: list[Event], other: Timeline, own: Timeline) -> list[Event]:
+        """What a layer's events add.
+
+        Among timelines of different channels, each event says which are its own.
+        """
+        if (
+            self.gains_channels
+            and own.channels
+            and any(e.listing.channels != own.channels for e in self.entries)
+        ):
+            return [
+                event.model_copy(update={"channels": event.channels or other.channels}) for event in events
+            ]
+        if not own.channels or other.channels == own.channels:
+            return events
+        heard = {event.label for event in own.events}  # the mix does not say which channel held a sound
+        return [
+            event
+            for event in events
+            if set(event.channels or other.channels) & set(own.channels)
+            or (not event.channels and event.label in heard)
+        ]
 
 
 @dataclass
@@ -118,15 +135,10 @@ def count_once(entries: Sequence[Entry], aliases: dict[str, str]) -> Counted:
         for entry, piece in sorted(group, key=lambda each: fullness(each[0]), reverse=True):
             ceded = []
             for owner, its in owners:
-                if owner is not entry and (shared := _shared(entry, piece, owner, its)):
+                if owner is not entry and (shared := _shared(piece, its)):
                     ceded.append(shared)
                     repeats.setdefault(entry, owner)
-                    adds_words = entry.listing.has_words and not owner.listing.has_words
-                    if (
-                        entry.listing.review
-                        or adds_words
-                        or owner.listing.filter not in (None, entry.listing.filter)
-                    ):
+                    if _adds_to(owner.listing, entry.listing):
                         _add_layer(views[owner], its, entry, piece)
             views[entry].ceded += ceded
             if not ceded or _less([(piece.start, piece.end)], ceded):
@@ -136,11 +148,14 @@ def count_once(entries: Sequence[Entry], aliases: dict[str, str]) -> Counted:
 
 def with_reviews(entry: Entry, reviews: Sequence[Entry], aliases: dict[str, str]) -> View:
     """The timeline under those of the `reviews` that are of its audio."""
-    view = View(entry)
+    view, channels = View(entry, gains_channels=False), set(entry.listing.channels)
     for group in _recordings([entry, *reviews], aliases):
         for its in (piece for each, piece in group if each is entry):
             for review, piece in group:
-                if review is not entry and _shared(entry, its, review, piece):
+                is_elsewhere = (
+                    channels and review.listing.channels and channels.isdisjoint(review.listing.channels)
+                )
+                if review is not entry and not is_elsewhere and _shared(its, piece):
                     _add_layer(view, its, review, piece)
     return view
 
@@ -226,13 +241,15 @@ def _name_ties(entry: Entry, piece: Piece) -> list[Hashable]:
 
 def _fullness(entry: Entry) -> tuple[float, ...]:
     listing, source = entry.listing, _source_of(entry, 0)
+    # A recording that was renamed shows under its new name.
+    is_current = source and source.recording_id == listing.pieces[0].recording_id
     return (
         not listing.filter,
         not listing.channels,
         len(listing.pieces),
         round(sum(piece.end - piece.start for piece in listing.pieces)),
         bool(listing.pieces[0].clock),
-        bool(source and os.path.exists(source.path)),  # noqa: PTH110 (a renamed recording shows its new name)
+        bool(is_current and source and os.path.exists(source.path)),  # noqa: PTH110
         listing.review,
         entry.slot == FILE,
         entry.modified_ns,
@@ -244,11 +261,15 @@ def _authority(entry: Entry) -> tuple[float, ...]:
     return (review, entry.modified_ns) if review else (0, *_fullness(entry))
 
 
-def _shared(entry: Entry, piece: Piece, other: Entry, its: Piece) -> Stretch | None:
-    """The stretch that both have, in the seconds of `entry`. Different channels share nothing."""
-    channels = entry.listing.channels, other.listing.channels
-    if all(channels) and set(channels[0]).isdisjoint(channels[1]):
-        return None
+def _adds_to(owner: Listing, other: Listing) -> bool:
+    """Whether a timeline that gives way has verdicts, words, sounds or channels that the owner lacks."""
+    has_more_sounds = owner.filter not in (None, other.filter)
+    has_more_channels = bool(owner.channels) and not set(other.channels) <= set(owner.channels)
+    return bool(other.review) or other.has_words > owner.has_words or has_more_sounds or has_more_channels
+
+
+def _shared(piece: Piece, its: Piece) -> Stretch | None:
+    """The stretch that both have, in the seconds of the first one's timeline."""
     shift = piece.offset - its.offset
     start, end = max(piece.start, its.start + shift), min(piece.end, its.end + shift)
     return (
@@ -264,20 +285,18 @@ def _add_layer(view: View, its: Piece, other: Entry, piece: Piece) -> None:
     view.layers[other, shift].append((max(its.start, piece.start + shift), min(its.end, piece.end + shift)))
 
 
-def _is_on(event: Event, analysed: list[int], channels: list[int]) -> bool:
-    """False if the event is known to lie on none of the `channels`. No channels means all."""
-    own = event.channels or analysed
-    return not (own and channels) or not set(own).isdisjoint(channels)
-
-
-def _outside(events: list[Event], entry: Entry, covered: list[Stretch]) -> list[Event]:
-    """What is left of the events once `entry` speaks for its sounds and channels in the covered stretches."""
-    listing = entry.listing
+def _outside(
+    events: list[Event], layer: Timeline, channels: list[int], covered: list[Stretch]
+) -> list[Event]:
+    """What is left of the events once the layer speaks for its sounds and channels where it is `covered`."""
+    labels = {event.label for event in (*layer.events, *layer.rejected)}
     replaced, kept = list[Event](), list[Event]()
     for event in events:
-        (
-            replaced if admits(listing.filter, event.label) and _is_on(event, [], listing.channels) else kept
-        ).append(event)
+        if layer.channels and event.channels:
+            is_its_own = not set(event.channels).isdisjoint(layer.channels)
+        else:  # of a mix, a timeline of other channels speaks only for the sounds that it has
+            is_its_own = layer.channels == channels or event.label in labels
+        (replaced if is_its_own and admits(layer.filter, event.label) else kept).append(event)
     return kept + _cut(replaced, _less(_ALWAYS, covered))
 
 
