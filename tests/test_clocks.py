@@ -80,6 +80,7 @@ def test_each_part_keeps_its_own_offset():
     [joined] = earwitness.describe("in", join=True)
     dog = earwitness.describe(joined, events=[Event(label="dog", start=12, end=13)])
     assert [count.period for count in earwitness.tally(dog) if count.label] == ["2026-10-25T02:00:00+01:00"]
+    assert hours(dog) == AUTUMN
     assert earwitness.find("dog", dog)[0].clock == "2026-10-25T02:00:02+01:00"
     assert earwitness.find("dog", dog, timezone="utc")[0].clock == "2026-10-25T01:00:02+00:00"
     assert "2026-10-25T02:00:02.000+01:00" in render(dog, "csv")
@@ -206,6 +207,9 @@ RUNS = {
     "numbered sites": [[("20260601/01/20260601_220000", 2)], [("20260601/02/20260601_220002", 2)]],
     "days and no times": [[("20260601/REC1", 1)], [("20260602/REC1", 1)]],
     "a missing number": [[("REC1", 1), ("REC2", 1)], [("REC4", 1)]],
+    "numbered titles": [[("01 intro", 1), ("02 talk", 1), ("03 part 2", 1)], [("05 end", 1)]],
+    "lettered sides": [[("tape1 side A", 1), ("tape1 side B", 1)], [("tape1 side D", 1)]],
+    "seconds in the name": [[("rec_0", 20), ("rec_20", 20)], [("rec_60", 20)]],
     "other names": [[("REC1", 1)], [("ZOOM2", 1)]],
     "a continued take": [[("ZOOM0001", 2), ("ZOOM0001-0001", 2), ("ZOOM0001-0002", 1)]],
 }

@@ -1,6 +1,8 @@
 """--join: consecutive files as one recording."""
 
 import json
+import os
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -114,3 +116,12 @@ def test_any_part_decides_a_redo_and_no_part_is_counted_twice(save):
     save("a3.wav", 0, 1)
     assert joined()["a1.wav.json"]["duration"] == 5
     assert describe("in", "--join", "-o", "out", "--table", "in/a3.wav", "--force").returncode == 1
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="other systems allow only Unicode names")
+def test_a_page_plays_a_part_whose_name_is_not_utf8(save):
+    save("a.wav", 0, 1)
+    save("b.wav", 1, 2)
+    Path("in/b.wav").rename(os.fsdecode(b"in/caf\xe9.wav"))
+    assert describe("in", "--join", "-o", "out", "-f", "json,html").returncode == 0
+    assert len(read_timeline(Path("out/a.wav.json")).parts) == 2

@@ -101,7 +101,7 @@ TABLES = {
     ),
     "dcase: a label like a header": ("a;2;6;start, end, label\n", {"a": [(2, 6, "start, end, label")]}),
     "dcase: few-shot": (
-        "Audiofilename,Starttime,Endtime,Q\na.wav,2,6,POS\na.wav,7,8,UNK\n",
+        "Audiofilename,Starttime,Endtime,Q\na.wav,2,6,POS\na.wav,7,8,UNK\na.wav,9,10,\n",
         {"a.wav": [(2, 6, "Q")]},
     ),
     "dcase: few-shot, several classes": (

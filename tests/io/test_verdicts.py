@@ -42,6 +42,13 @@ LABELS = ("dog", "cat", "owl")
         ("status", "accepted", "rejected"),
         ("Anna", "ok", "wrong"),
         ("notes", "far away", "False positive"),
+        ("review", "T", "F"),
+        ("real?", "y", "n"),
+        ("use", "1", "0"),
+        ("error", "0", "1"),
+        ("result", "pass", "fail"),
+        ("status", "confirmed", "false"),
+        ("correct", "✅", "❌"),
         ("reviewed;correct", "yes;yes", "yes;no"),
     ],
 )
@@ -65,6 +72,14 @@ def test_only_rows_marked_right_are_confirmed(tmp_path):
         ("reviewed", ("yes", "no")),
         ("confirmed;level_dbfs", ("False;-3", "False;-3")),
         ("verified by", ("Ann", "")),
+        ("checked", ("JS", "")),
+        ("overlap", ("yes", "no")),
+        ("is_background", ("True", "False")),
+        ("Quality", ("ok", "bad")),
+        ("sex", ("m", "f")),
+        ("direction", ("N", "N")),
+        ("error", ("0.25", "1.5")),
+        ("true label", ("-", "n/a")),
     ],
 )
 def test_other_columns_reject_nothing(tmp_path, heading, cells):

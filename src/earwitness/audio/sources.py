@@ -1,5 +1,6 @@
 """The sources of audio: a file, a pipe, an array, consecutive files, or some channels of any of these."""
 
+import glob
 from collections.abc import Generator
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -61,10 +62,9 @@ def first_file(source: Source) -> Path | None:
 
 def source_of(timeline: Timeline, audio: Path) -> Source:
     """The audio that a timeline describes, with the same times. `audio` is its file, or its first part."""
-    parts = timeline.parts
-    names, starts = tuple(part.source for part in parts), tuple(part.start for part in parts)
-    joined = Joined(audio.parent, names, starts, timeline.duration)
-    return with_channels(joined if parts else audio, tuple(timeline.channels))
+    names = tuple(_name_on_disk(part.source, audio.parent) for part in timeline.parts)
+    joined = Joined(audio.parent, names, tuple(part.start for part in timeline.parts), timeline.duration)
+    return with_channels(joined if names else audio, tuple(timeline.channels))
 
 
 def open_reader(source: Source) -> "ArrayReader | MediaReader | JoinedReader":
@@ -124,3 +124,9 @@ class JoinedReader:
 
 def _readable(name: str) -> str:
     return name.encode(errors="surrogateescape").decode(errors="replace")
+
+
+def _name_on_disk(name: str, folder: Path) -> str:
+    """A timeline has U+FFFD in place of the bytes of a name that are not UTF-8."""
+    similar = glob.iglob(glob.escape(name).replace("\ufffd", "*"), root_dir=folder)  # noqa: PTH207
+    return next((each for each in similar if _readable(each) == name), name)

@@ -69,9 +69,10 @@ _HEADERLESS = [
 _NEEDED = "onset, offset and event_label, and filename for several recordings"
 _REMARKS = re.compile(
     r"note|comment|remark|descri|annotator|author|observer|duration|length|freq|hz$|type|categor"
-    r"|status|quality|checked|verified|classid|labelid"
+    r"|status|checked|verified|classid|labelid"
 )
 _CHANNEL = re.compile(r"(?<![\d.])[1-9]\d{0,3}")
+_FEW_SHOT_MARKS = {"POS", "NEG", "UNK"}
 _ROW_NUMBERS = ("id", "index", "#", "no", "row", "unnamed0", "eventid")
 
 # Two columns that give one time may differ by this much, once a spreadsheet has rounded them.
@@ -202,12 +203,13 @@ def _with_labels(rows: list[TableRow]) -> list[TableRow]:
     table = rows[0].table
     cells = {column: {row.get(column).upper() for row in rows} for column in _other_columns(table)}
     # DCASE's few-shot tables have a column for each class.
-    if classes := [column for column in cells if cells[column] <= {"POS", "NEG", "UNK"}]:
+    if classes := [column for column in cells if set() < cells[column] - {""} <= _FEW_SHOT_MARKS]:
         table = replace(table, columns=[*(c for c in table.columns if c not in classes), "label", "present"])
         return [
             TableRow(table, row.line, row.cells | {"label": column, "present": row.get(column)})
             for row in rows
             for column in classes
+            if row.get(column)
         ]
     # Raven's users name their own annotation column. Its measurements are numbers, dates or file names.
     worded = [column for column in cells if any(re.search(r"[^\W\d]{2}", cell) for cell in cells[column])]
@@ -248,7 +250,7 @@ def _refuse_unknown_names(rows: list[TableRow], columns: list[str]) -> None:
     """Refuse a column that may name recordings, since ignoring it would merge their events."""
     for column in columns:
         cells, key = {row.get(column) for row in rows}, label_key(column)
-        if len(cells) < 2 or "" in cells or _REMARKS.search(key):
+        if len(cells) < 2 or "" in cells or _REMARKS.search(key) or marks.is_property(column):
             continue
         whole_numbers = all(map(str.isdigit, cells))
         counts_rows = whole_numbers and len(cells) == len(rows) and key in _ROW_NUMBERS
@@ -337,7 +339,7 @@ def _from_rows(
     for row in rows:
         # A row that was added by hand to the table of one recording need not repeat its name.
         name = row.text(file) if len(names) > 1 else next(iter(names), "")
-        corrected = row.get("corrected_label") and tidy(row.get("corrected_label"))
+        corrected = marks.corrected_label(row)
         label = tidy(next(filter(None, map(row.get, _LABELS)), corrected))
         # BirdNET gives a recording with no detection a row of "nocall".
         if not (label or row.get("onset") or row.get("offset")) or label == "nocall":

@@ -4,7 +4,7 @@ import re
 from collections.abc import Mapping, Sequence
 from typing import Literal
 
-from earwitness.io.tables import TableRow
+from earwitness.io.tables import TableRow, tidy
 
 Verdict = Literal["right", "wrong", "unsure", ""]
 VerdictColumns = Mapping[str, Mapping[str, Verdict]]
@@ -16,21 +16,23 @@ def _meaning(verdict: Verdict, words: str) -> dict[str, Verdict]:
 
 
 # Spreadsheets save TRUE and FALSE in their user's language.
-_YES = "yes y true t 1 ✓ ✔ ja j wahr oui vrai si sí sì sim verdadero vero waar"
-_NO = "no n false f 0 ✗ ✘ nein falsch non faux falso não nee nej onwaar"
+_YES = "yes y true t 1 ✓ ✔ ✅ ja j wahr oui vrai si sí sì sim verdadero vero waar да истина tak prawda"
+_NO = "no n false f 0 ✗ ✘ ❌ nope nein falsch non faux falso não nee nej onwaar нет ложь nie fałsz"
 # These mean the same under any heading, even under "status" or "notes".
 _REJECTIONS = _meaning("wrong", "wrong incorrect invalid reject rejected falsepositive falsealarm")
 _JUDGEMENTS: dict[str, Verdict] = {
     **_REJECTIONS,
-    **_meaning("wrong", "fp neg negative absent notpresent bad delete discard drop remove"),
+    **_meaning("wrong", "fp neg negative absent notpresent bad fail false delete discard drop remove"),
     **_meaning("right", "tp pos positive truepositive present correct right ok good valid keep"),
-    **_meaning("right", "accept accepted approved confirmed verified"),
+    **_meaning("right", "accept accepted approved confirmed verified pass true"),
     **_meaning("unsure", "? u unk unknown unsure notsure uncertain unclear maybe"),
     **_meaning("", "- na n/a nan none pending todo unchecked unreviewed unverified"),
     "": "",
 }
 _IS_RIGHT = _JUDGEMENTS | _meaning("right", _YES) | _meaning("wrong", _NO)
 _IS_WRONG = _JUDGEMENTS | _meaning("wrong", f"{_YES} x") | _meaning("right", _NO)
+# One of these shows that a column holds verdicts, whatever its heading.
+_TELLING_WORDS = {"tp", "fp", "ok", "correct", "confirmed", "fail", *_REJECTIONS}
 # "Reviewed: no" says that nobody has looked at the row yet.
 _IS_REVIEWED = _JUDGEMENTS | _meaning("right", f"{_YES} x") | _meaning("", _NO)
 # Each kind of heading, and what the words under it mean. The first that matches applies.
@@ -41,6 +43,16 @@ _HEADINGS = {
     r"\b(verdict|richtig|korrekt)": _IS_RIGHT,
     r"\b(wrong|incorrect|invalid|reject|false (pos|alarm)|fp\b|delete|exclude|discard|remove)": _IS_WRONG,
 }
+# These headings have other uses too, so they count only if every cell under them is a verdict.
+_POSSIBLE_HEADINGS = {
+    r"^(is )?(good|real|true|right|agree|match|use|usable|check|review)$": _IS_RIGHT,
+    r"^(is )?(bad|false|error|mistake|skip|ignore|omit|drop)$": _IS_WRONG,
+}
+# Yes and no, or good and bad, under these describe the sound, and do not say whether the row is right.
+_PROPERTIES = re.compile(
+    r"^(is|has|in|with) |overlap|clipp|ground|door|nois|quality|snr|synthetic|distant|faint|truncat|occlu"
+    r"|juvenile|adult|male|song|call|buzz|flight|\b(sex|age|rain|wind)\b|speech|music|screen"
+)
 # A heading such as "verified by" or "validation date" may have other things under it than verdicts.
 _DETAILS = re.compile(r"\b(by|who|date|time|label|species|class|name|id|channel|notes?|comments?|reason)\b")
 
@@ -49,13 +61,16 @@ def verdict_columns(rows: Sequence[TableRow], columns: Sequence[str]) -> Verdict
     """Those of the `columns` that hold verdicts, going by their headings or else by their cells."""
     found = {}
     for column in columns:
-        heading, words = re.sub(r"[\W_]+|(?<=[a-z])(?=[A-Z])", " ", column).lower(), _words(rows, column)
+        heading, words = _spaced(column), _words(rows, column)
         if heading == "confirmed" and "level_dbfs" in columns:
             heading = "reviewed"  # In our own data frames, False means that nobody has confirmed the event.
-        meanings = next((_HEADINGS[kind] for kind in _HEADINGS if re.search(kind, heading)), None)
-        if meanings and (words <= {*meanings} or not _DETAILS.search(heading)):
+        headings = _HEADINGS | {kind: each for kind, each in _POSSIBLE_HEADINGS.items() if words <= {*each}}
+        meanings = next((headings[kind] for kind in headings if re.search(kind, heading)), None)
+        # People also write their initials or the date under "checked".
+        is_detail = meanings is _IS_REVIEWED or _DETAILS.search(heading)
+        if meanings and (words <= {*meanings} or not is_detail):
             found[column] = meanings
-        elif words <= {*_JUDGEMENTS} and words & {"tp", "ok", "correct", *_REJECTIONS}:
+        elif words <= {*_JUDGEMENTS} and words & _TELLING_WORDS and not is_property(column):
             found[column] = _JUDGEMENTS
         elif words & {*_REJECTIONS}:
             found[column] = _REJECTIONS
@@ -79,17 +94,36 @@ def verdict_of(row: TableRow, columns: VerdictColumns) -> Verdict:
 
 def check_unexplained(rows: Sequence[TableRow], columns: Sequence[str], notes: list[str]) -> None:
     """Refuse a column of yes and no whose heading does not say what they mean. Ones and zeros get a note."""
-    for column in (column for column in columns if not re.search("(?i)note|comment|remark", column)):
+    for column in columns:
+        if re.search("(?i)note|comment|remark", column) or is_property(column):
+            continue
         words = _words(rows, column) - {"?"}
         advice = f"{column!r} may hold verdicts: rename it to valid if it does, or else to notes"
+        is_constant = len(rows) > 1 and len({row.get(column) for row in rows}) == 1
         if words == {"0", "1"}:
             notes.append(advice)
-        elif is_yes_or_no(rows, column) and words & {*_NO.split()} - {"0", "f"}:
+        # By themselves, 0 is a number and F may be a sex.
+        elif is_yes_or_no(rows, column) and words & {*_NO.split()} and words - {"0", "f"} and not is_constant:
             raise next(row for row in rows if _word(row.get(column)) in _NO.split()).fault(advice)
+
+
+def corrected_label(row: TableRow) -> str:
+    """The label that a person gave in place of the row's own. A dash, "n/a" or "?" is none."""
+    cell = row.get("corrected_label")
+    return cell and ("" if _word(cell) in ("-", "na", "n/a", "nan", "?", "same") else tidy(cell))
+
+
+def is_property(heading: str) -> bool:
+    return bool(_PROPERTIES.search(_spaced(heading)))
 
 
 def is_yes_or_no(rows: Sequence[TableRow], column: str) -> bool:
     return set() < _words(rows, column) <= {*_YES.split(), *_NO.split(), "?"}
+
+
+def _spaced(heading: str) -> str:
+    """A heading's words: "isCorrect?" and "is_correct" both give "is correct"."""
+    return re.sub(r"[\W_]+|(?<=[a-z])(?=[A-Z])", " ", heading).lower().strip()
 
 
 def _words(rows: Sequence[TableRow], column: str) -> set[str]:

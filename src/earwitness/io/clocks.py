@@ -105,7 +105,13 @@ def clock_at(timeline: Timeline, seconds: float) -> datetime | None:
         clock, origin = part.recorded_at, part.start
     try:
         began = in_zone(datetime.fromisoformat(clock or ""), timeline.timezone)
-        return in_zone(began + timedelta(seconds=seconds - origin), timeline.timezone)
+        moment = began + timedelta(seconds=seconds - origin)
+        # Clocks change on the hour. The next file's offset shows that they did so during this one.
+        following = _part_at(timeline, seconds, ahead=1)
+        if began.tzinfo and following and following.recorded_at:
+            hour = datetime.fromisoformat(following.recorded_at).replace(minute=0, second=0, microsecond=0)
+            moment = moment.astimezone(hour.tzinfo) if hour.tzinfo and began < hour <= moment else moment
+        return in_zone(moment, timeline.timezone)
     except (ValueError, OverflowError, KeyError, OSError):  # a time or a zone that was typed wrongly
         return None
 
@@ -203,6 +209,6 @@ def part_at(timeline: Timeline, seconds: float) -> tuple[str, float]:
     return (part.source, round(seconds - part.start, 3)) if part else (timeline.source, seconds)
 
 
-def _part_at(timeline: Timeline, seconds: float) -> Part | None:
-    begun = bisect_right(timeline.parts, seconds, key=lambda part: part.start)
-    return timeline.parts[begun - 1] if begun else None
+def _part_at(timeline: Timeline, seconds: float, ahead: int = 0) -> Part | None:
+    place = bisect_right(timeline.parts, seconds, key=lambda part: part.start) - 1 + ahead
+    return timeline.parts[place] if 0 <= place < len(timeline.parts) else None

@@ -134,7 +134,7 @@ def _gap(before: _File, file: _File, is_split: bool, is_listing: bool) -> float:
     earlier, later = _numbered_name(before), _numbered_name(file)
     if file.stamp:
         return 0.0 if is_split and earlier[1::2] != later[1::2] else -math.inf
-    return 0.0 if not is_listing or _is_next(earlier, later) else math.inf
+    return 0.0 if not is_listing or _is_next(earlier, later, before.seconds) else math.inf
 
 
 def _timecode_step(before: _File, file: _File) -> float | None:
@@ -150,20 +150,24 @@ def _numbered_name(file: _File) -> list[Any]:
     return [int(piece) if place % 2 else piece for place, piece in enumerate(pieces)]
 
 
-def _is_next(earlier: list[Any], later: list[Any]) -> bool:
-    """Whether one name counts on from the other, as REC2 does from REC1, and REC1-0001 too.
+def _is_next(earlier: list[Any], later: list[Any], seconds: float) -> bool:
+    """Whether a name counts on from that of a file which lasts `seconds`.
 
-    Names without numbers show no gap, so they are taken in order.
+    REC2 follows REC1, and so do REC1-0001 and REC1b. So does "02 talk" after "01 intro", and rec_600 after
+    ten minutes of rec_0. Names without numbers show no gap, so they are taken in order.
     """
-    if len(later) == len(earlier) + 2:
-        return later[:-3] == earlier[:-1] and later[-3].startswith(earlier[-1]) and later[-2] <= 2
-    if len(later) != len(earlier):
-        return False
-    changed = [(old, new) for old, new in zip(earlier, later, strict=True) if old != new]
-    if changed and all(isinstance(old, int) for old, _ in changed):
-        (old, new), *rest = changed
-        return new == old + 1 and all(new in (0, 1, old + 1) for old, new in rest)
-    return len(later) == 1
+    if len(later) == len(earlier) + 2 and later[:-3] == earlier[:-1]:
+        return later[-3].startswith(earlier[-1]) and later[-2] <= 2
+    changed = [(old, new) for old, new in zip(earlier, later, strict=False) if old != new]
+    if len(earlier) == len(later) == 1 or not changed:
+        return len(earlier) == 1
+    (old, new), *rest = changed
+    if isinstance(old, str):
+        lettered = old[:-1] + chr(ord(old[-1]) + 1) if old else "b"
+        return earlier[0] == later[0] and not rest and new == lettered
+    if seconds > SHORTEST_BREAK_SECONDS and abs(new - old - seconds) <= CLOCK_SLACK_SECONDS:
+        return not rest
+    return new == old + 1 and all(new in (0, 1, old + 1) for old, new in rest if isinstance(old, int))
 
 
 def _as_job(run: list[_File]) -> Job:
