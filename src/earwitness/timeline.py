@@ -234,6 +234,11 @@ class Timeline(Record):
         return self.analysed_seconds - sum(max(0.0, gap) for gap in gaps)
 
     @property
+    def is_transcribed(self) -> bool:
+        """True also where nothing was said, or a person struck the words out."""
+        return "speech" in self.models or bool(self.transcript)
+
+    @property
     def has_verdicts(self) -> bool:
         return bool(self.rejected) or any(event.confirmed for event in self.events)
 

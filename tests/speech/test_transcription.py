@@ -195,6 +195,22 @@ def test_a_review_and_the_words_are_searched_together(scene):
     assert [round(match.start) for match in earwitness.find('"alpha" then dog', "out")] == [2]
 
 
+def test_words_that_were_struck_out_or_deleted_do_not_come_back(scene):
+    describe("a.wav", "-o", "out", "-f", "json,srt", "--transcribe")
+    saved = json.loads(Path("out/a.wav.json").read_text())
+    Path("out/a.wav.json").write_text(json.dumps(saved | {"transcript": []}))
+    assert earwitness.find('"alpha"', "out") == []
+    saved["events"][1]["confirmed"] = True
+    Path("out/a.wav.json").write_text(json.dumps(saved))
+    describe("a.wav", "-o", "out", "-f", "json,srt")
+    assert "alpha" not in Path("out/a.wav.srt").read_text()
+    describe("a.wav", "-o", "out", "-f", "json,srt", "--transcribe")
+    for path in Path("out").glob("a.wav.*"):
+        path.unlink()
+    describe(Path("a.wav").rename("b.wav"), "-o", "out")
+    assert b"alpha" not in Path("out", LEDGER_NAME).read_bytes()
+
+
 def test_a_text_that_was_corrected_by_hand_is_the_one_in_the_subtitles(scene):
     saved = json.loads(describe("a.wav", "--transcribe", "-f", "json").stdout)
     saved["transcript"][0]["text"] = "Good evening."

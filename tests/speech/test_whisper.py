@@ -30,6 +30,9 @@ def test_the_words_are_written_at_their_time_and_none_over_the_other_sounds(exam
     [utterance] = timeline.transcript
     assert len(set(re.findall(r"\w+", utterance.text.lower())) & set(sentence.split())) >= 6
     assert (utterance.language, utterance.start) == ("en", pytest.approx(len(yard) / 16000, abs=0.4))
+    repeated = np.tile(np.pad(load(tmp_path / "a.wav") / 2, (0, 24000)), 4)
+    again = earwitness.describe(repeated, sample_rate=16000, transcribe=True, speech_model="tiny").transcript
+    assert " ".join(each.text for each in again).count("window") >= 3  # tiny may skip one
     with pytest.raises(earwitness.EarwitnessError, match="knows no language 'xx'"):
         earwitness.describe(example, transcribe=True, speech_model="tiny", language="XX-yy")
 

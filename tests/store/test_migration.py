@@ -60,6 +60,13 @@ def test_describing_again_keeps_every_review_and_edit_and_replaces_the_rest(fold
     assert identities(Path("out")) == written
 
 
+def test_a_recording_that_was_touched_is_still_itself_at_the_second_search(folder, tmp_path):
+    for record in Path("out").rglob(".*.done"):
+        record.write_text(record.read_text().replace("/recordings", tmp_path.resolve().as_posix()))
+    for _ in range(2):
+        assert [counts("out")[0].get(label) for label in ("fox", "cat", "crow", "owl")] == [1, 1, 1, None]
+
+
 def test_a_search_from_above_leaves_the_records_with_their_outputs(folder):
     earwitness.describe(events=[]).save("notes.csv")  # makes a ledger above the output folder
     earwitness.find("fox", ".", on_error=print)

@@ -40,6 +40,11 @@ class Committer:
             discard(result.staged)
         return replace(result, record=None, described=None, timeline=None)
 
+    def drop_orphan(self, name: Path) -> None:
+        """Once a recording's outputs are deleted, its sounds and words must not stay in the ledger."""
+        if not Outputs(self.plan.destination, self.store, name).existing:
+            self._retire(name, self.plan.destination, Notes())
+
     def _save(self, result: JobResult) -> None:
         if not (result.record and result.described and result.timeline):
             return

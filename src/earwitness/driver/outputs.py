@@ -162,7 +162,10 @@ class Outputs:
                 new.partial.replace(self.path(format))
 
     def remove(self, formats: Iterable[str], guard: Guard, notes: Notes, keeps_json: bool) -> None:
-        """Remove outputs that came from other audio or settings. What was edited stays, even with --force."""
+        """Remove outputs that came from other audio, settings or models.
+
+        What was edited stays, even with --force.
+        """
         destination = self._destination
         for format in sorted(formats):
             path, made = self.path(format), self._written.get(format)
@@ -171,11 +174,11 @@ class Outputs:
             if made and path.is_file() and writes.checksum(path) in made.checksums:
                 writes.delete(path)
                 if format not in (*destination.wanted, PAGE_SOUND):
-                    notes.warnings.append(f"{path}: removed, as it came from other audio or settings")
+                    notes.warnings.append(f"{path}: removed, as it came from other audio, settings or models")
             elif format not in destination.wanted:
                 why = "it has been edited" if made else "earwitness has no record of writing it"
                 lines = notes.warnings if destination.force else notes.failures
-                lines.append(f"{path}: kept, as {why}, but it came from other audio or settings")
+                lines.append(f"{path}: kept, as {why}, but it came from other audio, settings or models")
 
     def _origin(self, made: Written | None, record: Record) -> Sighting | None:
         """Under a name that is this recording's, its outputs may be replaced wherever it has been since."""

@@ -120,15 +120,20 @@ class Run:
         with store:
             with writes.locked(root, [*names, *(Path(table.name) for table in self._tables)], self.on_wait):
                 store.create(store.root or "")
-                reviews = Reviews(self._catalogue(folders, self.notes.warnings), store)
+                catalogue = Catalogue(store, self.notes.warnings)
+                reviews = Reviews(self._listed(catalogue, folders), store)
                 has_index = "html" in formats and (always_index or len(jobs) > 1)
                 has_index = has_index or bool(index.is_file() and guard.written(index))
                 plan = Plan(
                     self.settings, self._driver.keys.of(), destination, reviews, has_index, self.workers
                 )
-                yield Committer(plan, store, guard, self.committing)
+                yield (committer := Committer(plan, store, guard, self.committing))
+                for stem in catalogue.orphans:
+                    committer.drop_orphan(Path(os.path.relpath(stem, store.root)))
                 if any(result.staged for result in self.results):
-                    self._catalogue(folders, [])  # so that the first search finds the new JSON files listed
+                    self._listed(
+                        Catalogue(store), folders
+                    )  # so that the first search finds the new JSON files listed
                 done = [result.job for result in self.results if result.is_done]
                 # If all names are other recordings', then so are the tables and the index.
                 is_ours = done or not any(result.status == "kept" for result in self.results)
@@ -166,12 +171,9 @@ class Run:
         for folder in filter(None, folders):
             writes.make_folder(folder)
 
-    def _catalogue(self, folders: set[Path], faults: list[str]) -> list[Entry]:
+    def _listed(self, catalogue: Catalogue, folders: set[Path]) -> list[Entry]:
         """The timelines in these folders, and in all others that have outputs."""
-        catalogue, real = (
-            Catalogue(self._store, faults),
-            {*map(os.path.realpath, folders), *self._store.folders()},
-        )
+        real = {*map(os.path.realpath, folders), *self._store.folders()}
         listed = ((folder, next(os.walk(folder), ("", [], []))[2]) for folder in sorted(real))
         return [entry for folder, names in listed for entry in catalogue.in_folder(folder, set(names))]
 

@@ -205,7 +205,10 @@ def _stage_outputs(
         plan.reviews.for_job(saved, record, store.aliases),
     )
     if (view := with_reviews(own, reviews, store.aliases)).layers:
-        timeline = _driver(plan.settings, plan.key, plan.threads).pipeline.from_timeline(view.read(store))
+        reviewed = view.read(store)
+        if not timeline.is_transcribed:  # words are written only on request, whatever the review holds
+            reviewed = reviewed.model_copy(update={"transcript": []})
+        timeline = _driver(plan.settings, plan.key, plan.threads).pipeline.from_timeline(reviewed)
     at_name = plan.reviews.at(saved)
     is_foreign = bool(
         at_name
@@ -216,8 +219,12 @@ def _stage_outputs(
         notes.failures.append(
             f"{saved}: kept, as it is a review of other audio, channels or times; use another folder"
         )
-    elif _is_own(at_name) and not is_foreign and is_new:
-        notes.warnings.append(f"{saved}: reviewed, so it is kept, and the other outputs follow it")
+    elif at_name and _is_own(at_name) and not is_foreign and is_new:
+        wordless = plan.settings.transcribe and not at_name.listing.has_words
+        notes.warnings.append(
+            f"{saved}: reviewed, so it is kept, and the other outputs follow it"
+            + "; only they and searches get the words" * wordless
+        )
     result = digest(timeline.model_dump_json())
     record = record._replace(reviews=_digest_of(reviews, followed=not is_foreign), timeline=result)
     staged: dict[str, Staged] = {}

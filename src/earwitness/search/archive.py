@@ -265,6 +265,10 @@ class Archive:
             self._id(p.recording_id) for p in entry.listing.pieces
         ]:
             stem, entry.sources = entry.path[:-5], sources
+            ids = zip((piece.recording_id or "" for piece in entry.listing.pieces), sources, strict=True)
+            self.store.put_aliases(
+                stem, {old: now.recording_id for old, now in ids if old != now.recording_id}
+            )
             # Without its digest of reviews the record is not up to date, so `describe` still reads new tags.
             self.store.put_record(
                 stem, (self.store.record(stem) or Record([]))._replace(sources=sources, reviews="")

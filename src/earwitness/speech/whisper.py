@@ -17,6 +17,7 @@ from earwitness.timeline import UNSPACED_LANGUAGES, Word
 SURE_LANGUAGE = 0.7
 # Whisper writes sentences over noise too. Its own confidence in their words is low.
 LEAST_MEAN_PROBABILITY = 0.35
+SHORTEST_WORD_SECONDS = 0.05
 # A sentence's first word is given the pause before it too, so it is cut to the time that its letters take.
 SECONDS_PER_BYTE = 0.055
 SENTENCE_ENDS = (".", "?", "!", "\u3002")
@@ -75,7 +76,11 @@ class Whisper:
             samples, language, temperature=0, word_timestamps=True, condition_on_previous_text=False
         )
         for segment in segments:
-            if segment.words and segment.compression_ratio < 2.4:
+            # People repeat themselves too, so a loop is known by its words taking next to no time.
+            if (
+                segment.words
+                and np.median([word.end - word.start for word in segment.words]) >= SHORTEST_WORD_SECONDS
+            ):
                 words: list[Word] = []
                 for word in segment.words:
                     start, text = word.start, word.word.strip()

@@ -91,11 +91,14 @@ class Entry:
 
 @dataclass
 class Catalogue:
-    """`failures` gets a line for each timeline that cannot be read."""
+    """`failures` gets a line for each timeline that cannot be read, and `orphans` each name whose outputs are
+    gone.
+    """
 
     store: Store
     failures: list[str] = field(default_factory=list)
     on_progress: Callable[[str, float, float | None], object] = lambda *_: None
+    orphans: list[str] = field(default_factory=list)
 
     def in_folder(self, folder: str, names: Collection[str]) -> list[Entry]:
         """`names` are those of all its files. Rows about files that have gone are removed."""
@@ -122,7 +125,9 @@ class Catalogue:
                 for slot in own:
                     forget_timeline(self.store, prefix + name, slot)
             is_copied = name in saved and analysis and analysis[1] == own.get(FILE, ("", ""))[1]
-            if record and analysis and not is_copied and _has_outputs(name[:-5], record, names):
+            if record and analysis and not is_copied and not _has_outputs(name[:-5], record, names):
+                self.orphans.append(prefix + name[:-5])
+            elif record and analysis and not is_copied:
                 sources = record.sources if record.is_audio else ()
                 entries.append(Entry(Listing.parse(analysis[1]), prefix + name, ANALYSIS, "", sources))
                 for review in entries[first:-1]:

@@ -80,7 +80,7 @@ class Listing(NamedTuple):
             *facts,
             first and repr(first),
             checksum,
-            bool(timeline.transcript),
+            timeline.is_transcribed,
             timeline.start > 0 or timeline.ends_early,
             totals,
             "" if is_edited else timeline.summary,

@@ -16,7 +16,7 @@ from typing import TypeVar
 from earwitness.io.clocks import clock_keys
 from earwitness.ontology.selection import admits
 from earwitness.store.catalogue import Entry
-from earwitness.store.identity import Sighting
+from earwitness.store.identity import LEGACY_PREFIX, Sighting
 from earwitness.store.inputs import is_media
 from earwitness.store.listing import FILE, Listing, Piece, base_name
 from earwitness.store.store import Store
@@ -78,7 +78,7 @@ class View:
         for entry, shift in sorted(layers, key=lambda layer: _authority(layer[0])):
             other = timeline if entry is self.entry else entry.read(store)
             covered = union(layers[entry, shift])
-            if other.transcript:
+            if other.is_transcribed:
                 spoken = [_shifted_words(utterance, shift) for utterance in other.transcript]
                 transcript = _begun_in(transcript, _less(_ALWAYS, covered)) + _begun_in(spoken, covered)
             for name, events in lists.items():
@@ -248,6 +248,10 @@ def _fullness(entry: Entry) -> tuple[float, ...]:
         not listing.channels,
         len(listing.pieces),
         round(sum(piece.end - piece.start for piece in listing.pieces)),
+        # Release 0.2 did not note its filter, so of its timelines the one with more sounds is the fuller.
+        len(listing.totals)
+        if (listing.pieces[0].recording_id or LEGACY_PREFIX).startswith(LEGACY_PREFIX)
+        else math.inf,
         bool(listing.pieces[0].clock),
         bool(is_current and source and os.path.exists(source.path)),  # noqa: PTH110
         listing.review,
