@@ -185,6 +185,7 @@ def test_a_query_that_cannot_be_read_is_wrong_usage(query, cause, tmp_path):
         ("dog between 9 and 11 p.m.", "from 21:00 to 23:00", [22]),
         ("dog after 11pm but before 2am", "from 23:00 to 02:00", [23, 0]),
         ("at 5 am, a dog", "from 05:00 to 06:00", [5]),
+        ("dog between 6:00 and 22:30", "from 06:00 to 22:30", [22, 6, 7]),
         ("dog on 2 June", "on 2 June", [0, 5, 6, 7]),
         ("dog on June 1st, 2026", "on 1 June 2026", [22, 23]),
         ("dog on 2025-06-02", "on 2 June 2025", []),

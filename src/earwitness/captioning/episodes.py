@@ -12,14 +12,7 @@ from functools import cached_property
 from statistics import median
 from typing import Literal
 
-from earwitness.captioning.mentions import (
-    Mention,
-    by_sound,
-    certainty,
-    is_asserted,
-    neighbours,
-    ranked,
-)
+from earwitness.captioning.mentions import Mention, by_sound, certainty, is_asserted, neighbours, ranked
 from earwitness.ontology.classes import ancestors, is_broad
 from earwitness.ontology.phrases import DOUBTFUL, phrase
 from earwitness.timeline import UNIDENTIFIED, Event, by_onset, union
@@ -27,7 +20,7 @@ from earwitness.timeline import UNIDENTIFIED, Event, by_onset, union
 _LASTING_SECONDS = 60.0
 _FEWEST_IN_BOUT = 5
 _PAUSE_SECONDS = 15.0
-_LONG_INCIDENT_SECONDS = 60.0  # after this, a new sound begins another incident
+_LONG_INCIDENT_SECONDS = 60.0  # after this, a new sound or a third of that pause begins another incident
 _FEWEST_RETURNS, _FEWEST_ALARMING_RETURNS = 5, 9
 _MOST_SOUNDS = 24  # that are weighed for one incident
 _STANDS_OUT_DB = 6.0
@@ -101,9 +94,7 @@ def find_episodes(events: Sequence[Event], seconds: float) -> list[Draft]:
         ]
     groups = list(_incidents(brief))
     behind = _during([group[0] for group in groups], lasting)
-    incidents = [
-        _incident(group, scale, backgrounds) for group, backgrounds in zip(groups, behind, strict=True)
-    ]
+    incidents = [_incident(group, scale, each) for group, each in zip(groups, behind, strict=True)]
     return sorted(_returning([*lasting, *incidents]), key=lambda draft: (draft.start, -draft.end))
 
 
@@ -160,9 +151,8 @@ def _lasts(run: list[Event]) -> bool:
 
 def _lasting_together(runs: list[list[Event]]) -> list[Draft]:
     """Drops a run that is a second guess at a weightier one, and joins steady runs that coincide."""
-    alone = sorted(
-        (Draft("lasting", [Mention(tuple(run))], list(run)) for run in runs), key=lambda d: d.start
-    )
+    alone = [Draft("lasting", [Mention(tuple(run))], list(run)) for run in runs]
+    alone.sort(key=lambda draft: draft.start)
     around = _during([draft.events[len(draft.events) // 2] for draft in alone], alone)
     # A broad class, such as water beside rain, is the less likely to be the right name.
     worth = {d: _sureness(s) * s.seconds / (1 + is_broad(s.label)) for d in alone for s in d.sounds}
@@ -240,10 +230,8 @@ def _incidents(events: list[Event]) -> Iterator[list[Event]]:
     busy_until = 0.0
     for event in events:
         is_long = bool(group) and event.start - group[0].start > _LONG_INCIDENT_SECONDS
-        is_full = is_long and (
-            event.label != group[-1].label or event.start > busy_until + _PAUSE_SECONDS / 3
-        )
-        if group and (event.start - busy_until > _PAUSE_SECONDS or is_full):
+        pause = (event.start - busy_until) * (3 if is_long else 1)
+        if group and (pause > _PAUSE_SECONDS or (is_long and event.label != group[-1].label)):
             yield group
             group = []
         busy_until = max(busy_until, event.end) if group else event.end
@@ -255,9 +243,8 @@ def _incident(events: list[Event], scale: _Scale, backgrounds: list[Draft]) -> D
     """It names each source once, and leaves out sounds that matter far less than its main one."""
     sources = {sound.label for sound in ranked(events, (), most=_MOST_SOUNDS)}
     sounds = [sound for sound in by_sound(events) if sound.label in sources]
-    weighed = sorted(
-        ((scale.weight(sound, backgrounds), sound) for sound in sounds), key=lambda pair: -pair[0]
-    )
+    weighed = [(scale.weight(sound, backgrounds), sound) for sound in sounds]
+    weighed.sort(key=lambda pair: -pair[0])
     weighed = [(w, sound) for w, sound in weighed if w >= weighed[0][0] / 4 or is_asserted(sound.events[0])]
     return Draft("incident", [sound for _, sound in weighed], events, [weight for weight, _ in weighed])
 
@@ -284,6 +271,5 @@ def _returning(drafts: list[Draft]) -> Iterator[Draft]:
             continue
         sound = Mention(tuple(by_onset(event for draft in usual for event in draft.sounds[0].events)))
         events = [event for draft in usual for event in draft.events]
-        yield Draft(
-            "returning", [sound], events, [max(0.25 * _sureness(sound), *(each.importance for each in usual))]
-        )
+        weight = max(0.25 * _sureness(sound), *(draft.importance for draft in usual))
+        yield Draft("returning", [sound], events, [weight])

@@ -12,6 +12,7 @@ from earwitness.captioning.relations import SEQUENTIAL, SIMULTANEOUS, Kind, kind
 from earwitness.timeline import Event, Span, by_onset
 
 MOST_MENTIONS = 4
+_CLIP_SECONDS = 10.0  # in a longer passage, each sound's first event says too little of it
 
 Phase = tuple[Mention, ...]
 Related = tuple[Event, Event, Kind]  # the earlier first
@@ -71,7 +72,8 @@ def plan(
         # The leading sound may be the one that stands in no such relation.
         others = (planner.fill(sounds[first:]) for first in range(1, len(sounds)))
         outline = next((other for other in others if other.tag == tag), outline)
-    if not in_full and tag is None and len(outline.phases) == 1 < len(outline.mentions):
+    is_clip = bool(events) and max(e.start for e in events) - min(e.start for e in events) < _CLIP_SECONDS
+    if is_clip and not in_full and tag is None and len(outline.phases) == 1 < len(outline.mentions):
         # Sounds that go on to mingle may still have begun one after the other.
         named = [sound for sound in sounds if sound.label in _labels(outline.phases[0])]
         begun = planner.fill([Mention(sound.events[:1]) for sound in named])

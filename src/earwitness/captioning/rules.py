@@ -112,7 +112,7 @@ def _front_and_back(sounds: list[Mention]) -> tuple[list[Mention], list[Mention]
         sources.setdefault(_shared_words(sound.phrase.clause), []).append(sound)
     groups = list(sources.values())
     steady = [group for group in groups if any(sound.phrase.manner == "steady" for sound in group)]
-    longest = sorted(groups[1:], key=lambda group: group[0].seconds)[-1:]
+    longest = sorted(groups, key=lambda group: group[0].seconds / (2 if group is groups[0] else 1))[1:][-1:]
     back = [] if steady == groups else steady or longest
     return [sound for group in groups if group not in back for sound in group], list(chain(*back))
 

@@ -11,7 +11,6 @@ from earwitness.captioning.passages import Passage
 from earwitness.captioning.rules import in_words, joined
 from earwitness.io.clocks import clock_at
 from earwitness.io.text import clock, counted
-from earwitness.ontology.classes import ancestors
 from earwitness.ontology.phrases import DOUBTFUL, Phrase, listed, phrase, sentence
 from earwitness.timeline import Episode, Event, Timeline
 
@@ -21,12 +20,8 @@ _MOST_HEADLINES = 3
 _MOST_IN_ORDER, _MOST_OTHERS = 5, 3
 _MOST_ACTIVITIES = 4
 _MOST_QUOTED_WORDS = 8
-_NUMBERS = (
-    "",
-    "once",
-    "twice",
-    *(f"{n} times" for n in ("three", "four", "five", "six", "seven", "eight", "nine")),
-)
+_NUMBERS = ("three", "four", "five", "six", "seven", "eight", "nine")
+_TIMES = {1: "once", 2: "twice"} | {count: f"{name} times" for count, name in enumerate(_NUMBERS, 3)}
 _ACTIVITY_WORDS = {"Prep": "preparing food", "Cook": "cooking", "Cleanup": "cleaning up"}
 
 
@@ -75,7 +70,7 @@ def _length(seconds: float) -> str:
 def _times(events: Sequence[Event]) -> str:
     """As in "twice"; "up to twice" if most of the events, but not all, are guesses."""
     guesses = sum(certainty(event) < DOUBTFUL for event in events)
-    words = _NUMBERS[len(events)] if len(events) < len(_NUMBERS) else f"{len(events):,} times"
+    words = _TIMES.get(len(events), f"{len(events):,} times")
     return f"up to {words}" if len(events) / 2 < guesses < len(events) else words
 
 
@@ -137,7 +132,7 @@ def _incident(sounds: Sequence[Mention]) -> list[str]:
 
 def _quotation(draft: Draft, timeline: Timeline) -> list[str]:
     """The first words that were said, in an episode that names a voice."""
-    voices = (s for s in draft.sounds if "speech" in (s.label, *ancestors(s.label)))
+    voices = (sound for sound in draft.sounds if sound.is_voice)
     if draft.kind == "returning" or not timeline.transcript or not (voice := next(voices, None)):
         return []
     first = voice.events[0]
@@ -166,7 +161,7 @@ def _summary(drafts: list[Draft], timeline: Timeline) -> str:
     if len(headlines) > 1:
         headlines = [", ".join([*headlines[:-1], f"and {headlines[-1]}"])]
     change = next((draft for draft in backgrounds if draft not in news), None)
-    last = change and f"{_lasting(change)} from {time_text(timeline, change.start)}"
+    last = f"{_lasting(change)} from {time_text(timeline, change.start)}" if change else ""
     return " ".join(map(sentence, filter(None, [setting or _setting(drafts, timeline), *headlines, last])))
 
 

@@ -94,6 +94,7 @@ class LiveLog:
             fields["level_dbfs"] = round(10 * math.log10(power), 1) if power else None
             fields["sounding"] = [] if ended else sorted(label for label, _ in self._open)
             fields |= {"filter": self._filter and self._filter.model_dump(), "ended": ended}
+            fields["timezone"] = self._clock.timezone
             self._print(line("status", fields, self._clock))
             self._reported_until, self._energy, self._seconds = self._heard_until, 0.0, 0.0
 

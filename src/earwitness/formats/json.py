@@ -101,12 +101,11 @@ def _parsed(text: bytes) -> dict[str, Any] | None:
 
 
 def _begins_run(fields: dict[str, Any], before: dict[str, Any], latest: float) -> bool:
-    """A run also ends where the clock's offset changes, so that each keeps one."""
     if before.get("ended") or fields.get("source") != before.get("source"):
         return True
     one, other = fields["origin"], before["origin"]
-    if one and other:
-        return one.utcoffset() != other.utcoffset() or abs((one - other).total_seconds()) > 1
+    if one and other and bool(one.tzinfo) == bool(other.tzinfo):
+        return abs((one - other).total_seconds()) > 1
     return one != other or fields["end"] < latest - _LATEST_LINE_SECONDS
 
 
@@ -136,6 +135,7 @@ def _timeline(run: Sequence[dict[str, Any]], path: Path) -> Timeline:
         start=min(fields["start"] for fields in run) if statuses else 0.0,
         duration=duration,
         filter=statuses[0]["filter"] if statuses else None,
+        timezone=str(statuses[0].get("timezone") or "") or None if statuses else None,
         recorded_at=run[0]["origin"] and iso(run[0]["origin"]),
         clock_source=run[0]["origin"] and "the log",
         events=by_onset(events),

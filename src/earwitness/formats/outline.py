@@ -47,7 +47,7 @@ def outline(timeline: Timeline, detail: bool) -> TextView:
     is_story = is_long and bool(timeline.episodes)
     is_brief = is_story and not detail
     activities = list(_activities(timeline, is_brief))
-    story = _story(timeline, MOST_ROWS - len(activities), is_brief) if is_story else []
+    story = _story(timeline, max(MOST_ROWS - len(activities), FEWEST_ROWS), is_brief) if is_story else []
     chapters = [TextRow(_when(each, timeline), one_line(each.text)) for each in timeline.chapters]
     transcript = [
         TextRow(time_text(timeline, said.start) if is_brief else _when(said, timeline, tenths=True), text)
@@ -67,19 +67,17 @@ def outline(timeline: Timeline, detail: bool) -> TextView:
     if is_brief:
         left_out = {
             "lesser episode": len(timeline.episodes) - len(story),
-            "step": len(timeline.activities) + len(timeline.subactivities) - len(activities),
+            "briefer step": len(timeline.activities) + len(timeline.subactivities) - len(activities),
             "more spoken line": max(len(timeline.transcript) - MOST_UTTERANCES, 0),
         }
         counts = listed([counted(count, noun) for noun, count in left_out.items() if count])
         notes.append(f"Left out: {counts}. " * bool(counts) + "Add --detail to see every event.")
-    is_repeated = len(timeline.captions) == 1 and not is_story
+    summary = one_line(timeline.summary) or ("" if timeline.events else "Nothing was heard.")
     return TextView(
         title=one_line(timeline.source),
         facts=f"{extent(timeline)}, {counted(len(timeline.events), 'event')}",
         recording=recording_facts(timeline),
-        summary=""
-        if is_repeated
-        else one_line(timeline.summary or "Nothing was heard." * (not timeline.events)),
+        summary=summary if is_story or len(timeline.captions) != 1 else "",
         sections={heading: rows for heading, rows in sections.items() if rows},
         notes=notes,
     )
@@ -149,11 +147,7 @@ def _story(timeline: Timeline, room: int, is_brief: bool) -> list[TextRow]:
     for episode in [*reserved, *(each for each in ranked if each not in reserved)]:
         words += 1 + len(episode.text.split())
         is_too_much = len(chosen) >= room or words > MOST_WORDS * room / MOST_ROWS
-        if (
-            is_brief
-            and len(chosen) >= FEWEST_ROWS + len(reserved) * is_too_much
-            and (is_too_much or episode.importance < NOTABLE)
-        ):
+        if is_brief and len(chosen) >= FEWEST_ROWS and (is_too_much or episode.importance < NOTABLE):
             break
         chosen.append(episode)
     chosen.sort(key=lambda episode: episode.start)
@@ -168,10 +162,9 @@ def _stretch(item: Span, timeline: Timeline) -> str:
 
 
 def _activities(timeline: Timeline, is_brief: bool) -> Iterator[TextRow]:
-    """With their steps. A story with no room for all leaves out the steps, and the shorter activities."""
+    """With their steps. A brief story has room for the longest only."""
     items: list[Activity | Subactivity] = [*timeline.activities, *timeline.subactivities]
-    if is_brief and len(items) > 2 * MOST_ROWS:
-        items = [*sorted(timeline.activities, key=lambda activity: -activity.seconds)[: MOST_ROWS // 2]]
+    items = sorted(items, key=lambda item: -item.seconds)[: MOST_ROWS if is_brief else None]
     for item in sorted(items, key=lambda item: item.start):
         when = _stretch(item, timeline) if is_brief else _when(item, timeline)
         if isinstance(item, Subactivity):

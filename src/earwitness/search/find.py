@@ -5,7 +5,7 @@ import math
 import sys
 from bisect import bisect_left, bisect_right
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Set
 from dataclasses import dataclass
 from functools import cache
 from itertools import accumulate, islice
@@ -89,11 +89,9 @@ def find(text: str, archive: Archive, min_confidence: float = 0.0, limit: int | 
         warnings.append(f"passed over {listed(quoted)}, which the search cannot use")
     sounds, likely = query.sounds, []
     for view in archive.views:
-        held = (
-            view.entry.listing.totals.keys()
-            if view.is_plain
-            else {n for e in view.entries for n in e.listing.totals}
-        )
+        held: Set[str] = view.entry.listing.totals.keys()
+        if not view.is_plain:
+            held = {label for entry in view.entries for label in entry.listing.totals}
         if query.when and not any(piece.clock for piece in view.entry.listing.pieces):
             passed_over["the time of day is unknown; give it to `describe` with --recorded-at"] += 1
         elif all(
@@ -113,9 +111,7 @@ def find(text: str, archive: Archive, min_confidence: float = 0.0, limit: int | 
             match.source = view.entry.name
             matches.append(match)
     warnings += [f"{counted(count, 'recording')} passed over: {why}" for why, count in passed_over.items()]
-    last = {label for sound in sounds for choice in sound.choices for label in choice.distant} | {
-        UNIDENTIFIED
-    }
+    last = {UNIDENTIFIED}.union(*(choice.distant for sound in sounds for choice in sound.choices))
     matches.sort(key=lambda match: -match.confidence)
     matches.sort(key=lambda match: not last.isdisjoint(match.labels))
     return Found(query, matches[:limit], len(matches), {view.entry.name: view for view in archive.views})

@@ -4,6 +4,7 @@ import re
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import date, datetime, time, timedelta
+from itertools import product
 
 from earwitness.errors import UsageError
 
@@ -64,28 +65,19 @@ class When:
         for ordinal in range(max(first.toordinal() - 1, 1), max(first, last).toordinal() + 1):
             midnight = datetime.combine(day := date.fromordinal(ordinal), time())
             opens, closes = (midnight + timedelta(minutes=minute) for minute in (self.start, self.end))
-            asked = zip(
-                (self.year, self.month, self.day, self.weekday),
-                (day.year, day.month, day.day, day.weekday()),
-                strict=True,
-            )
-            if first < closes and (opens < last or opens <= first) and all(a in (None, b) for a, b in asked):
+            asked = {"year": self.year, "month": self.month, "day": self.day}
+            is_day = all(number in (None, getattr(day, name)) for name, number in asked.items())
+            is_day &= self.weekday in (None, day.weekday())
+            if is_day and first < closes and (opens < last or opens <= first):
                 return True
         return False
 
     def __str__(self) -> str:
         start, end = (f"{minute // 60 % 24:02}:{minute % 60:02}" for minute in (self.start, self.end))
-        hours = (
-            ""
-            if (self.start, self.end) == (0, DAY)
-            else f"from {start} to {'24:00' if self.end == DAY else end}"
-        )
-        names = [
-            None if self.weekday is None else WEEKDAYS[self.weekday],
-            self.day,
-            self.month and MONTHS[self.month - 1],
-            self.year,
-        ]
+        end = "24:00" if self.end == DAY else end
+        hours = f"from {start} to {end}" if (self.start, self.end) != (0, DAY) else ""
+        weekday = self.weekday is not None and WEEKDAYS[self.weekday]
+        names = [weekday, self.day, self.month and MONTHS[self.month - 1], self.year]
         days = " ".join(str(name).capitalize() for name in names if name)
         word = "in" if self.day is self.weekday is None else "on"
         return ", ".join(filter(None, [hours, days and f"{'beginning ' * (self.end > DAY)}{word} {days}"]))
@@ -101,14 +93,10 @@ def take_time(text: str) -> tuple[str, When | None]:
             continue
         before = text[: found.start()]
         if re.search(r"(\b(not|no|never|except|without|or)|n't) $", before):
-            raise UsageError(
-                f'"{before.split()[-1]} {found[0]}" cannot be read: give one stretch of time to search'
-            )
+            raise UsageError(f'"{before.split()[-1]} {found[0]}": give one stretch of time to search')
         new = _hours(found) if pattern is _HOURS else _date(found)
         if fields.keys() & new.keys():
-            raise UsageError(
-                'a query takes one date and one stretch of hours, such as "between 11 pm and 6:30"'
-            )
+            raise UsageError('a query takes one day and one stretch of hours, as "between 11 pm and 6:30"')
         fields |= new
         text = f"{re.sub(r'(^|(?<= ))(in|on|but) $', '', before)} {text[found.end() :]}"
         text = " ".join(text.split())
@@ -143,7 +131,8 @@ def _hours(found: re.Match[str]) -> dict[str, int]:
     if found["period"]:
         start, end = (60 * hour for hour in _PERIODS[found["period"]])
     elif found["first"]:  # of the readings of "between 9 and 11 pm", the shortest
-        pairs = ((one, other) for one in _minutes(found["first"]) for other in _minutes(found["last"]))
+        readings = 1 if re.search(r"(?<![\d:.])(0\d?|1[3-9]|2\d)\b", found[0]) else 2  # "between 6 and 22"
+        pairs = product(_minutes(found["first"])[:readings], _minutes(found["last"])[:readings])
         start, end = min(pairs, key=lambda pair: (pair[1] - pair[0]) % DAY or DAY)
     else:
         minute = _minutes(found["one"])[0]
@@ -151,10 +140,8 @@ def _hours(found: re.Match[str]) -> dict[str, int]:
             start, end = DUSK if minute < 4 * 60 else 0, minute
         elif found["word"] in ("at", "around"):
             margin = 30 if found["word"] != "at" or found["one"].isalpha() else 0
-            start, end = (
-                minute - margin,
-                minute + (margin or (1 if re.search(r"\d[:.]\d", found["one"]) else 60)),
-            )
+            length = 1 if re.search(r"\d[:.]\d", found["one"]) else 60
+            start, end = minute - margin, minute + (margin or length)
         else:
             start, end = minute, DAY if DAWN <= minute < DUSK else DAWN
     start %= DAY
@@ -172,5 +159,4 @@ def _minutes(words: str) -> list[int]:
         raise UsageError(f'"{words}" is not a time of day')
     if is_am or is_pm:
         return [60 * (hour % 12 + 12 * bool(is_pm)) + minute]
-    hours = [hour] if hour > 12 or words[0] == "0" else [hour, hour + 12]
-    return [(60 * each + minute) % DAY for each in hours]
+    return [(60 * each + minute) % DAY for each in (hour, hour + 12)]
