@@ -37,10 +37,10 @@ class App:
         assert given == status, content
         return content
 
-    def wait(self, jobs_done):
-        """Until the background has finished so many jobs."""
+    def wait(self):
+        """Until the background has nothing more to do."""
         for _ in range(1200):
-            if json.loads(self.ask("status"))["jobsDone"] >= jobs_done:
+            if json.loads(self.ask("status"))["isIdle"]:
                 return
             time.sleep(0.1)
         raise TimeoutError

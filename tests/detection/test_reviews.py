@@ -1,16 +1,21 @@
 """`teach` on reviewed timelines and corrected tables."""
 
 import shutil
+import subprocess
+import sys
 import wave
 from pathlib import Path
 
 import numpy as np
 import pytest
+import soundfile
 from typer.testing import CliRunner
 
 import earwitness
+from earwitness.audio.decode import load
 from earwitness.cli import app
 from earwitness.errors import EarwitnessError
+from earwitness.export import render
 from earwitness.teaching.model_file import stored_examples
 from earwitness.timeline import UNIDENTIFIED, Event, Part, Timeline
 from tests.commands import describe
@@ -156,3 +161,85 @@ def test_inputs_are_kept_and_an_unreviewed_timeline_is_refused(folder):
         assert "it is an input" in refusal(timeline, "-o", output, "--force")
     bare = reviewed(folder / "b.json", events=[Event(label="dog", start=1, end=2)])
     assert "nothing to learn from" in refusal(bare, "-o", folder / "m")
+
+
+def test_a_long_rejection_holds_to_its_end_and_can_be_taken_back(tmp_path, example):
+    """One event is rejected across two different sounds, the second of them over 20 s after its start."""
+    drums, later = load(example, start=14.5), load(example, start=0, end=5)
+    samples = np.concatenate([drums, drums, drums, later])
+    save(tmp_path / "day.wav", samples)
+    crows = [event for event in earwitness.describe(samples, sample_rate=RATE).events if event.start > 22]
+    wrong = crows[0].model_copy(update={"start": 0.5, "end": crows[-1].end})
+    review, model = reviewed(tmp_path / "a.json", duration=27, rejected=[wrong]), tmp_path / "m"
+    assert "Learnt 1 of 1 verdict" in teach(review, "-o", model).stdout
+    altered = 0.5 * samples[3 * RATE :]
+    assert wrong.label in labels(altered) and wrong.label not in labels(altered, model)
+    reviewed(review, duration=27, events=[wrong])
+    assert "Forgot 1 verdict" in teach(tmp_path, "-o", model).stdout
+    assert labels(altered, model) == labels(altered)
+
+
+def test_a_table_teaches_only_what_it_covers(example, tmp_path):
+    describe(example, "--end", 5, "-f", "csv", "-o", tmp_path)
+    header, first, _ = (table := tmp_path / "yard.ogg.csv").read_text().splitlines()
+    table.write_text(f"{header}\n{first}\n")
+    label = first.split(",")[3]
+    teach(table, "-o", model := tmp_path / "m")
+    assert said(model) == [(label, False), (label, True)]
+    result = teach(shutil.copy(table, tmp_path / "copy.csv"), "-o", model, "--fresh", "--audio", example)
+    assert said(model) == [(label, True)] and "its rows run from 0:01 to 0:01" in result.stderr
+    table.write_text(f"{header}\n")
+    assert "nothing to learn" in refusal(table, "-o", model, "--audio", example)
+
+
+def test_a_table_with_verdicts_teaches_only_those(folder):
+    (table := folder / "day.csv").write_text("start,end,label,correct\n1,2,bell,y\n5,6,dog,n\n9,10,cat,\n")
+    teach(table, "-o", model := folder / "m")
+    assert said(model) == [("bell", True), ("dog", False)]
+
+
+@pytest.mark.parametrize("kind", ["channels", "parts"])
+def test_our_own_csv_of_a_polyphonic_take_or_a_join_is_learnt(tmp_path, kind):
+    if kind == "channels":
+        soundfile.write(tmp_path / "1.wav", np.stack([day("buzzer"), day(), scene(12)], 1), RATE)
+        facts = {"duration": 12, "events": marked("gate bell", channels=[2])}
+    else:
+        save(tmp_path / "1.wav", scene(4))
+        save(tmp_path / "2.wav", day())
+        parts = [Part(source="1.wav", start=0, end=4), Part(source="2.wav", start=4, end=16)]
+        facts = {"duration": 16, "parts": parts, "events": marked("gate bell", (5, 9, 13))}
+    (tmp_path / "a.csv").write_text(render(Timeline(source="1.wav", **facts), "csv"))
+    teach(tmp_path / "a.csv", "-o", model := tmp_path / "m")
+    assert labels(day(seed=20), model) == ["gate bell"] * 3
+    assert "gate bell" not in labels(day("buzzer", 20), model)
+
+
+def test_what_is_not_learnt_is_said_and_figures_are_of_new_verdicts_only(folder, monkeypatch):
+    for module in ("reviews", "teach"):
+        monkeypatch.setattr(f"earwitness.teaching.{module}.MOST_CONFIRMED", 2)
+    noise = Event(label=UNIDENTIFIED, start=3, end=4)
+    review = reviewed(folder / "a.json", events=marked("gate bell"), rejected=[noise])
+    first, second = (teach(review, "-o", folder / "m") for _ in range(2))
+    assert "1 rejected unidentified sound cannot be learnt" in first.stderr
+    assert "gate bell: 2 of its 3 confirmed events are used" in first.stderr
+    assert "before" in first.stdout and "before  " not in second.stdout and "Learnt 2 of 2" in second.stdout
+    silence = reviewed(folder / "b.json", events=[Event(label="ghost", start=11, end=11.2, confirmed=True)])
+    save(folder / "day.wav", np.zeros(12 * RATE))
+    assert "could not learn: ghost, at 0:11 in day.wav" in teach(silence, "-o", folder / "m").stderr
+
+
+def test_a_label_changed_by_hand_is_a_verdict(folder):
+    crow = Event(label="crow", audioset_id="/m/04s8yn", start=1, end=2)
+    earwitness.describe(folder / "day.wav", events=[crow]).save(path := folder / "a.json")
+    path.write_text(path.read_text().replace('"label": "crow"', '"label": "gate bell"'))
+    teach(path, "-o", model := folder / "m")
+    assert said(model) == [("crow", False), ("gate bell", True)]
+
+
+def test_two_commands_at_once_both_add_to_the_model(folder):
+    reviews = [
+        reviewed(folder / f"{label}.json", events=marked(label, [at])) for label, at in (("a", 1), ("b", 5))
+    ]
+    command = [sys.executable, "-m", "earwitness", "teach", "-o", folder / "m"]
+    assert [each.wait() for each in [subprocess.Popen([*command, path]) for path in reviews]] == [0, 0]
+    assert said(folder / "m") == [("a", True), ("b", True)]

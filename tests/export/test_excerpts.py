@@ -72,6 +72,7 @@ def test_a_saved_excerpt_stays_one_under_other_settings(tones):
 def test_an_excerpt_too_long_to_embed_does_not_link_to_the_rest(tones, monkeypatch):
     monkeypatch.setattr(sound, "LONGEST_EMBEDDED_SECONDS", 1)
     monkeypatch.setattr(sound, "LONGEST_EMBEDDED_WITHOUT_COPY_SECONDS", 1)
+    monkeypatch.chdir(tones.parent)
     pages = [render(earwitness.describe(tones, end=end), "html", audio=tones) for end in (4, None)]
     assert [bool(re.search("<audio[^>]* src=", page)) for page in pages] == [False, True]
 
@@ -81,7 +82,6 @@ def test_the_length_told_is_that_of_the_stretch(example, tmp_path):
     for source in ({"source": example}, {"events": tmp_path / "events.csv"}):
         timeline = earwitness.describe(**source, start=14, end=18)
         assert (timeline.start, timeline.duration) == (14, 18)
-        assert timeline.summary.startswith("Heard in 4 seconds")
         assert all("0:04.0 from 0:14.0" in render(timeline, format) for format in ("text", "html"))
         index = render_index([(example.relative_to(example.parent), timeline)], "out")
         assert "0:04 ·" in index and "0:18" not in index

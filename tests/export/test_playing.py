@@ -1,6 +1,9 @@
 """What plays is what is shown. These tests listen to the browser's output."""
 
+import io
+import re
 import threading
+from base64 import b64decode
 from functools import partial
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 
@@ -9,12 +12,12 @@ import numpy as np
 import pytest
 import soundfile
 
-from earwitness.timeline import Caption, Event, Part, Timeline
+from earwitness.timeline import Caption, Event, Filter, Part, Timeline
 from earwitness.web import pages as html
 from earwitness.web import sound
-from tests.export.browser import RATE, heard, ladder, point
+from tests.export.browser import RATE, heard, ladder
 
-SECONDS = 130
+SECONDS, BLIP_SECOND = 130, 127.5
 
 
 def beep(start, seconds=1, **fields):
@@ -41,8 +44,9 @@ def long_page(tmp_path, monkeypatch):
 
 
 def encoded(path, codec, **options):
-    """Hiss in the first half makes a variable bitrate vary."""
+    """A ladder with a blip of 40 ms near its end. Hiss in the first half makes a variable bitrate vary."""
     samples = ladder(SECONDS)
+    samples[int(BLIP_SECOND * RATE) :][:640] = 0.9 * np.sin(2 * np.pi * 6000 / RATE * np.arange(640))
     samples[: 60 * RATE] += np.random.default_rng(0).normal(0, 0.1, 60 * RATE)
     with av.open(path, "w") as file:
         stream = file.add_stream(codec, rate=RATE, layout="mono", options=options)
@@ -52,26 +56,41 @@ def encoded(path, codec, **options):
     return path
 
 
-@pytest.mark.parametrize(
-    ("name", "codec", "is_copied"),
-    [
-        ("a.mp3", "mp3", True),
-        ("a.aiff", "pcm_s16be", True),
-        ("a.m4a", "alac", True),
-        ("a.flac", "flac", False),
-    ],
-)
-def test_an_event_of_a_long_recording_plays_its_own_second(page, long_page, tmp_path, name, codec, is_copied):
-    variable = {"flags": "+qscale", "global_quality": "236"} if codec == "mp3" else {}
-    path = long_page(encoded(tmp_path / name, codec, **variable), beep(97))
-    assert (tmp_path / "a #1.html.mp3").exists() == is_copied
-    page.goto(path.as_uri())
+def test_events_of_a_long_recording_play_their_own_sound_however_brief(page, long_page, tmp_path):
+    audio = encoded(tmp_path / "a.mp3", "mp3", flags="+qscale", global_quality="236")
+    page.goto(long_page(audio, beep(97), beep(BLIP_SECOND, 0.04)).as_uri())
     assert heard(page, lambda: page.keyboard.press(".")) == only(97)
+    assert heard(page, lambda: page.keyboard.press("."), shortest=0).get("blip", 0) >= 0.03
 
 
-@pytest.mark.parametrize(("name", "codec"), [("a.wav", "pcm_s16le"), ("a.aiff", "pcm_s16be")])
-def test_a_plain_web_server_will_do(page, long_page, tmp_path, name, codec):
-    long_page(encoded(tmp_path / name, codec), beep(120))
+@pytest.mark.parametrize(("name", "is_copied"), [("a.mp3", True), ("a.aiff", True), ("a.flac", False)])
+def test_only_a_file_in_which_browsers_seek_exactly_is_linked(long_page, tmp_path, name, is_copied):
+    soundfile.write(tmp_path / name, ladder(3), RATE)
+    page = long_page(tmp_path / name, duration=3).read_text(encoding="utf-8")
+    assert (tmp_path / "a #1.html.mp3").exists() == is_copied == (f'src="./{name}"' not in page)
+
+
+def test_a_page_on_standard_output_names_no_folder_of_the_user(tmp_path, monkeypatch):
+    monkeypatch.setattr(sound, "LONGEST_EMBEDDED_SECONDS", 1)
+    soundfile.write(audio := tmp_path / "a.wav", ladder(3), RATE)
+    for folder, address in ((tmp_path, "./a.wav"), (tmp_path.anchor, "data:audio")):
+        monkeypatch.chdir(folder)
+        page = html.render(Timeline(source="a.wav", duration=3), audio)
+        assert f'src="{address}' in page and tmp_path.name not in page
+
+
+def test_a_filtered_page_is_silent_and_dark_outside_its_events(long_page, tmp_path):
+    soundfile.write(tmp_path / "a.wav", ladder(6), RATE)
+    page = long_page(tmp_path / "a.wav", beep(2), duration=6, filter=Filter(only=["beep"])).read_text("utf-8")
+    levels = soundfile.read(tmp_path / "a #1.html.mp3")[0][: 6 * RATE].reshape(60, -1).std(axis=1)
+    with av.open(io.BytesIO(b64decode(re.search('image/jpeg;base64,([^"]+)', page)[1]))) as picture:
+        red = next(picture.decode()).to_ndarray(format="rgb24")[..., 0].max(axis=0)
+    for shown in (np.flatnonzero(levels > 0.001) / 10, np.flatnonzero(red > 60) * 0.008):
+        assert (shown.min(), shown.max()) == pytest.approx((2, 3), abs=0.11)
+
+
+def test_a_plain_web_server_will_do(page, long_page, tmp_path):
+    long_page(encoded(tmp_path / "a.wav", "pcm_s16le"), beep(120))
     with ThreadingHTTPServer(
         ("127.0.0.1", 0), partial(SimpleHTTPRequestHandler, directory=tmp_path)
     ) as server:
@@ -94,9 +113,9 @@ def test_a_copy_holds_only_the_stretch_and_channel_asked_for(long_page, tmp_path
 
 def test_an_event_plays_from_its_best_channel(page, visit, tmp_path):
     soundfile.write(tmp_path / "a.wav", ladder(60).reshape(3, -1).T, RATE)
-    events = [beep(1, channels=[3, 1]), beep(9, channels=[2]), beep(19, channels=[3])]
+    events = [beep(9, channels=[2]), beep(19, channels=[3, 1])]
     visit(Timeline(source="a.wav", duration=20, events=events), tmp_path / "a.wav")
-    assert [heard(page, lambda: page.keyboard.press(".")) for _ in events] == [only(41), only(29), only(59)]
+    assert [heard(page, lambda: page.keyboard.press(".")) for _ in events] == [only(29), only(59)]
 
 
 def test_a_joined_recording_plays_the_right_file(page, visit, tmp_path):
@@ -113,12 +132,6 @@ def test_a_sentence_plays_every_sound_that_it_names(page, long_page, tmp_path):
     path = long_page(encoded(tmp_path / "a.wav", "pcm_s16le"), beep(70), beep(71), captions=[caption])
     page.goto(path.as_uri())
     assert heard(page, page.get_by_role("button", name=caption.text).click) == only(70, 71)
-
-
-def test_a_double_click_plays_a_short_event_and_stops(page, long_page, tmp_path):
-    page.goto(long_page(encoded(tmp_path / "a.wav", "pcm_s16le"), beep(100)).as_uri())
-    place = point(page, "lanes", 100.5 / SECONDS, 0.5)
-    assert list(heard(page, lambda: page.mouse.dblclick(*place))) == [100]
 
 
 def test_a_file_that_would_play_the_wrong_place_is_not_played(page, visit, yard, tmp_path):

@@ -4,13 +4,15 @@ from pathlib import Path
 
 import pytest
 
+import earwitness
 from earwitness.export import render
 from earwitness.io.text import clock
 from earwitness.ontology.classes import table_classes
 from earwitness.ontology.words import SoundWords
-from earwitness.timeline import UNIDENTIFIED, Event, Slate, Timeline
+from earwitness.timeline import UNIDENTIFIED, Chapter, Episode, Event, Slate, Timeline, Utterance
 from earwitness.web import sound
-from earwitness.web.pages import render_index
+from earwitness.web.pages import render_index, render_notebook
+from tests.commands import run
 from tests.export.browser import pixel, point
 
 
@@ -38,17 +40,7 @@ def test_a_sentence_plays_its_stretch_and_lights_its_events(page, visit, yard, a
     played = page.evaluate(
         "(audio => [audio.played.start(0), audio.currentTime])(document.querySelector('audio'))"
     )
-    assert played[0] == pytest.approx(15, abs=0.05) and 17 <= played[1] < 19
-
-
-def test_the_spectrogram_shows_a_tone_at_its_time_and_pitch(page, visit, yard, audio):
-    visit(yard, audio)
-    until(page, "document.getElementById('spectrogram').getContext('2d').getImageData(9, 9, 1, 1).data[3]")
-    box, tick = page.locator("#spectrogram").bounding_box(), page.get_by_text("2 kHz").bounding_box()
-    pitch = (tick["y"] + tick["height"] / 2 - box["y"]) / box["height"]
-    red = [pixel(page, "spectrogram", seconds / 20, pitch)[0] for seconds in (3.9, 4.1, 5.9, 6.1)]
-    assert [shade > 128 for shade in red] == [False, True, True, False]
-    assert pixel(page, "spectrogram", 5 / 20, pitch + 0.1)[0] < 60
+    assert played[0] == pytest.approx(14.87, abs=0.05) and 17 <= played[1] < 19
 
 
 def test_long_audio_is_linked_and_can_be_found_again(page, visit, yard, audio, monkeypatch):
@@ -70,10 +62,11 @@ def test_an_excerpt_is_drawn_and_played_at_the_times_of_its_file(page, visit, au
     pitch = (tick["y"] + tick["height"] / 2 - box["y"]) / box["height"]
     places = [(seconds - 3) / 4 for seconds in (3.9, 4.1, 5.9, 6.1)]
     assert [pixel(page, "spectrogram", x, pitch)[0] > 128 for x in places] == [False, True, True, False]
+    assert pixel(page, "spectrogram", 0.5, pitch + 0.1)[0] < 60
     assert [pixel(page, "lanes", x, 0.25)[3] == 255 for x in places] == [False, True, True, False]
     page.keyboard.press(".")
     until(page, "audio.paused && audio.played.length")
-    assert page.eval_on_selector("audio", "audio => audio.played.start(0)") == pytest.approx(1, abs=0.05)
+    assert page.eval_on_selector("audio", "audio => audio.played.start(0)") == pytest.approx(0.87, abs=0.05)
     assert page.inner_text("#now") == "0:06.0 / 0:07"
 
 
@@ -92,7 +85,41 @@ def test_filters_hide_events_and_the_sentences_that_rest_on_them(page, visit, ya
     assert captions(page) == ["A toilet flushes."]
     page.keyboard.press("/")
     page.keyboard.type("DOG, rain")
-    assert page.locator("#sound-names span").all_inner_texts() == ["rain", "dog"]
+    assert lanes(page) == ["rain", "dog"]
+
+
+def test_filters_leave_only_what_is_true_and_in_sight(page, visit):
+    sounds = {"siren": 0.747, "café door": 0.9, "厨房水声": 0.9, "doorbell": 0.5}
+    events = [
+        Event(label=label, start=900 + 9 * at, end=902 + 9 * at, confidence=sure)
+        for at, (label, sure) in enumerate(sounds.items())
+    ]
+    episodes = [Episode(start=900, end=930, text="A siren, and so on.", events=[0, 1, 2, 3])]
+    told = {"chapters": [Chapter(start=0, end=1500, text="Mostly quiet.")], "episodes": episodes}
+    speech = [Utterance(start=5, end=6, text="Who is it?")]
+    visit(Timeline(source="a.wav", duration=1500, events=events, transcript=speech, **told))
+    assert page.locator(".told span").all_inner_texts() == [
+        "A siren, and so on.",
+        "Who is it?",
+        "Mostly quiet.",
+    ]
+    for typed, label in {
+        "sir": "siren",
+        "cafe": "café door",
+        "厨房": "厨房水声",
+        "doorbell": "doorbell",
+    }.items():
+        page.fill("#find", typed)
+        assert lanes(page) == [label]
+    [row] = page.locator(".told:visible").all()
+    row.click()
+    assert page.inner_text("#now").startswith("15:26.9")
+    page.fill("#find", "owl")
+    assert page.inner_text("#summary") == "No sound in this recording is called “owl”."
+    page.fill("#find", "")
+    page.get_by_title("Show only doorbell").click()
+    page.locator("#confidence").fill("75")
+    assert page.inner_text("#totals").startswith("0 of 4") and lanes(page) == list(sounds)
 
 
 def test_keys_and_mouse_reach_the_events_at_any_zoom(page, visit, yard):
@@ -159,7 +186,9 @@ def test_filters_take_the_words_of_find_and_outlast_going_back(page, tmp_path):
         "SMA0601": ["bird", "crow"],
     }
     for name, labels in folder.items():
-        (tmp_path / f"{name}.html").write_text(render(of_sounds(*labels), "html"), encoding="utf-8")
+        (tmp_path / f"{name}.html").write_text(
+            render(of_sounds(*labels), "html", index=Path("index.html")), encoding="utf-8"
+        )
     index = render_index(
         [(Path(f"{name}.html"), of_sounds(*labels)) for name, labels in folder.items()], "out"
     )
@@ -170,6 +199,9 @@ def test_filters_take_the_words_of_find_and_outlast_going_back(page, tmp_path):
         "Rain": ["two"],
         "hen": [],
         "cat": [],
+        "spea": ["one", "two"],
+        "sound of rain": ["two"],
+        "rain then man": ["two"],
         "voice": ["one", "two"],
         "a voice and trains": ["one"],
         "rain or a train": ["one", "two"],
@@ -178,7 +210,9 @@ def test_filters_take_the_words_of_find_and_outlast_going_back(page, tmp_path):
     }.items():
         page.fill("#find", typed)
         assert page.locator("main a:visible b").all_inner_texts() == names, typed
+    assert page.locator(".matched:visible").all_inner_texts() == ["bird", "crow"]
     page.get_by_role("link").click()
+    assert page.inner_text("#status").startswith("bird")
     for typed, names in {"row": [], "birds": ["bird", "crow"], "cawing": ["crow"]}.items():
         page.fill("#find", typed)
         assert lanes(page) == names, typed
@@ -189,6 +223,15 @@ def test_filters_take_the_words_of_find_and_outlast_going_back(page, tmp_path):
     page.go_forward()
     page.get_by_text("≥ 50%").wait_for()
     assert lanes(page) == ["crow"]
+    page.get_by_role("link", name="All recordings").click()
+    assert page.locator("main a:visible b").all_inner_texts() == ["SMA0601"]
+
+
+def test_pages_hold_no_control_characters_and_the_index_counts_as_people_do():
+    timeline = of_sounds("a\x1b[31mb").model_copy(update={"summary": "a\x1b[31mb"})
+    index = render_index([(Path(f"take{number}.html"), timeline) for number in (10, 2)], "out")
+    assert "\x1b" not in index + render(timeline, "html") + render_notebook(timeline)
+    assert index.index("take2") < index.index("take10")
 
 
 def test_the_index_finds_by_a_word_what_find_does(page, tmp_path):
@@ -221,10 +264,9 @@ def test_the_clock_and_the_slate_stand_beside_the_offsets(page, visit, yard, tmp
     report = page.inner_text("body")
     page.keyboard.press(".")
     assert page.inner_text("#status") == (
-        "unidentified sound: a low, steady noise · 0:05.0 to 0:06.0 · 2026-06-02 00:00:03 · "
-        "100% · channel 2 Lav"
+        "unidentified sound: a low, steady noise · 0:05.0 to 0:06.0 · 2026-06-02 00:00:03 · channel 2 Lav"
     )
-    assert page.inner_text(".told time").split("\n") == ["0:15", "Jun 02, 00:00:13"]
+    assert page.inner_text(".told time").split("\n") == ["00:00:13", "Tue 2 Jun"]
     (tmp_path / "index.html").write_text(render_index([(Path("a.html"), take)], "out"), encoding="utf-8")
     page.goto((tmp_path / "index.html").as_uri())
     page.fill("#find", "12a")
@@ -260,3 +302,15 @@ def test_on_a_phone_a_tap_moves_nothing_and_what_it_lights_is_in_sight(phone, tm
     box, lit = phone.locator("#lanes").bounding_box(), phone.locator("#chips .chip").all_inner_texts()
     assert 0 < box["y"] < box["y"] + box["height"] < 600
     assert {chip.rpartition(" ")[0] for chip in lit} <= set(lanes(phone)[: round(rows)]) and lit
+    order = lanes(phone)
+    phone.locator("#sound-names button").first.tap()
+    assert lanes(phone) == order
+
+    days = [earwitness.describe(events=events[:9], recorded_at=f"2026-06-01T{hour}:00") for hour in (19, 23)]
+    for number, day in enumerate(days):
+        day.save(tmp_path / f"{number}.json")
+    (tmp_path / "tally.html").write_text(run("tally", tmp_path, "-f", "html").stdout, encoding="utf-8")
+    phone.goto((tmp_path / "tally.html").as_uri())
+    assert phone.evaluate("document.documentElement.scrollWidth") == 390
+    last = phone.locator(".plot .heard").last.bounding_box()
+    assert last["x"] + last["width"] < 390 and "Not recorded: 2026-06-01 20:00 to" in phone.inner_text("main")

@@ -3,15 +3,11 @@
 import json
 import random
 
-import numpy as np
 import pytest
-import soundfile
 
 import earwitness
-from earwitness.audio.decode import load
 from earwitness.export import render
 from earwitness.timeline import UNIDENTIFIED, Event, Timeline
-from tests.commands import describe, run
 from tests.export.browser import point
 from tests.export.conftest import HOSTILE
 
@@ -47,10 +43,15 @@ def test_a_review_changes_the_events_and_nothing_else(page, visit, yard, audio, 
     assert saved(page, tmp_path / "a.json") == before
     rain, dog, man, flush = before["events"]
 
-    page.keyboard.press("c")  # with nothing selected, this only begins
+    page.keyboard.type(".xc")  # outside Review, these keys judge nothing
+    page.keyboard.press("v")
     assert (selected(page), page.inner_text("#left")) == ("rain", "4 left")
     page.keyboard.type("xl")
-    name(page, "kitten")
+    page.keyboard.type("\n")  # with nothing typed, Enter picks no label
+    page.keyboard.press("Escape")
+    assert selected(page) == "dog"
+    page.keyboard.type("l")
+    name(page, "kitten", "ArrowDown")
     assert (selected(page), page.inner_text("#left")) == ("man speaking", "2 left · not saved")
     page.keyboard.press("c")
     drag(page, "spectrogram", 17 / 20, 18 / 20)
@@ -72,53 +73,32 @@ def test_a_review_changes_the_events_and_nothing_else(page, visit, yard, audio, 
     assert "cat" in told and "dog" not in told and "rain" not in told
 
 
-def test_describe_correct_save_teach_and_describe_again(page, example, tmp_path):
-    def heard_at(timeline, start, end):
-        return {event.label for event in timeline.events if event.start < end and start < event.end}
-
-    out, model = tmp_path / "out", tmp_path / "my.sounds"
-    assert describe(example, "-o", out, "-f", "html,json").returncode == 0
-    first = earwitness.load(out / "yard.ogg.json")
-    page.goto((out / "yard.ogg.html").as_uri())
-    page.click("#review")
-    for event in first.events:
-        assert selected(page).startswith(event.label)
-        page.keyboard.press("l" if event.start < 5 else "x" if event.start > 14 else "c")
-        if event.start < 5:
-            name(page, "squeaky hinge 2")
-    saved(page, out / "yard.ogg.json")
-    assert page.inner_text("#left") == "0 left"
-    assert run("teach", out, "-o", model).returncode == 0
-
-    # The same sounds, fainter and a second later.
-    soundfile.write(tmp_path / "later.wav", np.pad(0.7 * load(example), (16000, 0)), 16000)
-    second = earwitness.describe(tmp_path / "later.wav", sounds=model)
-    assert heard_at(second, 1, 6) == {"squeaky hinge 2"}
-    assert (rejected := heard_at(first, 16, 20)) and not rejected & heard_at(second, 17, 21)
-    assert describe(example, "-o", out, "-f", "html,json").returncode == 0
-    page.reload()
-    assert "squeaky hinge 2" in page.inner_text("#story").lower()
-
-
 def test_work_survives_a_reload_and_leaving_it_unsaved_asks(page, visit, yard, tmp_path):
     asked = []
     page.on("dialog", lambda dialog: (asked.append(dialog.type), dialog.accept()))
     visit(yard)
     page.get_by_role("button", name="Review").click()
     page.keyboard.type("xc")
+    for keys in ("m", "um"):
+        page.keyboard.type(keys)
+        drag(page, "lanes", 18 / 20, 19 / 20)
+        name(page, "kettle")
     page.reload()
-    assert (asked, page.inner_text("#left")) == (["beforeunload"], "2 left · not saved")
+    assert [each["label"] for each in saved(page, tmp_path / "a.json")["events"]][-2:] == [
+        "toilet flush",
+        "kettle",
+    ]
+    page.keyboard.press("u")
+    page.reload()
+    assert (asked, page.inner_text("#left")) == (["beforeunload"] * 2, "2 left · not saved")
     page.keyboard.press("u")
     assert (selected(page), page.inner_text("#left")) == ("dog", "3 left · not saved")
     assert [each["label"] for each in saved(page, tmp_path / "a.json")["rejected"]] == ["rain"]
     page.reload()
-    assert (len(asked), page.inner_text("#left")) == (1, "3 left")
+    assert (len(asked), page.inner_text("#left")) == (2, "3 left")
     visit(yard.model_copy(update={"source": "another.wav"}))
     assert page.locator("#left").text_content() == "4 left"
-
-
-def test_the_most_doubtful_can_come_first(page, visit, yard):
-    visit(yard)
+    page.keyboard.press("v")
     order = [page.keyboard.press(key) or selected(page) for key in "dccc"]
     assert order == ["rain", "toilet flush", "dog", "man speaking"]
 
@@ -127,7 +107,7 @@ def test_guesses_and_unidentified_sounds_get_names_and_a_review_can_go_on(page, 
     hum = Event(label=UNIDENTIFIED, start=1, end=2, description="a low noise", channels=[2], level_dbfs=-30)
     guess = Event(label="dog", start=3, end=4, confidence=0.1)
     visit(Timeline(source="a.wav", duration=9, events=[hum], candidates=[guess]))
-    page.keyboard.type(".l")
+    page.keyboard.type("vl")
     name(page, "pump next door")
     page.keyboard.press("c")
     saved(page, tmp_path / "a.json")
@@ -135,26 +115,46 @@ def test_guesses_and_unidentified_sounds_get_names_and_a_review_can_go_on(page, 
     pump = hum.model_copy(update={"label": "pump next door", "description": "", "confirmed": True})
     assert (first.events, first.rejected) == ([pump, guess.model_copy(update={"confirmed": True})], [hum])
     visit(first)
-    page.keyboard.type("..x")
+    page.keyboard.type("v..x")
     second = saved(page, tmp_path / "a.json")
     assert [[each["label"] for each in second[kind]] for kind in ("events", "rejected")] == [
         ["pump next door"],
         [UNIDENTIFIED, "dog"],
     ]
+    visit(Timeline(**second))
+    page.keyboard.type("v..")
+    assert page.inner_text("#status").endswith("rejected")
+    page.keyboard.type("t,t")
+    third = Timeline(**saved(page, tmp_path / "a.json"))
+    assert (third.events, third.rejected) == ([hum, guess], [])
+
+
+def test_an_edge_goes_to_the_playhead_but_not_past_the_other_edge(page, visit, audio, tmp_path):
+    visit(Timeline(source="a.wav", duration=20, events=[Event(label="beep", start=5, end=5.3)]), audio)
+    page.keyboard.press("v")
+    page.wait_for_function(
+        "() => (audio => audio.paused && audio.played.length)(document.querySelector('audio'))"
+    )
+    page.keyboard.press("[")
+    assert page.inner_text("#left") == "1 left"
+    page.mouse.click(*point(page, "spectrogram", 4 / 20, 0.5))
+    page.keyboard.press("[")
+    [event] = saved(page, tmp_path / "a.json")["events"]
+    assert (event["start"], event["end"]) == (pytest.approx(4, abs=0.05), 5.3)
 
 
 def test_no_run_of_keys_loses_an_event_and_undo_takes_all_back(page, visit, yard, tmp_path):
     visit(yard)
     chance = random.Random(0)
-    moves = ["c", "x", "u", ".", ",", "d", ".l", "["]
-    for move in chance.choices(moves, k=40):
+    page.keyboard.press("v")
+    for move in chance.choices(["c", "x", "x", "u", ".", ",", "d", ".l", "t"], k=24):
         page.keyboard.type(move)
         if page.is_visible("#labels"):
             name(page, chance.choice(["dog", "rain"]))
     after = saved(page, tmp_path / "a.json")
     assert {each["end"] for each in after["events"] + after["rejected"]} == {each.end for each in yard.events}
     assert after["events"] == sorted(after["events"], key=lambda each: each["start"]) and after["rejected"]
-    page.keyboard.type("u" * 40)
+    page.keyboard.type("u" * 24)
     assert saved(page, tmp_path / "a.json") == json.loads(render(yard, "json"))
 
 

@@ -31,6 +31,7 @@ class Background:
     progress: tuple[str, float] = ("", 0.0)
     jobs_done: int = 0
     is_stopped: bool = False
+    is_idle: bool = False
     problems: dict[object, str] = field(default_factory=dict)
     taught: "Taught | None" = None
     wake: threading.Event = field(default_factory=threading.Event)
@@ -40,6 +41,7 @@ class Background:
         """One of "stop", "resume", "teach" and "again"."""
         self.wanted |= {what} & {"teach", "again"}
         self.is_stopped = what == "stop" or (what == "teach" and self.is_stopped)
+        self.is_idle = False
         self.wake.set()
 
     def work_forever(self) -> None:
@@ -49,7 +51,7 @@ class Background:
             try:
                 self._work()
                 self.jobs_done += bool(self.doing)
-                self.doing = ""
+                self.doing, self.is_idle = "", not self.wake.is_set()
                 while not self.wake.wait(1):  # on Windows, Ctrl-C cannot end an endless wait
                     pass
             except _Interrupted:

@@ -170,6 +170,7 @@ class Routes:
         return JSONResponse(
             {
                 "doing": doing,
+                "isIdle": work.is_idle,
                 "isStopped": work.is_stopped,
                 "progress": work.progress,
                 "jobsDone": work.jobs_done,

@@ -106,7 +106,8 @@ def match(templates: Sequence[Template], points: np.ndarray) -> np.ndarray:
     nearby = nearby_maximum(scores)
     rivals = directions @ directions.T > RIVAL_SIMILARITY
     for one, other in np.argwhere(rivals):
-        rivals[one, other] = one == other or _are_rivals(templates[one], templates[other])
+        rivals[one, other] = _are_rivals(templates[one], templates[other])
+    np.fill_diagonal(rivals, True)
     best_rival = np.stack([nearby[:, column].max(axis=1) for column in rivals], axis=1)
     return np.where(nearby >= best_rival, scores, 0).astype(np.float32)
 

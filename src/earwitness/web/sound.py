@@ -165,7 +165,8 @@ def data_url(media_type: str, content: bytes) -> str:
 def _link(audio: Path, output: Path | None) -> str | None:
     """The address of `audio` from `output`, or from the working folder for a page on standard output.
 
-    A path that goes through the root or a home folder would name the user. There is then no link.
+    A path that goes through the root, or through the folder of all homes, would name the user. There is
+    then no link.
     """
     folder, audio = output.resolve().parent if output else Path.cwd(), audio.resolve()
     shared = next((each for each in (folder, *folder.parents) if audio.is_relative_to(each)), None)

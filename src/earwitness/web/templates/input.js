@@ -125,7 +125,7 @@ function turnWheel(wheel) {
 function pressKey(key) {
   const field = key.target.closest("input, summary, dialog");
   if (field === $("find") && ["Escape", "Enter"].includes(key.key)) field.blur();
-  if (field?.matches("[type=search]") || document.querySelector("dialog[open]")) return;
+  if (field?.matches("#find, #question-box") || document.querySelector("dialog[open]")) return;
   if (field?.matches("input, summary") && /^( |Arrow.*)$/.test(key.key)) return;
   let name = key.key.toLowerCase();
   const isTyped = /^[[\]]$/.test(name) && key.altKey; // as on many keyboards

@@ -103,7 +103,7 @@ function startSource() {
   else if (audio.readyState) audio.onloadedmetadata();
   if (data.spectrogram?.tiles.length) loadPictures(data.spectrogram);
   if ($("back") && addressed().has("q")) $("back").hash = new URLSearchParams({ q: addressed().get("q") });
-  REVIEW_KEYS.s = $("save").onclick = save;
+  KEYS.s = $("save").onclick = save;
   addEventListener("storage", ({ key }) => key === STORE && loadWork()); // the same page in another tab
   loadWork();
 }
