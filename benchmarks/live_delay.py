@@ -95,7 +95,8 @@ def main() -> None:
         threading.Thread(target=record, args=(process, audio, given.seconds, pace), daemon=True).start()
         for line in map(json.loads, process.stdout):
             lines[line["type"]].append(line | {"printed": time.perf_counter() - began})
-    delays = {f"onsets, of {len(truth)} clips": onset_delays(lines["onset"], truth)}
+    delays = {f"of {len(truth)} clips named, from their true start": onset_delays(lines["onset"], truth)}
+    delays["onsets, from their own start"] = [line["printed"] - line["start"] for line in lines["onset"]]
     for kind in ("event", "caption"):  # the end of the input closes the last ones early
         delays[f"{kind}s"] = [x["printed"] - x["end"] for x in lines[kind] if x["end"] < given.seconds - 5]
     for kind, late in () if given.fast else delays.items():
