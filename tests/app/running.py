@@ -40,7 +40,7 @@ class App:
     def wait(self):
         """Until the background has nothing more to do."""
         for _ in range(1200):
-            if json.loads(self.ask("status"))["isIdle"]:
+            if json.loads(self.ask("status"))["is_idle"]:
                 return
             time.sleep(0.1)
         raise TimeoutError

@@ -7,10 +7,16 @@ from typing import TYPE_CHECKING
 from earwitness.app.library import Library
 from earwitness.driver.outputs import Destination
 from earwitness.driver.run import Run
+from earwitness.errors import noting_failure
+from earwitness.io.text import counted
+from earwitness.store.catalogue import Entry
 from earwitness.store.inputs import Job, is_audio
 
 if TYPE_CHECKING:
     from earwitness.teaching.teach import Taught
+
+# A review that was begun during a run is kept, which is no fault.
+_REVIEWED_MEANWHILE = ".json: kept, as it has been edited"
 
 
 class _Interrupted(BaseException):
@@ -67,17 +73,30 @@ class Background:
             from earwitness.teaching.teach import teach
 
             self._begin("teach")
-            self.taught = None
-            self.taught = teach([library.folder], library.model, library.audio, reviews_only=True)
+            self.taught, self._unheard = None, list[str]()
+            self.taught = teach([library.folder], library.model, library.audio, is_usable=self._has_audio)
+            self.taught.warnings.extend(self._unheard)
             self.wanted.discard("teach")
         if "again" in self.wanted and not self.is_stopped:
-            self._describe("again", library.jobs(only_new=False))
-            for name in library.renew_reviews():
-                self.problems[name] = f"{name}: edited by hand, so its events stay as they are"
+            jobs, left_out = library.jobs(again=True)
+            self._describe("again", jobs)
+            if left_out := left_out + library.renew_reviews():
+                self.problems["again"] = (
+                    f"Not described again: {counted(left_out, 'recording')} edited by hand, or described on"
+                    " the command line with flags that the app was not given"
+                )
             self.wanted.discard("again")
             self.taught = None
         if not self.is_stopped:
-            self._describe("describe", [job for job in library.jobs(only_new=True) if job not in self._tried])
+            self._describe(
+                "describe", [job for job in library.jobs(again=False)[0] if job not in self._tried]
+            )
+
+    def _has_audio(self, entry: Entry) -> bool:
+        """One recording that was deleted must not keep the others from being learnt."""
+        with noting_failure(self._unheard):
+            return bool(self.library.audio_of(entry))
+        return False
 
     def _begin(self, what: str) -> None:
         self.doing, self.progress = what, ("", 0.0)
@@ -97,10 +116,7 @@ class Background:
             for result in run.results:
                 self._tried.add(result.job)
                 self.problems.pop(result.job.name, None)
-                # A review that was begun during the run is kept, which is no fault.
-                if lines := [
-                    line for line in result.notes.failures if ".json: kept, as it has been" not in line
-                ]:
+                if lines := [line for line in result.notes.failures if _REVIEWED_MEANWHILE not in line]:
                     self.problems[result.job.name] = lines[0]
 
     def _show(self, text: str, done: float, total: float) -> None:

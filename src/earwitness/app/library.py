@@ -10,6 +10,7 @@ from pathlib import Path
 from pydantic import BaseModel
 
 from earwitness import export
+from earwitness.captioning.story import SHORTEST_SECONDS
 from earwitness.driver.driver import Driver
 from earwitness.errors import EarwitnessError
 from earwitness.io import writes
@@ -31,9 +32,7 @@ MODEL_NAME = "taught.sounds"
 
 
 class Change(BaseModel):
-    """One verdict, or its undoing: the entries of the timeline's two lists that it replaces, and the new
-    ones.
-    """
+    """One verdict, or its undoing: entries of the lists `events` and `rejected`, and what replaces them."""
 
     before: dict[str, list[Event]]
     after: dict[str, list[Event]]
@@ -46,11 +45,8 @@ class Library:
     """
 
     def __init__(self, folder: Path, settings: Settings, audio: Sequence[Path] = ()) -> None:
-        self.folder, self.settings, self.audio = (
-            folder.resolve(),
-            settings,
-            [path.resolve() for path in audio],
-        )
+        self.folder, self.settings = folder.resolve(), settings
+        self.audio = [path.resolve() for path in audio]
         self.model = settings.sounds or self.folder / MODEL_NAME
         self.lock = threading.RLock()
         self._driver = Driver(Settings(timezone=settings.timezone))
@@ -65,20 +61,22 @@ class Library:
             if (files := self._scan()) != self._files:
                 self.archive.__exit__()
                 self.archive = archive = Archive([self.folder], self._driver, describes=False)
-                # A link that leads out of the folder is not among the files.
-                archive.saved[:] = [
-                    e
-                    for e in archive.saved
-                    if e.path in files or (e.slot == ANALYSIS and self._is_inside(e.path))
-                ]
+                # A link may lead out of the folder.
+                archive.saved[:] = [e for e in archive.saved if e.path in files or self._is_inside(e.path)]
                 self.views, self._files = {view.entry.name: view for view in archive.views}, files
             return self.archive
 
-    def jobs(self, only_new: bool) -> list[Job]:
+    def jobs(self, again: bool) -> tuple[list[Job], int]:
+        """The recordings that have no timeline or, `again`, all. Also gives the number that are left out.
+
+        Those are the ones described with flags that the app lacks, whose timelines it would spoil.
+        """
         with self.lock:
             archive, files = self.refresh(), self._files or {}
-            found = archive.undescribed if only_new else archive.recordings.values()
-            return [replace(job, size=files[str(job.source)][0]) for job in found if str(job.source) in files]
+            special = {each.path for e in archive.saved if again and self._has_flags(e) for each in e.sources}
+            found = [job for path, job in archive.recordings.items() if path not in special]
+            jobs = [job for job in (found if again else archive.undescribed) if str(job.source) in files]
+            return [replace(job, size=files[str(job.source)][0]) for job in jobs], len(special)
 
     def entry(self, name: str) -> Entry:
         if name not in self.views:
@@ -95,11 +93,11 @@ class Library:
         with self.lock:
             path = self.entry(name).path
             seen, timeline = self._latest
-            if not timeline or seen != (path, stamp_of(path)):
+            if not timeline or seen != (name, stamp_of(path)):
                 timeline = self._read(name)
             if worded and timeline.is_edited:
                 timeline = self._reworded(timeline)
-            self._latest = (path, stamp_of(path)), timeline
+            self._latest = (name, stamp_of(path)), timeline
             return timeline
 
     def moved_events(self, name: str) -> list[Event]:
@@ -111,15 +109,14 @@ class Library:
             listed = {(event.key, event.end) for event in (*timeline.events, *timeline.rejected)}
             return [event for event in analysis.events if (event.key, event.end) not in listed]
 
-    def audio_of(self, name: str) -> Path:
+    def audio_of(self, entry: Entry) -> Path:
         """The recording's file, or the first of its parts."""
         with self.lock:
-            entry = self.entry(name)
-            files = Locator(self.archive.store).all_of(entry) or Locator(
-                self.archive.store, self.audio
-            ).all_of(entry)
-        if not files or not all(self._is_inside(each.path, *self.audio) for each in files):
-            raise EarwitnessError("The recording is not in this folder. Give its folder with --audio.")
+            locators = (Locator(self.archive.store, given) for given in ([], self.audio))
+            files = next(filter(None, (locator.all_of(entry) for locator in locators)), [])
+        paths = [entry.path, *(each.path for each in files)]
+        if not files or not all(self._is_inside(path, *self.audio) for path in paths):
+            raise EarwitnessError(f"{Path(entry.path).stem}: its sound is not in this folder (see --audio)")
         return Path(files[0].path)
 
     def apply(self, name: str, change: Change) -> None:
@@ -147,27 +144,23 @@ class Library:
                 self._write(self.entry(name), timeline)
             return timeline
 
-    def renew_reviews(self) -> list[str]:
+    def renew_reviews(self) -> int:
         """Replaces the unreviewed events of each review with those of the latest analysis. Verdicts stay.
 
-        Gives the names of those that are left as they are, because a person edited them without verdicts.
+        Gives the number that are left as they are, because a person edited them without verdicts.
         """
-        kept = []
+        kept = 0
         self.refresh()
-        for name in [name for name, view in self.views.items() if view.entry.listing.review]:
+        reviewed = (view.entry for view in self.views.values() if view.entry.listing.review)
+        for name in [entry.name for entry in reviewed if not self._has_flags(entry)]:
             with self.lock:
                 review, analysis = self.timeline(name), self._analysis(self.entry(name))
                 if review.edited:
-                    kept.append(name)
+                    kept += 1
                 elif analysis and analysis.recording_id == review.recording_id:
                     confirmed = [event for event in review.events if event.confirmed]
                     events = by_onset(confirmed + absent_from(confirmed + review.rejected, analysis.events))
-                    verdicts = {
-                        "events": events,
-                        "rejected": review.rejected,
-                        "recorded_at": review.recorded_at,
-                    }
-                    verdicts["transcript"] = analysis.transcript or review.transcript
+                    verdicts = {"events": events, "rejected": review.rejected}
                     self._write(self.entry(name), self._reworded(analysis.model_copy(update=verdicts)))
         return kept
 
@@ -178,12 +171,12 @@ class Library:
         view = with_reviews(entry, reviews, archive.store.aliases)
         is_plain = entry.slot == FILE and not view.layers
         timeline = read_timeline(Path(entry.path)) if is_plain else view.read(archive.store)
-        timeline = self._driver.pipeline.with_clock(timeline) if self.settings.timezone else timeline
-        by_hand = (is_plain and timeline.edited) or (
-            (timeline.edited or timeline.is_edited) and not timeline.has_verdicts
-        )
+        is_changed = timeline.edited or timeline.is_edited
+        by_hand = (is_plain and timeline.edited) or (is_changed and not timeline.has_verdicts)
         timeline = timeline.model_copy(update={"edited": by_hand})
-        return timeline if is_plain and timeline.events_checksum else self._reworded(timeline)
+        lacks_story = not timeline.episodes and timeline.analysed_seconds >= SHORTEST_SECONDS  # an old one
+        is_current = is_plain and timeline.events_checksum and not (lacks_story or self.settings.timezone)
+        return timeline if is_current else self._reworded(timeline)
 
     def _reworded(self, timeline: Timeline) -> Timeline:
         kept = {"edited": timeline.edited, "candidates": timeline.candidates}
@@ -191,6 +184,8 @@ class Library:
 
     def _write(self, entry: Entry, timeline: Timeline) -> None:
         path = Path(entry.path)
+        if entry.held:
+            raise EarwitnessError(f"{path.name} is a log of live input, which cannot be reviewed")
         if entry.slot != FILE and path.exists() and read_timeline(path).recording_id != timeline.recording_id:
             raise EarwitnessError(f"{path.name} is a review of other audio; move it away to go on")
         if not (is_review := timeline.has_verdicts or timeline.edited):
@@ -202,7 +197,18 @@ class Library:
         # The ledger never lists a review as ours, so that no run can replace it.
         if not is_review:
             Guard(root=self.folder).adopt(path)
-        self._latest = (entry.path, stamp_of(entry.path)), timeline
+        self._latest = (entry.name, stamp_of(entry.path)), timeline
+
+    def _has_flags(self, entry: Entry) -> bool:
+        listing, settings = entry.listing, self.settings
+        is_partial = (
+            listing.filter or listing.is_excerpt or listing.channels != list(settings.channel_numbers)
+        )
+        lost = (listing.has_words and not settings.transcribe) or listing.timezone not in (
+            None,
+            settings.timezone,
+        )
+        return bool(is_partial or lost or listing.pieces[1:] or listing.clock_source == "--recorded-at")
 
     def _analysis(self, entry: Entry) -> Timeline | None:
         row = self.archive.store.get("events", entry.path, ANALYSIS)

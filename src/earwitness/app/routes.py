@@ -1,16 +1,12 @@
-"""The app's pages and requests.
-
-Each takes its query parameters as keywords, and only presents the library.
-"""
+"""The app's pages and requests. Each takes its query parameters as keywords."""
 
 import io
 import os
-import shutil
 import wave
 from collections.abc import Callable
 from contextlib import suppress
-from itertools import chain, count
-from pathlib import Path
+from itertools import chain, count, filterfalse
+from pathlib import Path, PureWindowsPath
 from typing import Annotated, Any, Literal
 from urllib.parse import quote
 
@@ -24,7 +20,7 @@ from starlette.routing import Route
 from earwitness import export
 from earwitness.app.background import Background
 from earwitness.app.library import Change
-from earwitness.audio.decode import load, open_recording, source_of
+from earwitness.audio.decode import Source, load, open_recording, source_of
 from earwitness.errors import EarwitnessError, UsageError, first_fault
 from earwitness.formats import FORMATS
 from earwitness.io.writes import partial_beside
@@ -52,25 +48,19 @@ class Routes:
         self._background, self._library = background, background.library
 
     def table(self) -> list[Route]:
-        gets = (self.search, self.counts, self.corrections, self.recording, self.export, self.status)
-        return [
-            Route("/", self._endpoint(self.recordings)),
-            *(Route(f"/{each.__name__}", self._endpoint(each)) for each in (*gets, self.clip, self.tile)),
-            *(
-                Route(f"/{each.__name__}", self._endpoint(each), methods=["POST"])
-                for each in (self.verdict, self.story, self.ask)
-            ),
-            Route("/upload", self._upload, methods=["PUT"]),
-        ]
+        gets = (self.search, self.counts, self.corrections, self.recording, self.export, self.clip, self.tile)
+        posts = (self.verdict, self.story, self.ask)
+        routes = [Route(f"/{each.__name__}", self._endpoint(each)) for each in (*gets, self.status)]
+        routes += [Route(f"/{each.__name__}", self._endpoint(each), methods=["POST"]) for each in posts]
+        routes.append(Route("/upload", self._upload, methods=["PUT"]))
+        return [Route("/", self._endpoint(self.recordings)), *routes]
 
     def recordings(self, skip: Skipped = 0) -> Response:
         """The newest first, and then those with no clock, by name."""
         self._library.refresh()
         self._background.wake.set()
         entries = [view.entry for view in self._library.views.values()]
-        entries.sort(
-            key=lambda entry: "" if entry.listing.pieces[0].clock else pages.natural_order(entry.name)
-        )
+        entries.sort(key=lambda e: "" if e.listing.pieces[0].clock else pages.natural_order(e.name))
         entries.sort(key=lambda entry: entry.listing.pieces[0].clock or "", reverse=True)
         return self._page("recordings", entries=entries, skip=skip, largest_gb=LARGEST_UPLOAD_GB)
 
@@ -86,9 +76,7 @@ class Routes:
             notes += find.absent(found.query, archive) if found and not found.total else ()
         if found and format:
             return _table(found.matches, find.Match, format, "matches")
-        named = [
-            name for name in self._library.views if q.strip() and q.strip().casefold() in name.casefold()
-        ]
+        named = [name for name in self._library.views if q.strip().casefold() in name.casefold()]
         return self._page("search", q=q, found=found, skip=skip, error=error, notes=notes, named=named)
 
     def counts(self, by: str = "hour", only: str = "", format: Literal[Table, "html"] = "") -> Response:
@@ -98,9 +86,8 @@ class Routes:
             return _table(tally.counts(), Count, format, "counts")
         if format:
             return _download(printing.tally_html(tally), "counts.html")
-        return HTMLResponse(
-            printing.tally_html(tally, "app/counts.html", labels=archive.labels, **self._shared("counts"))
-        )
+        values = self._shared("counts") | {"labels": archive.labels}
+        return HTMLResponse(printing.tally_html(tally, "app/counts.html", **values))
 
     def corrections(self) -> Response:
         with self._library.lock:
@@ -123,17 +110,15 @@ class Routes:
     def export(self, name: str, format: str) -> Response:
         timeline, audio = self._library.timeline(name), None
         with suppress(EarwitnessError):
-            audio = self._library.audio_of(name)
-        # Editors then look for the recording beside the download. A page must hold its own sound.
-        output = (audio and format != "html" and audio.with_suffix(".download")) or None
-        return _download(
-            export.render(timeline, format, audio=audio, output=output), Path(name).name + FORMATS[format]
-        )
+            audio = self._library.audio_of(self._library.entry(name))
+        # ELAN looks for the recording beside the download. A page in the root links to none, and embeds it.
+        output = audio and Path(audio.anchor if format == "html" else audio.parent, "download")
+        text = export.render(timeline, format, audio=audio, output=output)
+        return _download(text, Path(name).name + FORMATS[format])
 
     def clip(self, name: str, start: Seconds, end: Seconds, channel: int | None = None) -> Response:
         """Some seconds as WAV, turned up. The browser never has to seek in the recording's own format."""
-        timeline, file = self._library.timeline(name, worded=False), io.BytesIO()
-        source, rate = source_of(timeline, self._library.audio_of(name)), sound.preview_rate(timeline)
+        (source, rate), file = self._source(name), io.BytesIO()
         end = min(max(end, start + 0.01), start + LONGEST_CLIP_SECONDS)
         samples = load(source, rate, channel=channel, start=start, end=end)
         gain = 0.9 / max(np.abs(samples).max(initial=0), 0.9 / sound.MOST_GAIN)
@@ -144,8 +129,7 @@ class Routes:
 
     def tile(self, name: str, start: Seconds, end: Seconds, top_db: float) -> Response:
         """The spectrogram of a stretch. All tiles of a recording share `top_db`, so that no seams show."""
-        timeline, end = self._library.timeline(name, worded=False), min(end, start + LONGEST_TILE_SECONDS)
-        source, rate = source_of(timeline, self._library.audio_of(name)), sound.preview_rate(timeline)
+        (source, rate), end = self._source(name), min(end, start + LONGEST_TILE_SECONDS)
         with open_recording(source, rate=rate, start=start, end=end) as recording:
             drawn = spectrogram.draw(recording.blocks(), rate, end - start, 1, top_db)
         return Response(b"".join(drawn.tiles[:1]), media_type="image/jpeg")
@@ -156,9 +140,8 @@ class Routes:
 
     def story(self, name: str) -> Response:
         timeline = self._library.settle(name)
-        return JSONResponse(
-            {"html": pages.page("story.html", timeline=timeline), "timeline": timeline.model_dump()}
-        )
+        html = pages.page("story.html", timeline=timeline)
+        return JSONResponse({"html": html, "timeline": timeline.model_dump()})
 
     def ask(self, what: Literal["stop", "resume", "teach", "again"]) -> Response:
         self._background.ask(what)
@@ -166,43 +149,25 @@ class Routes:
 
     def status(self) -> Response:
         work = self._background
-        doing = "teach" if "teach" in work.wanted else work.doing
-        return JSONResponse(
-            {
-                "doing": doing,
-                "isIdle": work.is_idle,
-                "isStopped": work.is_stopped,
-                "progress": work.progress,
-                "jobsDone": work.jobs_done,
-            }
-        )
+        shown = {name: getattr(work, name) for name in ("is_idle", "is_stopped", "progress", "jobs_done")}
+        return JSONResponse(shown | {"doing": "teach" if "teach" in work.wanted else work.doing})
 
     async def _upload(self, request: Request) -> Response:
         """The body is the file. A name that is taken gets a number, so nothing is replaced."""
-        folder, name = (
-            self._library.folder,
-            Path(request.query_params.get("name", "").replace("\\", "/")).name,
-        )
-        size = int(request.headers.get("content-length", -1))
-        if not 0 <= size <= LARGEST_UPLOAD_GB * 1e9:
-            return PlainTextResponse(
-                f"{name}: over {LARGEST_UPLOAD_GB} GB; copy it into the folder instead", 413
-            )
+        name = PureWindowsPath(request.query_params.get("name", "")).name
+        if not 0 <= int(request.headers.get("content-length", -1)) <= LARGEST_UPLOAD_GB * 1e9:
+            return PlainTextResponse(f"{name}: over {LARGEST_UPLOAD_GB} GB; copy it into the folder", 413)
         try:
             if name.startswith(".") or not name.isprintable() or not is_media(name):
                 raise EarwitnessError(f"{name}: not a sound or video file")
-            if size > shutil.disk_usage(folder).free:
-                raise EarwitnessError(f"{name}: there is no room for it on the disk")
-            with partial_beside(wanted := folder / name) as partial:
+            with partial_beside(wanted := self._library.folder / name) as partial:
                 with partial.open("wb") as file:
                     async for chunk in request.stream():
                         file.write(chunk)
                 if not await run_in_threadpool(is_audio, partial):
                     raise EarwitnessError(f"{name}: no sound can be read from it")
-                paths = chain(
-                    [wanted], (wanted.with_stem(f"{wanted.stem} ({number})") for number in count(2))
-                )
-                path = partial.rename(next(path for path in paths if not os.path.lexists(path)))
+                numbered = (wanted.with_stem(f"{wanted.stem} ({number})") for number in count(2))
+                path = partial.rename(next(filterfalse(os.path.lexists, chain([wanted], numbered))))
         except (EarwitnessError, ClientDisconnect) as error:
             return PlainTextResponse(str(error), 400)
         self._background.wake.set()
@@ -225,24 +190,23 @@ class Routes:
 
         return endpoint
 
+    def _source(self, name: str) -> tuple[Source, int]:
+        timeline, entry = self._library.timeline(name, worded=False), self._library.entry(name)
+        return source_of(timeline, self._library.audio_of(entry)), sound.preview_rate(timeline)
+
     def _shared(self, screen: str) -> dict[str, Any]:
         return {"screen": screen, "library": self._library, "work": self._background, "page_rows": PAGE_ROWS}
 
     def _page(self, screen: str, status: int = 200, **values: Any) -> Response:
-        values |= {"length": printing.length, "unidentified": UNIDENTIFIED}
-        return HTMLResponse(
-            pages.page(f"app/{screen}.html", **self._shared(screen), **values), status, _UNCACHED
-        )
+        values |= self._shared(screen) | {"length": printing.length, "unidentified": UNIDENTIFIED}
+        return HTMLResponse(pages.page(f"app/{screen}.html", **values), status, _UNCACHED)
 
 
 def _table(rows: Any, kind: type, format: str, stem: str) -> Response:
-    return _download(
-        "".join((printing.as_csv if format == "csv" else printing.as_json)(rows, kind)), f"{stem}.{format}"
-    )
+    write = printing.as_csv if format == "csv" else printing.as_json
+    return _download("".join(write(rows, kind)), f"{stem}.{format}")
 
 
 def _download(text: str, name: str) -> Response:
-    disposition = f"attachment; filename*=UTF-8''{quote(name, safe='', errors='replace')}"
-    return Response(
-        text.encode(errors="replace"), 200, {"Content-Disposition": disposition}, "application/octet-stream"
-    )
+    headers = {"Content-Disposition": f"attachment; filename*=UTF-8''{quote(name, errors='replace')}"}
+    return Response(text.encode(errors="replace"), 200, headers, "application/octet-stream")

@@ -28,14 +28,8 @@ def serve(background: Background, port: int, on_ready: Callable[[str], object]) 
     key, port = secrets.token_urlsafe(24), listener.getsockname()[1]
     app = _private(Starlette(routes=[Mount(f"/{key}", routes=Routes(background).table())]), key, port)
     # The key is in every address, so the pages must not pass their address on to other sites.
-    headers = [
-        ("Referrer-Policy", "same-origin"),
-        ("X-Content-Type-Options", "nosniff"),
-        ("X-Frame-Options", "DENY"),
-    ]
-    config = uvicorn.Config(
-        app, log_level="error", lifespan="off", ws="none", proxy_headers=False, headers=headers
-    )
+    headers = [("Referrer-Policy", "same-origin"), ("X-Content-Type-Options", "nosniff")]
+    config = uvicorn.Config(app, log_level="error", lifespan="off", ws="none", headers=headers)
     threading.Thread(target=uvicorn.Server(config).run, args=([listener],), daemon=True).start()
     on_ready(f"http://{HOST}:{port}/{key}/")
     background.work_forever()
@@ -49,11 +43,8 @@ def _private(app: ASGIApp, key: str, port: int) -> ASGIApp:
         headers = Headers(scope=scope)
         host, given = headers.get("host"), f"{scope['path']}/".split("/")[1]
         is_ours = host in hosts and headers.get("origin") in (None, f"http://{host}")
-        if is_ours and secrets.compare_digest(given.encode(errors="replace"), key.encode()):
-            await app(scope, receive, send)
-        else:
-            await PlainTextResponse("Open the address that earwitness app printed.", 403)(
-                scope, receive, send
-            )
+        is_ours &= secrets.compare_digest(given.encode(errors="replace"), key.encode())
+        refusal = PlainTextResponse("Open the address that earwitness app printed.", 403)
+        await (app if is_ours else refusal)(scope, receive, send)
 
     return checked

@@ -14,31 +14,18 @@ from earwitness.cli.progress import say
 from earwitness.errors import EarwitnessError
 from earwitness.settings import Settings
 
-_SETTINGS = (
-    "timezone",
-    "channel",
-    "sensitivity",
-    "sounds",
-    "detector",
-    "transcribe",
-    "speech_model",
-    "language",
+_HEARING = ("timezone", "channel", "sensitivity", "sounds", "detector")
+_FOLDER = typer.Argument(
+    metavar="[FOLDER]", help="Of recordings. By default this one; at home, ~/earwitness."
 )
+_AUDIO = typer.Option(metavar="DIR", help="Where the recordings are, if FOLDER holds only outputs.")
 
 
-@with_settings(*_SETTINGS)
+@with_settings(*_HEARING, "transcribe", "speech_model", "language")
 def serve(
     settings: Settings,
-    folder: Annotated[
-        Path | None,
-        typer.Argument(
-            metavar="[FOLDER]", help="Of recordings. By default this one, or from home ~/earwitness."
-        ),
-    ] = None,
-    audio: Annotated[
-        list[Path] | None,
-        typer.Option(metavar="DIR", help="Where the recordings are, if FOLDER holds only outputs."),
-    ] = None,
+    folder: Annotated[Path | None, _FOLDER] = None,
+    audio: Annotated[list[Path] | None, _AUDIO] = None,
     port: Annotated[int, typer.Option(metavar="N", min=0, max=65535, show_default="any free one")] = 0,
     no_browser: Annotated[bool, typer.Option("--no-browser", help="Only print the address.")] = False,
 ) -> None:

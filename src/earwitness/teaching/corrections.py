@@ -1,10 +1,9 @@
 """Reads reviewed timelines and corrected tables, and finds the recording that each is about."""
 
 import os
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from functools import partial
 from pathlib import Path
 
 from earwitness.audio.decode import open_recording
@@ -16,7 +15,7 @@ from earwitness.formats.event_tables import read_event_table
 from earwitness.io.text import clock, counted
 from earwitness.ontology.selection import as_known
 from earwitness.store.catalogue import Catalogue, Entry
-from earwitness.store.identity import LEGACY_PREFIX, digest, legacy_id
+from earwitness.store.identity import digest
 from earwitness.store.inputs import is_media, is_timeline, walk
 from earwitness.store.locate import Locator
 from earwitness.store.overlap import shifted
@@ -44,7 +43,7 @@ class Corrections:
     reviewed: list[Reviewed] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
 
-    def read(self, paths: Sequence[Path], audio: Sequence[Path]) -> None:
+    def read(self, paths: Sequence[Path], audio: Sequence[Path], is_usable: Callable | None) -> None:
         """Tables in a folder are not read: those that `describe` wrote there would count as reviewed."""
         media = [path for path in paths if is_media(path) and not path.is_dir()]
         with Store(is_cache=True) as store:
@@ -55,7 +54,8 @@ class Corrections:
                 if path.is_dir():
                     found = (entry for each in walk(path, []) for entry in catalogue.in_folder(*each))
                     entries = [e for e in found if e.listing.review or self._origin(e.path) in self.origins]
-                    self.folders += [] if entries else [path]
+                    self.folders += [] if entries or is_usable else [path]
+                    entries = list(filter(is_usable, entries))
                 elif is_timeline(path):
                     entries = catalogue.in_file(path)
                     if catalogue.failures:
@@ -72,46 +72,28 @@ class Corrections:
             path = os.path.relpath(os.path.realpath(path), self.model.resolve().parent)
         return digest(str(path))
 
-    def _add(
-        self,
-        audio: str | Path,
-        source: str | Path,
-        events: list[Event],
-        rejected: list[Event],
-        **facts: object,
-    ) -> None:
-        # Models that users have stored know a recording by its size and checksum.
-        recording = (legacy_id(str(audio)) or "").removeprefix(LEGACY_PREFIX)
-        self.reviewed.append(
-            Reviewed(Path(audio), recording, self._origin(source), events, rejected, **facts)
-        )  # type: ignore[arg-type]
-        if unnamed := sum(
-            event.label == UNIDENTIFIED for event in absent_from(events, rejected, any_label=True)
-        ):
+    def _add(self, source: str | Path, reviewed: Reviewed) -> None:
+        self.reviewed.append(reviewed)
+        unnamed = (event for event in reviewed.rejected if event.label == UNIDENTIFIED)
+        if count := len(absent_from(reviewed.events, unnamed, any_label=True)):
             self.warnings.append(
-                f"{source}: {counted(unnamed, 'rejected unidentified sound')} cannot be learnt, as any"
+                f"{source}: {counted(count, 'rejected unidentified sound')} cannot be learnt, as any"
                 " sound that is loud and has no name is reported so; give it a name, and that is learnt"
             )
 
     def _add_timeline(self, entry: Entry) -> None:
-        timeline, pieces = entry.read(self._store), entry.listing.pieces
-        is_known = self._origin(entry.path) in self.origins
-        if not (is_known or timeline.has_verdicts):
-            self.warnings.append(
-                f'{entry.path}: left out, as no event in it is rejected, relabelled or "confirmed": true'
-            )
-        facts = {
-            "channel": timeline.channels[0] if len(timeline.channels) == 1 else None,
-            "was_taught": " + " in timeline.models.get("detector", ""),
-        }
+        timeline, pieces, origin = entry.read(self._store), entry.listing.pieces, self._origin(entry.path)
+        if not (timeline.has_verdicts or origin in self.origins):
+            self.warnings.append(f"{entry.path}: left out, as no event is confirmed, rejected or relabelled")
+        channel = timeline.channels[0] if len(timeline.channels) == 1 else None
+        was_taught = " + " in timeline.models.get("detector", "")
         spans = [(piece.offset, piece.end) for piece in pieces]
         by_piece = (within(as_known(events), spans) for events in (timeline.events, timeline.rejected))
         for place, (piece, events, rejected) in enumerate(zip(pieces, *by_piece, strict=True)):
-            if is_known or rejected or any(event.confirmed for event in events):
-                audio = self._locator.audio_of(entry, place).path
-                self._add(
-                    audio, entry.path, *(shifted(each, -piece.offset) for each in (events, rejected)), **facts
-                )
+            if origin in self.origins or rejected or any(event.confirmed for event in events):
+                audio = Path(self._locator.audio_of(entry, place).path)
+                events, rejected = shifted(events, -piece.offset), shifted(rejected, -piece.offset)
+                self._add(entry.path, Reviewed(audio, origin, events, rejected, channel, was_taught))
 
     def _add_table(self, path: Path) -> None:
         """A table with no column of verdicts confirms all its rows, and rejects what it lacks.
@@ -119,33 +101,27 @@ class Corrections:
         If `describe` wrote it, the ledger knows which events it had. Otherwise the detector, as it was taught
         so far, listens from the first row to the last.
         """
-        written = self._as_written(path)
+        written, locator = self._as_written(path), self._locator
         table = read_event_table(path, encoding=self.encoding, by_part=not written)
         self.warnings += [f"{path}: {note}" for note in table.notes]
+        marks = {} if table.has_verdicts else {"confirmed": True}
         for name, rows in table.events.items():
-            events = [
-                row.model_copy(update={"confirmed": row.confirmed or not table.has_verdicts})
-                for row in as_known(rows)
-            ]
-            rejected, listed = (
-                as_known(table.rejected[name]),
-                [*events, *table.rejected[name], *table.unsure[name]],
-            )
-            if not listed:
+            events = [row.model_copy(update=marks) for row in as_known(rows)]
+            rejected = as_known(table.rejected[name])
+            if not (listed := events + rejected):
                 continue
-            if written:
-                had = [] if table.has_verdicts else written.read(self._store).events
-                lists = {"events": events, "rejected": rejected + absent_from(events, had)}
-                self._add_timeline(replace(written, held=written.read(self._store).model_copy(update=lists)))
+            if written and written.held:
+                rejected += absent_from(events, written.held.events if marks else [])
+                corrected = written.held.model_copy(update={"events": events, "rejected": rejected})
+                self._add_timeline(replace(written, held=corrected))
                 continue
             start, end = min(row.start for row in listed), max(row.end for row in listed)
-            named = partial(self._locator.named, name, path, max(row.start for row in listed))
-            audio = named() if name else self._locator.of_table(path)
-            missing = [] if table.has_verdicts else absent_from(events, self._detected(audio))
-            inside = [
-                event.cut_to(start, end) for event in missing if event.start < end and start < event.end
-            ]
-            self._add(audio, path, events, rejected + inside)
+            audio = (
+                locator.named(name, path, max(e.start for e in listed)) if name else locator.of_table(path)
+            )
+            missing = absent_from(events, self._detected(audio) if marks else [])
+            [inside] = within(missing, [(start, end)])
+            self._add(path, Reviewed(audio, self._origin(path), events, rejected + inside))
             if outside := len(missing) - len(inside):
                 self.warnings.append(
                     f"{path}: its rows run from {clock(start)} to {clock(end)}, so nothing is learnt about"

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
@@ -10,6 +11,7 @@ import numpy as np
 from earwitness.io.tables import label_key
 from earwitness.io.text import clock
 from earwitness.ontology.classes import ancestors
+from earwitness.store.identity import LEGACY_PREFIX, legacy_id
 from earwitness.timeline import UNIDENTIFIED, Event, Span
 
 CONTEXT_SECONDS = 1.5
@@ -31,7 +33,7 @@ class Verdict(Span):
     label: str
     present: bool
     beside: list[str]
-    offset: float
+    offset: float = 0.0
     onset: float | None = None
     origin: str = ""
     name: str = ""
@@ -73,16 +75,20 @@ class Review:
 class Reviewed:
     """One audio file, and its events in its own time. `channel` serves for events that name no channel.
 
-    `recording` and `origin` are as in a Verdict. It `was_taught` if it was described with taught sounds.
+    `origin` is as in a Verdict. It `was_taught` if it was described with taught sounds.
     """
 
     audio: Path
-    recording: str
     origin: str
     events: list[Event]
     rejected: list[Event]
     channel: int | None = None
     was_taught: bool = False
+
+    @cached_property
+    def recording(self) -> str:
+        """Models that users have stored know a recording by its size and checksum."""
+        return (legacy_id(str(self.audio)) or "").removeprefix(LEGACY_PREFIX)
 
     def verdicts(self) -> Iterator[Verdict]:
         """Events that nobody confirmed give none."""
@@ -90,22 +96,20 @@ class Reviewed:
         standing, judged = _Overlaps(events), [(event, True) for event in events if event.confirmed]
         judged += [(_at_least_shortest(e), False) for e in self.rejected if e.label != UNIDENTIFIED]
         for event, present in judged:
+            channel = event.channels[0] if event.channels else self.channel
             there = [
-                other.label
-                for other in standing.of(event)
-                if not (event.channels and other.channels) or event.channels[0] in other.channels
+                e.label for e in standing.of(event) if not channel or channel in (e.channels or [channel])
             ]
             # A rejected "bird" beside a "crow" was made more exact, and is no mistake.
             if present or not any(is_kind_of(label, event.label) for label in there):
                 yield Verdict(
                     recording=self.recording,
-                    channel=event.channels[0] if event.channels else self.channel,
+                    channel=channel,
                     start=event.start,
                     end=event.end,
                     label=event.label,
                     present=present,
                     beside=sorted(set(there) - {event.label}),
-                    offset=0,
                     origin=self.origin,
                     name=self.audio.name.encode(errors="replace").decode(),
                 )

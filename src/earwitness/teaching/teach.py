@@ -2,7 +2,7 @@
 
 import threading
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -11,6 +11,7 @@ from earwitness.audio.spectra import SAMPLE_RATE
 from earwitness.errors import EarwitnessError
 from earwitness.io.text import clock
 from earwitness.io.writes import locked, make_folder
+from earwitness.store.catalogue import Entry
 from earwitness.store.guard import Guard
 from earwitness.teaching.checks import Errors, cross_validate, is_heard, leave_one_out
 from earwitness.teaching.corrections import Corrections
@@ -54,9 +55,9 @@ def teach(
     fresh: bool = False,
     force: bool = False,
     encoding: str | None = None,
-    reviews_only: bool = False,
+    is_usable: Callable[[Entry], bool] | None = None,
 ) -> Taught:
-    """With `reviews_only`, a folder that has no reviews is not taken for a folder of examples."""
+    """Given `is_usable`, folders give only the reviews that it accepts, and never examples."""
     if output.is_dir():
         raise EarwitnessError(f"{output}: is a folder; name a file, such as {output / 'my.sounds'}")
     make_folder(output.parent)
@@ -65,27 +66,17 @@ def teach(
         stored = stored_examples(output) if is_adding else Examples()
         origins = {review.verdict.origin for review in stored.reviews}
         given = Corrections(output, read_model(output) if is_adding else [], origins, encoding)
-        given.read(paths, audio)
-        folders, warnings = [] if reviews_only else given.folders, given.warnings
-        guard = _guard(
-            output,
-            [*(path for path in paths if not path.is_dir()), *(each.audio for each in given.reviewed)],
-            folders,
-            force,
-        )
+        given.read(paths, audio, is_usable)
+        folders, warnings = given.folders, given.warnings
+        guard = _guard(output, paths, given, force)
 
         new = Examples(reviews=list(_excerpts(given)))
         for folder in folders:
             new = new.plus(read_examples(folder, warnings))
-        kept = [
-            old for old in stored.reviews if not any(each.withdraws(old.verdict) for each in given.reviewed)
-        ]
-        if not (
-            new.sounds or new.reviews or (new.background and is_adding) or len(kept) < len(stored.reviews)
-        ):
-            cause = (
-                warnings[0] if warnings else "needs reviewed events, or a folder of recordings for each sound"
-            )
+        kept = [old for old in stored.reviews if not any(e.withdraws(old.verdict) for e in given.reviewed)]
+        changes_model = (new.background and is_adding) or len(kept) < len(stored.reviews)
+        if not (new.sounds or new.reviews or changes_model):
+            cause = next(iter(warnings), "needs reviewed events, or a folder of recordings for each sound")
             raise EarwitnessError(f"{paths[0]}: nothing to learn from: {cause.removeprefix(f'{paths[0]}: ')}")
         examples = replace(stored, reviews=kept).plus(new)
         learner = Learner(examples)
@@ -113,12 +104,12 @@ def teach(
     )
 
 
-def _guard(output: Path, files: list[Path], folders: list[Path], force: bool) -> Guard:
+def _guard(output: Path, paths: Sequence[Path], given: Corrections, force: bool) -> Guard:
     """Examples may lie in linked folders, and a model may lie among them without being an input."""
     is_ours = output.is_file() and is_as_written(output)
-    guard = Guard(
-        [] if is_ours else [*files, *folders, *(each for one in folders for each in one.glob("*/"))], force
-    )
+    inputs = [*(path for path in paths if not path.is_dir()), *(each.audio for each in given.reviewed)]
+    inputs += [each for folder in given.folders for each in (folder, *folder.glob("*/"))]
+    guard = Guard([] if is_ours else inputs, force)
     if is_ours and not guard.written(output):
         guard.adopt(output)
     guard.check(output)
@@ -128,21 +119,16 @@ def _guard(output: Path, files: list[Path], folders: list[Path], force: bool) ->
 def _excerpts(given: Corrections) -> Iterator[Review]:
     paths = {each.recording: each.audio for each in given.reviewed}
     verdicts = [verdict for each in given.reviewed for verdict in each.verdicts()]
-    for label, count in Counter(
-        label for _, label in {(v.key, v.label) for v in verdicts if v.present}
-    ).items():
+    confirmed = Counter({verdict.key: verdict.label for verdict in verdicts if verdict.present}.values())
+    for label, count in confirmed.items():
         if count > MOST_CONFIRMED:
-            given.warnings.append(
-                f"{label}: {MOST_CONFIRMED} of its {count:,} confirmed events are used, evenly through time"
-            )
+            given.warnings.append(f"{label}: {MOST_CONFIRMED} of its {count:,} confirmed events are used")
 
     def excerpt(piece: Verdict) -> Review:
         path, end = paths[piece.recording], piece.offset + piece.heard.end + CONTEXT_SECONDS
         samples = load(path, channel=piece.channel, start=piece.offset, end=end)
         if len(samples) <= (piece.heard.start + 0.01) * SAMPLE_RATE:
-            raise EarwitnessError(
-                f"{path}: it ends before the event at {clock(piece.start)}; is it the right recording?"
-            )
+            raise EarwitnessError(f"{path}: it ends before {clock(piece.start)}; is it the right recording?")
         return Review(piece, samples)
 
     for verdict in current(verdicts):

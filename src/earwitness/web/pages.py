@@ -3,7 +3,6 @@
 Their templates are in templates/, and the app's pages extend them.
 """
 
-import os
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
@@ -13,7 +12,6 @@ from functools import cache
 from hashlib import sha256
 from pathlib import Path
 from typing import Any
-from urllib.parse import quote
 from zlib import crc32
 
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
@@ -26,6 +24,7 @@ from earwitness.ontology.classes import class_table
 from earwitness.ontology.words import SoundWords
 from earwitness.timeline import Stretch, Timeline, union
 from earwitness.version import __version__
+from earwitness.web import sound, spectrogram
 
 TEMPLATES = Path(__file__).with_name("templates")
 NOTEBOOK_LANE_STEPS = 1000
@@ -40,8 +39,6 @@ def render(
     index: Path | None = None,
 ) -> str:
     """The report that needs no server. The arguments are those of `export.render`."""
-    from earwitness.web import sound, spectrogram
-
     address, seconds, picture = None, 0.0, None
     if audio and timeline.analysed_seconds:
         rate = sound.preview_rate(timeline)
@@ -170,11 +167,6 @@ def _templates() -> Environment:
     templates.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
     templates.globals |= {"version": __version__, "extent": extent, "clock_at": clock_at, "facts_of": _facts}
     templates.globals["inline"] = lambda name: Markup((TEMPLATES / name).read_text(encoding="utf-8"))
-    templates.filters |= {"clock": clock, "counted": counted, "url": path_url, "when": _when}
+    templates.filters |= {"clock": clock, "counted": counted, "url": sound.path_url, "when": _when}
     templates.filters["hue"] = lambda label: crc32(label.encode(errors="replace")) % 360
     return templates
-
-
-def path_url(path: Path) -> str:
-    """A relative path as an address. The leading "./" keeps a colon in a name from reading as a scheme."""
-    return "./" + quote(os.fsencode(path.as_posix()))

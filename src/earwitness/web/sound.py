@@ -12,13 +12,13 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import BinaryIO
+from urllib.parse import quote
 
 import av
 import numpy as np
 
 from earwitness.audio.decode import load, open_recording, source_of
 from earwitness.timeline import Timeline, union
-from earwitness.web.pages import path_url
 
 LONGEST_EMBEDDED_SECONDS = 600
 LONGEST_EMBEDDED_WITHOUT_COPY_SECONDS = 3600
@@ -172,3 +172,8 @@ def _link(audio: Path, output: Path | None) -> str | None:
     shared = next((each for each in (folder, *folder.parents) if audio.is_relative_to(each)), None)
     is_private = shared is None or shared in (Path(audio.anchor), *Path.home().resolve().parents)
     return None if is_private else path_url(Path(os.path.relpath(audio, folder)))
+
+
+def path_url(path: Path) -> str:
+    """A relative path as an address. The leading "./" keeps a colon in a name from reading as a scheme."""
+    return "./" + quote(os.fsencode(path.as_posix()))

@@ -14,7 +14,7 @@ async function request(path, fields = {}, options = {}) {
 const post = async (path, fields, body) => (await request(path, fields, { method: "POST", body })).json();
 
 function showStatus(status) {
-  const { doing, isStopped, progress, jobsDone } = status;
+  const { doing, progress, is_stopped: isStopped, jobs_done: jobsDone } = status;
   const isPaused = isStopped && doing !== "teach";
   $("activity").hidden = !doing && !isStopped;
   $("activity-text").textContent = isPaused ? "Describing is stopped" : [DOING[doing], progress[0]].filter(Boolean).join(": ");
