@@ -55,6 +55,7 @@ TABLES = {
         "2\tSpectrogram 1\t1\t7\t8\t1\t\n",
         {"": DOG},
     ),
+    "raven: the user's own columns": (f"{RAVEN}\tCall type\tOverlap\n1\tS\t1\t2\t6\tdog\tno\n", {"": DOG}),
     "raven: decimal commas": (f"{RAVEN}\tSpecies\n1\tSpectrogram 1\t1\t2,000\t6,000\tdog\n", {"": DOG}),
     "raven: a row of units": (
         f"{RAVEN}\tLow Freq (Hz)\tSpecies\n\t\t\ts\ts\tHz\t\n1\tSpectrogram 1\t1\t2\t6\t0\tdog\n",
@@ -293,3 +294,8 @@ def test_our_csv_of_a_join_gives_each_file_its_edited_events(tmp_path):
         "b.wav": [(2, 3, "crow"), (5, 6, "crow"), (9.5, 11, "dog")],
     }
     assert (read["b.wav"][-1].audioset_id, read["b.wav"][-1].channels) == (None, [2, 1])
+
+
+def test_rows_of_one_short_later_part_keep_its_time(tmp_path):
+    (path := tmp_path / "a.csv").write_text("source,start,end,label,part,part_start\na,5,6,dog,b.wav,1\n")
+    assert spans(read_event_table(path, by_part=True).events) == {"b.wav": [(1, 2, "dog")]}

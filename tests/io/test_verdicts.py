@@ -109,6 +109,7 @@ def test_a_table_of_classes_follows_verdicts_too(tmp_path):
     [
         ("correct", "x", "line 3: correct is 'x'"),
         ("valid", "-1", "line 3: valid is '-1'"),
+        ("is_cat", "n", "line 3: 'is_cat' may hold verdicts"),
         ("Anna", "n", "line 3: 'Anna' may hold verdicts"),
     ],
 )

@@ -1,8 +1,6 @@
 """From checked annotations to a data set in MultiAct's format, and back to files for an editor."""
 
-import csv
 import filecmp
-import io
 import random
 import re
 from collections import Counter, defaultdict
@@ -19,7 +17,7 @@ from earwitness.errors import EarwitnessError, noting_failure
 from earwitness.formats.multiact import HIERARCHY_FILE, SPLITS, AnnotatedActivity, render_split
 from earwitness.io.reading import read_text
 from earwitness.io.tables import commonest_spellings, label_key
-from earwitness.io.text import counted
+from earwitness.io.text import counted, csv_text
 from earwitness.io.writes import locked, make_folder
 from earwitness.ontology.taxonomy import BUILT_IN, FILE_NAME, LEVELS, Taxonomy, read_taxonomy
 from earwitness.store.guard import Guard, KeptError
@@ -205,8 +203,7 @@ def _files(splits: Splits, sheets: Sequence[Sheet], taxonomy_file: Path, output:
         texts |= {output / split / name: text for name, text in render_split(activities).items()}
     linked = [(sheet.recording, sheet.audio) for sheet in sheets if sheet.audio]
     if linked or (output / sources.AUDIO_TABLE).exists():
-        csv.writer(table := io.StringIO()).writerows([("recording", "path"), *linked])
-        texts[output / sources.AUDIO_TABLE] = table.getvalue()
+        texts[output / sources.AUDIO_TABLE] = csv_text([("recording", "path"), *linked])
     return texts
 
 

@@ -86,9 +86,8 @@ def _draft(timeline: Timeline, taxonomy: Taxonomy, path: Path, audio: Path | Non
         f" ({', '.join(f'{role} {name}' for role, name in timeline.models.items()) or 'models unknown'})"
     )
     for event in timeline.events:
-        names = [
-            name for each in (event.label, *ancestors(event.label)) for name in taxonomy.events_for(each)
-        ]
+        lineage = event.label, *ancestors(event.label)
+        names = [name for label in lineage for name in taxonomy.events_for(label)]
         tier = "events" if names or not taxonomy.events else OTHER_SOUNDS
         sheet.tiers.setdefault(tier, []).append(annotation(event, names[0] if names else event.label))
     if timeline.activities and all(taxonomy.find("activities", one.label) for one in timeline.activities):
@@ -131,9 +130,8 @@ def _propose_subactivities(events: Sequence[Event], duration: float, taxonomy: T
         if leader >= 0 and len(sounding):
             heard = [labels[column] for column in np.flatnonzero(filled[first:last].any(axis=0))]
             label = _subactivity_marked_by(labels[leader], heard, taxonomy)
-            subactivities.append(
-                Annotation(start=sounding[0], end=min(sounding[-1] + 1, duration), label=label)
-            )
+            end = min(sounding[-1] + 1, duration)
+            subactivities.append(Annotation(start=sounding[0], end=end, label=label))
     return subactivities
 
 

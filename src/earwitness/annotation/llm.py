@@ -1,23 +1,21 @@
 """A language model drafts the levels above the events, for one piece of the recording at a time."""
 
 import base64
-import io
 import math
 import os
-import wave
 from bisect import bisect_left
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
-from urllib.parse import urlsplit
 
-import numpy as np
+from pydantic import AnyHttpUrl
 
 from earwitness.annotation import replies
-from earwitness.annotation.replies import ReplyActivity, ReplyParser, UnusableReply
+from earwitness.annotation.replies import ReplyActivity, UnusableReply, read_reply
 from earwitness.annotation.sheet import UNLABELLED, Sheet
 from earwitness.audio.decode import load
+from earwitness.audio.wav import mono_wav
 from earwitness.errors import EarwitnessError, UsageError, needs_extra
 from earwitness.io.text import clock
 from earwitness.ontology.taxonomy import Taxonomy
@@ -44,16 +42,13 @@ class Server:
         if not 0 < timeout_seconds < math.inf:
             raise UsageError(f"--timeout is more than 0 seconds, not {timeout_seconds}")
         try:
-            parts = urlsplit(url)
-            valid = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
+            address = AnyHttpUrl(url)
         except ValueError:
-            valid = False
-        if not valid:
-            raise UsageError("--llm takes an address such as http://localhost:8080/v1")
+            raise UsageError("--llm takes an address such as http://localhost:8080/v1") from None
         with needs_extra("llm", "drafting with a language model"):
             import openai
         self.model, self._timeout_seconds = model, timeout_seconds
-        self._name = f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}{parts.path}"
+        self._name = f"{address.scheme}://{address.host}:{address.port}{address.path}"  # without a password
         self._takes_schema = True
         self._key = os.environ.get(KEY_VARIABLE, "").strip()
         # Local servers need no key, but the client insists on one.
@@ -68,10 +63,8 @@ class Server:
         wanted = {"type": "json_schema", "json_schema": {"name": "draft", "strict": True, "schema": schema}}
         options: dict[str, Any] = {"response_format": wanted} if self._takes_schema else {}
         try:
-            choice = self._client.chat.completions.create(
-                model=self.model, messages=messages, **options
-            ).choices[0]
-            text = choice.message.content
+            reply = self._client.chat.completions.create(model=self.model, messages=messages, **options)
+            text, is_cut_off = reply.choices[0].message.content, reply.choices[0].finish_reason == "length"
         except openai.APIStatusError as error:
             if error.status_code in (400, 413) and "context" in error.message.lower():
                 raise TooLong("the question does not fit the model's context") from error
@@ -86,7 +79,7 @@ class Server:
             raise self._failure(f"cannot connect: {error.__cause__ or error}") from error
         except (openai.OpenAIError, ValueError, AttributeError, TypeError, IndexError) as error:
             raise self._failure("its answer is not a chat completion: does the URL end in /v1?") from error
-        if choice.finish_reason == "length":
+        if is_cut_off:
             raise TooLong("the reply was cut off")
         return text or ""
 
@@ -104,15 +97,6 @@ class Server:
     def _failure(self, cause: str) -> EarwitnessError:
         cause = cause.replace(self._key, "[key]") if len(self._key) > 8 else cause
         return EarwitnessError(f"{self._name}: {' '.join(cause.split())}")
-
-
-def _audio_part(samples: np.ndarray) -> dict[str, Any]:
-    """Mono samples at SAMPLE_RATE as a part of a message."""
-    with wave.open(content := io.BytesIO(), "wb") as wav:
-        wav.setparams((1, 2, SAMPLE_RATE, 0, "NONE", ""))
-        wav.writeframes((samples.clip(-1, 1) * 32767).astype("<i2").tobytes())
-    data = base64.b64encode(content.getvalue()).decode()
-    return {"type": "input_audio", "input_audio": {"data": data, "format": "wav"}}
 
 
 def pieces(events: Sequence[Event], duration: float, longest_seconds: float) -> Iterator[tuple[float, float]]:
@@ -179,21 +163,18 @@ class Drafter:
         content: Any = replies.question(events, start, end, before)
         if self.audio:
             samples = load(self.audio, SAMPLE_RATE, start=start, end=end)
-            content = [{"type": "text", "text": content}, _audio_part(samples)]
+            sound = {"data": base64.b64encode(mono_wav(samples, SAMPLE_RATE)).decode(), "format": "wav"}
+            content = [{"type": "text", "text": content}, {"type": "input_audio", "input_audio": sound}]
         instructions = replies.instructions(self.taxonomy)
         messages = [{"role": "system", "content": instructions}, {"role": "user", "content": content}]
         reply = self.server.ask(messages, schema := replies.schema(self.taxonomy))
         try:
-            return self._read(reply, start, end)
+            activities, repairs = read_reply(reply, self.taxonomy, start, end)
         except UnusableReply as error:
             advice = f"That will not do: {error}. Use the listed labels, and times of 0 to {end - start:.1f}."
             messages += [{"role": "assistant", "content": reply}, {"role": "user", "content": advice}]
-            return self._read(self.server.ask(messages, schema), start, end)
-
-    def _read(self, reply: str, start: float, end: float) -> list[ReplyActivity]:
-        parser = ReplyParser(self.taxonomy)
-        activities = parser.read(reply, start, end)
-        for repair in parser.repairs:
+            activities, repairs = read_reply(self.server.ask(messages, schema), self.taxonomy, start, end)
+        for repair in repairs:
             self.note(repair)
         return activities
 

@@ -3,7 +3,6 @@
 import math
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
 from pydantic import BaseModel, ValidationError
@@ -79,47 +78,40 @@ def schema(taxonomy: Taxonomy) -> dict[str, Any]:
 S = TypeVar("S", bound=ReplySpan)
 
 
-@dataclass
-class ReplyParser:
-    """`repairs` lists what was changed or dropped."""
+def read_reply(
+    reply: str, taxonomy: Taxonomy, start: float, end: float
+) -> tuple[list[ReplyActivity], list[str]]:
+    """The activities from `start` to `end` in the recording's time, and a line for each repair to them."""
+    repairs: list[str] = []
 
-    taxonomy: Taxonomy
-    repairs: list[str] = field(default_factory=list)
-
-    def read(self, reply: str, start: float, end: float) -> list[ReplyActivity]:
-        """The activities from `start` to `end`, in the recording's time, repaired to keep every rule."""
-        try:
-            # With no schema, reasoning, a sentence or a code fence may surround the object.
-            reply = re.sub(r"^[^{]*|[^}]*$", "", reply.rpartition("</think>")[2])
-            given = _Reply.model_validate_json(reply).activities
-        except ValidationError as error:
-            cause = "is not JSON" if "json_invalid" in str(error) else "lacks the fields asked for"
-            raise UnusableReply(f"the reply {cause}") from error
-        for span in (*given, *(subactivity for activity in given for subactivity in activity.steps)):
-            span.start, span.end = round(span.start + start, 3), round(span.end + start, 3)
-        activities = self._level(given, "activities", start, end)
-        for one in activities:
-            one.steps = self._level(one.steps, "subactivities", one.start, one.end, inside=one.label)
-            one.caption, one.summary = tidy(one.caption), tidy(one.summary)
-        if given and not activities:
-            raise UnusableReply(f"no activity in the reply is usable: {self.repairs[-1]}")
-        return activities
-
-    def _level(self, spans: Sequence[S], level: Level, start: float, end: float, inside: str = "") -> list[S]:
+    def repaired(spans: Sequence[S], level: Level, low: float, high: float, inside: str = "") -> list[S]:
         kept: list[S] = []
         for span in sorted(spans, key=lambda span: span.start if math.isfinite(span.start) else 0):
-            name = f"{NOUNS[level]} {span.label[:40]!r} from {span.start} to {span.end} s"
-            label = nearest_name(span.label, self.taxonomy.names(level), 0.85) or ""
-            category = self.taxonomy.find(level, label)
-            first, last = max(span.start, kept[-1].end if kept else start), min(span.end, end)
-            if category is None:
-                self.repairs.append(f"dropped {name}: not in the taxonomy")
+            begins, ends = round(span.start + start, 3), round(span.end + start, 3)
+            name = f"{NOUNS[level]} {span.label[:40]!r} from {begins} to {ends} s"
+            label = nearest_name(span.label, taxonomy.names(level), 0.85) or ""
+            first, last = max(begins, kept[-1].end if kept else low), min(ends, high)
+            if (category := taxonomy.find(level, label)) is None:
+                repairs.append(f"dropped {name}: not in the taxonomy")
             elif inside and not category.may_stand_in(inside):
-                self.repairs.append(f"dropped {name}: may not stand inside {inside}")
-            elif not math.isfinite(span.start + span.end) or last - first < 0.01:
-                self.repairs.append(f"dropped {name}: impossible times")
+                repairs.append(f"dropped {name}: may not stand inside {inside}")
+            elif not math.isfinite(begins + ends) or last - first < 0.01:
+                repairs.append(f"dropped {name}: impossible times")
             else:
-                if label != span.label or max(first - span.start, span.end - last) > 0.05:
-                    self.repairs.append(f"made {name} into {label!r} from {first:.1f} to {last:.1f} s")
+                if label != span.label or max(first - begins, ends - last) > 0.05:
+                    repairs.append(f"made {name} into {label!r} from {first:.1f} to {last:.1f} s")
                 kept.append(span.model_copy(update={"label": label, "start": first, "end": last}))
         return kept
+
+    try:
+        # With no schema, reasoning, a sentence or a code fence may surround the object.
+        given = _Reply.model_validate_json(re.sub(r"^[^{]*|[^}]*$", "", reply.rpartition("</think>")[2]))
+    except ValidationError as error:
+        cause = "is not JSON" if "json_invalid" in str(error) else "lacks the fields asked for"
+        raise UnusableReply(f"the reply {cause}") from error
+    for one in (activities := repaired(given.activities, "activities", start, end)):
+        one.steps = repaired(one.steps, "subactivities", one.start, one.end, inside=one.label)
+        one.caption, one.summary = tidy(one.caption), tidy(one.summary)
+    if given.activities and not activities:
+        raise UnusableReply(f"no activity in the reply is usable: {repairs[-1]}")
+    return activities, repairs

@@ -79,9 +79,7 @@ class Sheet:
         """Fill the tiers above the events from a timeline's activities, or a language model's."""
         self.tiers["subactivities"] = [annotation(each, each.label) for each in subactivities]
         for tier, name in (("activities", "label"), (CAPTIONS, "caption"), (SUMMARIES, "summary")):
-            self.tiers[tier] = [
-                annotation(each, text) for each in activities if (text := getattr(each, name))
-            ]
+            self.tiers[tier] = [annotation(one, text) for one in activities if (text := getattr(one, name))]
 
 
 def annotation(span: Any, label: str, **fields: Any) -> Annotation:
@@ -149,9 +147,7 @@ def render_sheet(sheet: Sheet, path: Path) -> str:
 def read_sheet(path: Path) -> Sheet:
     file = read_tiers(path)
     stored = file.properties.get(PROPERTY) or '{"format_version": 1}'
-    header = parse_stored(
-        path, stored, _Header, FORMAT_VERSION, f"our header: remove its property {PROPERTY!r}"
-    )
+    header = parse_stored(path, stored, _Header, FORMAT_VERSION, f"ours: remove its property {PROPERTY!r}")
     merged: dict[str, list[Interval]] = defaultdict(list)
     ignored = {}
     for name, intervals in file.tiers.items():
@@ -160,9 +156,7 @@ def read_sheet(path: Path) -> Sheet:
         elif intervals:
             ignored[name] = [interval.text for interval in intervals]
     if not merged.keys() & set(LEVELS):
-        raise EarwitnessError(
-            f"{path}: no tier is named activities, steps or events; it has {list(file.tiers)}"
-        )
+        raise EarwitnessError(f"{path}: no tier is named activities, steps or events; it has {[*file.tiers]}")
     provenance = " ".join(interval.text for interval in merged.pop(PROVENANCE, []))
     tiers = {tier: _annotations(found, header.tiers.get(tier, [])) for tier, found in merged.items()}
     name = _recording_name(path, file.media, provenance)
@@ -190,7 +184,6 @@ def _annotations(intervals: list[Interval], stored: list[Annotation]) -> list[An
     spans = []
     for start, end, text in intervals:
         same = known[(*milliseconds(start, end), text.strip())]
-        spans.append(
-            same.pop() if same else Annotation(start=round(start, 3), end=round(end, 3), label=tidy(text))
-        )
+        fresh = Annotation(start=round(start, 3), end=round(end, 3), label=tidy(text))
+        spans.append(same.pop() if same else fresh)
     return sorted(spans, key=lambda span: (span.start, span.key or 0, span.end))

@@ -10,7 +10,7 @@ import struct
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field
-from datetime import datetime, timedelta, timezone
+from datetime import datetime, timedelta
 from fractions import Fraction
 from functools import partial
 from pathlib import Path
@@ -98,14 +98,14 @@ def read_metadata(path: str | Path | None, frame_rate: str | float | None = None
 
 
 def _clock(found: _Found) -> dict[str, str | None]:
+    named = found.clocks.get("file name")
     for source in CLOCK_SOURCES:
         if (moment := found.clocks.get(source)) and moment.year > UNSET_CLOCK_YEAR:
             # BWF has no field for the offset, so a recorder may give that in the name alone.
-            named = found.clocks.get("file name")
             if (
                 named
                 and not moment.tzinfo
-                and abs(named.replace(tzinfo=None) - moment) < timedelta(minutes=1)
+                and abs((named.replace(tzinfo=None) - moment).total_seconds()) < 60
             ):
                 moment = moment.replace(tzinfo=named.tzinfo)
             return {"recorded_at": iso(moment), "clock_source": source}
@@ -143,17 +143,14 @@ def _read_file(found: _Found, file: BinaryIO) -> None:
         file.seek(min(offset, size))
         return file.read(length)
 
-    header = read_header(read)
-    if header:
+    if header := read_header(read):
         chunks = [*header.chunks.values(), *header.layout.notes(read, header.data.end)]
         _, found.sample_rate, found.channels = header.raw_format
-        for chunk in chunks:  # BWF is read first, so that iXML's fuller fields replace its own.
-            if chunk.name == b"bext":
-                found.read("BWF", _bext, contents(read, chunk))
-        readers = {b"iXML": ("iXML", _ixml), b"guan": ("GUANO", _guano), b"LIST": ("AudioMoth", _info)}
-        for chunk in chunks:
-            if chunk.name in readers:
-                found.read(*readers[chunk.name], contents(read, chunk))
+        # BWF is read first, so that iXML's fuller fields replace its own.
+        readers = {b"bext": ("BWF", _bext), b"iXML": ("iXML", _ixml), b"guan": ("GUANO", _guano)}
+        for name, reader in (readers | {b"LIST": ("AudioMoth", _audiomoth)}).items():
+            for chunk in (chunk for chunk in chunks if chunk.name == name):
+                found.read(*reader, contents(read, chunk))
     if not (header and header.layout is WAV) and read(0, 7) != b"#EXTM3U":
         _read_tags(found, file)
 
@@ -241,19 +238,12 @@ def _guano(found: _Found, content: bytes) -> None:
         found.clocks["GUANO"] = datetime.fromisoformat(re.sub(r"([+-])(\d:\d\d)$", r"\g<1>0\2", stamp))
 
 
-def _info(found: _Found, content: bytes) -> None:
-    _audiomoth(found, decode(content)[0])
-
-
-def _audiomoth(found: _Found, comment: str) -> None:
-    if said := AUDIOMOTH.search(comment):
+def _audiomoth(found: _Found, content: bytes) -> None:
+    if said := AUDIOMOTH.search(comment := decode(content)[0]):
         found.device += sorted(set(re.findall(r"(?:AudioMoth|deployment) ([\dA-F]{16})", comment)))
-        time, day, month, year, sign, hours, minutes = said.groups("0")
-        offset = timedelta(hours=int(hours), minutes=int(minutes))
-        moment = datetime.fromisoformat(f"{year}-{month}-{day}T{time}")
-        found.clocks["AudioMoth comment"] = moment.replace(
-            tzinfo=timezone(-offset if sign == "-" else offset)
-        )
+        time, day, month, year, sign, hours, minutes = said.groups("")
+        stamp = f"{year}-{month}-{day}T{time}{sign or '+'}{hours:0>2}:{minutes:0>2}"
+        found.clocks["AudioMoth comment"] = datetime.fromisoformat(stamp)
 
 
 def _read_tags(found: _Found, file: BinaryIO) -> None:
@@ -266,10 +256,8 @@ def _read_tags(found: _Found, file: BinaryIO) -> None:
         for audio in container.streams.audio[:1]:
             found.sample_rate = audio.codec_context.sample_rate if audio.codec_context else 0
         seconds = max(container.duration or 0, 0) / av.time_base
-    found.device += [
-        text for key, text in sorted(tags.items()) if key.endswith(("make", "model", "firmware"))
-    ]
-    found.read("AudioMoth", _audiomoth, tags.get("comment"))
+    found.device += [tags[key] for key in sorted(tags) if key.endswith(("make", "model", "firmware"))]
+    found.read("AudioMoth", _audiomoth, tags.get("comment", "").encode(errors="replace"))
     found.read("container", _timecode_tags, tags)
     found.read("container", partial(_clock_tags, seconds=seconds), tags)
 

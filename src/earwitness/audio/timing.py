@@ -2,10 +2,10 @@
 
 from collections import defaultdict
 from contextlib import suppress
-from dataclasses import replace
 from datetime import date, datetime
 from functools import lru_cache
 from pathlib import Path
+from typing import Any
 
 from earwitness.audio.decode import open_recording
 from earwitness.audio.metadata import Metadata, read_metadata
@@ -17,21 +17,17 @@ from earwitness.io.zones import comes_twice, settle
 from earwitness.timeline import Timeline
 
 
-def with_metadata(
-    timeline: Timeline,
-    source: Source | None,
-    recorded_at: str | None = None,
-    frame_rate: str | float | None = None,
-    timezone: str | None = None,
-) -> Timeline:
-    metadata = read_in_zone(first_file(source) if source else None, frame_rate, timezone)
+def with_metadata(timeline: Timeline, source: Source | None, **flags: Any) -> Timeline:
+    """`flags` are those of `with_clock`. A frame rate among them is used only where the file has none."""
+    path = first_file(source) if source else None
+    metadata = read_in_zone(path, flags.pop("frame_rate", None), flags.get("timezone"))
     changes = metadata.fields | {"warnings": timeline.warnings + metadata.warnings}
     if source and isinstance(joined := all_channels(source), Joined) and joined.clocks:
         changes["parts"] = [
             part.model_copy(update={"recorded_at": clock, "timecode": timecode})
             for part, clock, timecode in zip(timeline.parts, joined.clocks, joined.timecodes, strict=False)
         ]
-    return with_clock(timeline.model_copy(update=changes), recorded_at, timezone=timezone)
+    return with_clock(timeline.model_copy(update=changes), **flags)
 
 
 def read_in_zone(path: Path | None, frame_rate: str | float | None, zone: str | None) -> Metadata:
@@ -41,9 +37,7 @@ def read_in_zone(path: Path | None, frame_rate: str | float | None, zone: str | 
         with suppress(OSError):
             folder = path.absolute().parent
             settled = _settled(folder, path.suffix, clock.date(), zone, folder.stat().st_mtime_ns)
-            return replace(
-                metadata, fields=metadata.fields | {"recorded_at": iso(settled.get(path.name, clock))}
-            )
+            metadata.fields["recorded_at"] = iso(settled.get(path.name, clock))
     return metadata
 
 

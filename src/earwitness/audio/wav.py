@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from earwitness.audio.chunks import BEXT
-from earwitness.io.clocks import FrameRate, iso
+from earwitness.io.clocks import DEFAULT_RATE, FrameRate, iso
 from earwitness.io.text import one_line
 from earwitness.timeline import Slate
 
@@ -42,26 +42,31 @@ class SampleFormat(NamedTuple):
 class Stamp:
     """What a file says of its first sample. `time_reference` is its timecode in seconds since midnight."""
 
-    clock: datetime | None
-    time_reference: Fraction | None
-    frame_rate: FrameRate
-    slate: Slate
+    clock: datetime | None = None
+    time_reference: Fraction | None = None
+    frame_rate: FrameRate = DEFAULT_RATE
+    slate: Slate | None = None
+
+
+def mono_wav(samples: np.ndarray, rate: int) -> bytes:
+    """A plain 16-bit file of one channel."""
+    form = SampleFormat(rate, channels=1, bits=16, is_float=False)
+    return header(form, len(samples), Stamp()) + form.encode(samples[None])
 
 
 def header(form: SampleFormat, frames: int, stamp: Stamp) -> bytes:
     """All that comes before the samples. Its length does not depend on the number of `frames`."""
     rate, channels, bits, is_float = form
     size, width = frames * form.frame_bytes, form.frame_bytes
-    chunks = {
-        b"fmt ": struct.pack("<HHIIHH", 3 if is_float else 1, channels, rate, rate * width, width, bits)
-    }
+    format_tag = 3 if is_float else 1
+    chunks = {b"fmt ": struct.pack("<HHIIHH", format_tag, channels, rate, rate * width, width, bits)}
     if stamp.clock or stamp.time_reference is not None:
         day, _, time = (stamp.clock.isoformat() if stamp.clock else "").encode().partition(b"T")
         samples = round((stamp.time_reference or 0) * rate)
         chunks[b"bext"] = BEXT.pack(b"", b"earwitness", day, time, samples).ljust(_BEXT_BYTES, b"\0")
     if stamp.clock and (stamp.clock.tzinfo or stamp.clock.microsecond):  # BWF has a field for neither.
         chunks[b"guan"] = f"GUANO|Version: 1.0\nTimestamp: {iso(stamp.clock)}\n".encode()
-    if stamp.time_reference is not None or stamp.slate != Slate():
+    if stamp.time_reference is not None or stamp.slate not in (None, Slate()):
         chunks[b"iXML"] = _ixml(stamp).encode()
     # Some readers do not expect a padding byte, so text is padded within its chunk.
     padded = {name: content + b"\n" * (len(content) % 2) for name, content in chunks.items()}
@@ -74,7 +79,7 @@ def _ixml(stamp: Stamp) -> str:
     def tag(name: str, *contents: object) -> str:
         return f"<{name}>{''.join(map(str, contents))}</{name}>"
 
-    slate, (exact, drop) = stamp.slate, stamp.frame_rate
+    slate, (exact, drop) = stamp.slate or Slate(), stamp.frame_rate
     fields = [tag("SCENE", _escaped(slate.scene)), tag("TAKE", _escaped(slate.take))]
     if stamp.time_reference is not None:
         rate = tag("TIMECODE_RATE", exact.numerator, "/", exact.denominator)

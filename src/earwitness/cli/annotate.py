@@ -16,10 +16,7 @@ app = typer.Typer(no_args_is_help=True, help="Draft annotations, check them, and
 Files = Annotated[list[Path], Argument(help="ELAN, TextGrid or MultiAct JSON files, or folders of them.")]
 _TAXONOMY = "taxonomy.toml beside the files, or MultiAct's"
 TaxonomyFile = Annotated[Path | None, Option("--taxonomy", help="Your labels.", show_default=_TAXONOMY)]
-# An empty metavar keeps Typer from showing a switch as if it took a value.
-Force = Annotated[
-    bool, Option("--force", metavar="", help="Replace edited files too, and those of other recordings.")
-]
+Force = Annotated[bool, Option("--force", help="Replace edited files too, and those of other recordings.")]
 
 
 @app.command()
@@ -36,9 +33,7 @@ def draft(
         Option(metavar="URL", help="Send events to this OpenAI-compatible server. Key: OPENAI_API_KEY."),
     ] = None,
     model: Annotated[str | None, Option(help="With --llm: the model's name.")] = None,
-    send_audio: Annotated[
-        bool, Option("--send-audio", metavar="", help="With --llm: send the audio too.")
-    ] = False,
+    send_audio: Annotated[bool, Option("--send-audio", help="With --llm: send the audio too.")] = False,
     timeout: Annotated[float, Option(help="With --llm: seconds to wait for each reply.")] = 300.0,
     force: Force = False,
 ) -> None:
@@ -49,18 +44,11 @@ def draft(
     if bool(llm) != bool(model) or (send_audio and not llm):
         raise UsageError("--llm and --model go together, and --send-audio needs both")
     server = Server(llm, model, timeout) if llm and model else None
+    models = Settings(hierarchy=hierarchy or "", sounds=sounds)
     with progress_bar() as show:
-        models = Settings(hierarchy=hierarchy or "", sounds=sounds)
+        progress = partial(show, "Drafting")
         sheet = write_draft(
-            recording,
-            output,
-            taxonomy_file,
-            models,
-            server,
-            send_audio,
-            force,
-            say,
-            partial(show, "Drafting"),
+            recording, output, taxonomy_file, models, server, send_audio, force, say, progress
         )
     counts = [len(sheet.tiers[level]) for level in ("activities", "subactivities", "events")]
     print("{}: model-labelled draft; activities: {}, steps: {}, events: {}".format(output, *counts))

@@ -18,7 +18,7 @@ TOP = {"srt": r"{\an8}", "vtt": "line:0"}
 
 _STAMP = r"(?:(\d{1,4}):)?(\d\d?):(\d\d?)(?:(?:[,.]|:(?=\d{3}))(\d+))?"
 _TIMING = re.compile(rf"\s*{_STAMP}\s*-+ ?>\s*{_STAMP}(\s.*|)")
-_LIKE_TIMING = re.compile(r"\s*-?\d+:\d\S*\s*-+>")
+_LIKE_TIMING = re.compile(r"\s*-?\d+:\d+[^\d\s]\S*\s*-+>")
 _VTT_COMMENT = re.compile(r"NOTE(\s|$)|(STYLE|REGION)\n")
 # The tags that both formats have. In WebVTT they may carry classes, as in <i.thought>.
 _SHARED_TAG = re.compile(r"<(/?[biu])(?:\.[^\s<>]*)?>", re.I)

@@ -213,6 +213,7 @@ def _with_labels(rows: list[TableRow]) -> list[TableRow]:
         ]
     # Raven's users name their own annotation column. Its measurements are numbers, dates or file names.
     worded = [column for column in cells if any(re.search(r"[^\W\d]{2}", cell) for cell in cells[column])]
+    worded = [column for column in worded if not marks.is_yes_or_no(rows, column)]
     named = {c for c in worded if not re.match(r"(?i)(begin|end) |notes?$|comments?$", c)}
     if len(named := named - {*marks.verdict_columns(rows, worded)}) != 1 or not _is_raven(table):
         raise table.lacking(_NEEDED)
@@ -297,7 +298,7 @@ def _shifts(rows: list[TableRow], name: str, own_time: str, notes: list[str]) ->
     onset, own_time = table.heading("onset"), table.heading(own_time)
     for (_, file), differences in files.items():
         start = median_low(differences.values())
-        is_small = len(files) == 1 and start < _SHORTEST_FILE_SECONDS
+        is_small = len(files) == 1 and start < _SHORTEST_FILE_SECONDS and name == "filename"
         start = 0.0 if is_small or min(differences.values()) <= _ROUNDING_SECONDS else start
         differing = [line for line, each in differences.items() if abs(each - start) > _ROUNDING_SECONDS]
         if (not file and (start or differing)) or (start and 2 * len(differing) >= len(differences)):
@@ -347,10 +348,8 @@ def _from_rows(
         elif by_part and not row.get(own_time):
             raise row.fault("a row of a joined recording needs its part and part_start")
         elif label:
-            event, verdict = (
-                _event(row, label, scale, shifts.get(row.line, 0)),
-                marks.verdict_of(row, verdicts),
-            )
+            event = _event(row, label, scale, shifts.get(row.line, 0))
+            verdict = marks.verdict_of(row, verdicts)
             if corrected and label_key(corrected) != label_key(event.label):
                 yield name, event, "wrong"
                 event = event.model_copy(update={"label": corrected, "audioset_id": None, "confidence": 1.0})

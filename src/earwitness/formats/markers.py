@@ -3,16 +3,15 @@
 Without a timecode the take begins at 00:00:00:00, and without a frame rate it has 25 fps.
 """
 
-import csv
-import io
+from html import escape
 from itertools import groupby
 from pathlib import PurePath
-from xml.etree.ElementTree import Element, SubElement, indent, tostring
+from xml.etree.ElementTree import fromstring, indent, tostring
 
 from earwitness.formats.outline import event_name, event_remarks
 from earwitness.formats.write_tables import inert
 from earwitness.io.clocks import FrameRate, frame_rate_of
-from earwitness.io.text import milliseconds, one_line
+from earwitness.io.text import csv_text, milliseconds, one_line
 from earwitness.timeline import Event, Timeline, by_onset
 
 
@@ -39,13 +38,11 @@ def render_reaper(timeline: Timeline) -> str:
     """
     rate, first = _origin(timeline)
     origin = float(first / rate.exact)
-    table = io.StringIO()
-    rows = csv.writer(table)
-    rows.writerow(["#", "Name", "Start", "End", "Length"])
+    rows = [["#", "Name", "Start", "End", "Length"]]
     for number, event in enumerate(by_onset(timeline.events), 1):
         start, end = milliseconds(origin + event.start, origin + event.end)
-        rows.writerow([f"R{number}", inert(event_name(event)), *map(_reaper_time, (start, end, end - start))])
-    return table.getvalue()
+        rows.append([f"R{number}", inert(event_name(event)), *map(_reaper_time, (start, end, end - start))])
+    return csv_text(rows)
 
 
 def _reaper_time(time: int) -> str:
@@ -75,46 +72,25 @@ def render_edl(timeline: Timeline) -> str:
 def render_premiere(timeline: Timeline) -> str:
     """Final Cut Pro 7's XML, which Premiere imports: a sequence with markers, counted from its start."""
     rate, first = _origin(timeline)
-    speed = {"timebase": rate.timebase, "ntsc": "FALSE" if rate.exact == rate.timebase else "TRUE"}
-    root = Element("xmeml", version="4")
-    sequence = _add(
-        root,
-        "sequence",
-        {
-            "name": _title(timeline),
-            "duration": max(rate.frames(timeline.duration), 1),
-            "rate": speed,
-            "timecode": {
-                "rate": speed,
-                "string": rate.timecode(first),
-                "frame": first,
-                "displayformat": "DF" if rate.drop else "NDF",
-            },
-            "media": {
-                "video": {
-                    "format": {"samplecharacteristics": {"rate": speed, "width": 1920, "height": 1080}},
-                    "track": {},
-                },
-                "audio": {"track": {}},
-            },
-        },
-    )
-    for event in by_onset(timeline.events):
-        start, end = _frames(rate, event)
-        marker = {"name": event_name(event), "comment": _note(timeline, event), "in": start, "out": end}
-        _add(sequence, "marker", marker)
+    ntsc = "FALSE" if rate.exact == rate.timebase else "TRUE"
+    speed = f"<rate><timebase>{rate.timebase}</timebase><ntsc>{ntsc}</ntsc></rate>"
+    markers = "".join(_premiere_marker(timeline, rate, event) for event in by_onset(timeline.events))
+    root = fromstring(f"""<xmeml version="4"><sequence>
+        <name>{escape(_title(timeline))}</name>
+        <duration>{max(rate.frames(timeline.duration), 1)}</duration>{speed}
+        <timecode>{speed}<string>{rate.timecode(first)}</string><frame>{first}</frame>
+            <displayformat>{"DF" if rate.drop else "NDF"}</displayformat></timecode>
+        <media><video><format><samplecharacteristics>{speed}<width>1920</width><height>1080</height>
+            </samplecharacteristics></format><track/></video><audio><track/></audio></media>
+        {markers}</sequence></xmeml>""")
     indent(root)
     return f'<?xml version="1.0" encoding="UTF-8"?>\n<!DOCTYPE xmeml>\n{tostring(root, "unicode")}\n'
 
 
-def _add(parent: Element, tag: str, content: object) -> Element:
-    element = SubElement(parent, tag)
-    if isinstance(content, dict):
-        for name, inner in content.items():
-            _add(element, name, inner)
-    else:
-        element.text = str(content)
-    return element
+def _premiere_marker(timeline: Timeline, rate: FrameRate, event: Event) -> str:
+    name, note = (escape(one_line(text)) for text in (event_name(event), _note(timeline, event)))
+    start, end = _frames(rate, event)
+    return f"<marker><name>{name}</name><comment>{note}</comment><in>{start}</in><out>{end}</out></marker>"
 
 
 def _title(timeline: Timeline) -> str:

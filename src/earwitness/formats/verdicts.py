@@ -45,13 +45,13 @@ _HEADINGS = {
 }
 # These headings have other uses too, so they count only if every cell under them is a verdict.
 _POSSIBLE_HEADINGS = {
-    r"^(is )?(good|real|true|right|agree|match|use|usable|check|review)$": _IS_RIGHT,
+    r"^(is )?(good|real|true|(ground )?truth|right|agree|match|use|usable|check|review)$": _IS_RIGHT,
     r"^(is )?(bad|false|error|mistake|skip|ignore|omit|drop)$": _IS_WRONG,
 }
 # Yes and no, or good and bad, under these describe the sound, and do not say whether the row is right.
 _PROPERTIES = re.compile(
-    r"^(is|has|in|with) |overlap|clipp|ground|door|nois|quality|snr|synthetic|distant|faint|truncat|occlu"
-    r"|juvenile|adult|male|song|call|buzz|flight|\b(sex|age|rain|wind)\b|speech|music|screen"
+    r"^(has|in|with) |overlap|clipp|(back|fore)ground|(in|out)door|noisy|quality|snr|synthetic|distant|faint"
+    r"|truncat|occlu|juvenile|adult|male|buzz|flight|screen|\b(sex|age|rain|wind)\b"
 )
 # A heading such as "verified by" or "validation date" may have other things under it than verdicts.
 _DETAILS = re.compile(r"\b(by|who|date|time|label|species|class|name|id|channel|notes?|comments?|reason)\b")

@@ -1,16 +1,14 @@
 """Events and scores as tables: CSV, Audacity, Raven, and what the DCASE scorers read."""
 
-import csv
-import io
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import accumulate, count
 from pathlib import Path, PurePath
 from typing import TYPE_CHECKING, TextIO
 
 from earwitness.io.clocks import clock_at, part_at, timecode_at
-from earwitness.io.text import one_line, tab_field
+from earwitness.io.text import csv_text, one_line, tab_field
 from earwitness.ontology.classes import SoundClass
-from earwitness.timeline import UNIDENTIFIED, Event, Slate, Timeline
+from earwitness.timeline import UNIDENTIFIED, Event, Part, Slate, Timeline
 
 if TYPE_CHECKING:
     from earwitness.detection.frames import Frames
@@ -20,31 +18,20 @@ CSV_COLUMNS = (
     *("clock_start", "clock_end", "timecode", "level_dbfs", "channels", "tracks"),
     *("scene", "take", "notes", "part", "part_start", "description"),
 )
-RAVEN_COLUMNS = (
-    "Selection",
-    "View",
-    "Channel",
-    "Begin Time (s)",
-    "End Time (s)",
-    "Low Freq (Hz)",
-    "High Freq (Hz)",
-    "Annotation",
-    "Confidence",
-    "Begin File",
-    "File Offset (s)",
+RAVEN_HEADER = (
+    "Selection\tView\tChannel\tBegin Time (s)\tEnd Time (s)\tLow Freq (Hz)\tHigh Freq (Hz)"
+    "\tAnnotation\tConfidence\tBegin File\tFile Offset (s)"
 )
 RATE_WITHOUT_AUDIO = 16000  # No band is known, so a Raven selection spans all frequencies.
 
 
 def render_csv(timeline: Timeline) -> str:
-    table = io.StringIO()
-    rows = csv.DictWriter(table, CSV_COLUMNS, extrasaction="ignore")
-    rows.writeheader()
+    rows = []
     for event in timeline.events:
         cells = {"source": timeline.source, **event.model_dump(), **context(timeline, event)}
         cells["channels"] = "+".join(map(str, event.channels))
-        rows.writerow({key: inert(cell) if isinstance(cell, str) else cell for key, cell in cells.items()})
-    return table.getvalue()
+        rows.append([inert(cell) if isinstance(cell, str) else cell for cell in map(cells.get, CSV_COLUMNS)])
+    return csv_text([CSV_COLUMNS, *rows])
 
 
 def context(timeline: Timeline, event: Event) -> dict[str, str | float]:
@@ -73,18 +60,13 @@ def inert(text: str) -> str:
 
 
 def render_audacity(timeline: Timeline) -> str:
-    return "".join(
-        f"{event.start:.6f}\t{event.end:.6f}\t{one_line(event.label)}\n" for event in timeline.events
-    )
+    return "".join(f"{each.start:.6f}\t{each.end:.6f}\t{one_line(each.label)}\n" for each in timeline.events)
 
 
 def render_dcase(timeline: Timeline) -> str:
     name = tab_field(timeline.source)
-    rows = [
-        f"{name}\t{event.start:.3f}\t{event.end:.3f}\t{tab_field(event.label)}"
-        for event in timeline.events
-        if event.label != UNIDENTIFIED
-    ]
+    named = (event for event in timeline.events if event.label != UNIDENTIFIED)
+    rows = [f"{name}\t{event.start:.3f}\t{event.end:.3f}\t{tab_field(event.label)}" for event in named]
     # A row with a name alone says that the recording was analysed and has no events.
     return "\n".join(["filename\tonset\toffset\tevent_label", *(rows or [f"{name}\t\t\t"])]) + "\n"
 
@@ -97,36 +79,27 @@ def render_raven_table(
     recordings: Iterable[tuple[Timeline, Path | None]], with_paths: bool = True
 ) -> Iterator[str]:
     """One table for a sequence of files. Its times run on from file to file; File Offset is within each."""
-    yield "\t".join((*RAVEN_COLUMNS, "Begin Path") if with_paths else RAVEN_COLUMNS) + "\n"
+    yield RAVEN_HEADER + "\tBegin Path" * with_paths + "\n"
     numbers, elapsed = count(1), 0.0
     for timeline, audio in recordings:
-        band = ("0.0", f"{(timeline.sample_rate or RATE_WITHOUT_AUDIO) / 2:.1f}")
+        highest_hz = (timeline.sample_rate or RATE_WITHOUT_AUDIO) / 2
         # Raven lays the files of a joined recording end to end, without the gaps between them.
-        lengths = {part.source: part.seconds for part in timeline.parts} or {
-            timeline.source: timeline.duration
-        }
-        origins = dict(zip(lengths, accumulate(lengths.values(), initial=elapsed), strict=False))
+        parts = timeline.parts or [Part(source=timeline.source, start=0, end=timeline.duration)]
+        starts = list(accumulate((part.seconds for part in parts), initial=elapsed))
+        origins, elapsed = (
+            {part.source: start for part, start in zip(parts, starts, strict=False)},
+            starts[-1],
+        )
         for event in timeline.events:
             source, offset = part_at(timeline, event.start)
-            name = PurePath(source).name
+            name, begin = PurePath(source).name, origins.get(source, starts[0]) + offset
             file = audio.with_name(name) if audio and timeline.parts else audio
-            path = [one_line(str(file.absolute()) if file else source)] if with_paths else []
-            begin = origins.get(source, elapsed) + offset
-            span = (f"{begin:.3f}", f"{begin + event.seconds:.3f}")
-            heard = (one_line(event.label), f"{event.confidence:.3f}")
-            cells = (
-                str(next(numbers)),
-                "Spectrogram 1",
-                str((event.channels or timeline.channels or [1])[0]),
-                *span,
-                *band,
-                *heard,
-                one_line(name),
-                f"{offset:.3f}",
-                *path,
+            path = "\t" + one_line(str(file.absolute()) if file else source) if with_paths else ""
+            yield (
+                f"{next(numbers)}\tSpectrogram 1\t{(event.channels or timeline.channels or [1])[0]}"
+                f"\t{begin:.3f}\t{begin + event.seconds:.3f}\t0.0\t{highest_hz:.1f}\t{one_line(event.label)}"
+                f"\t{event.confidence:.3f}\t{one_line(name)}\t{offset:.3f}{path}\n"
             )
-            yield "\t".join(cells) + "\n"
-        elapsed += sum(lengths.values())
 
 
 class ScoreWriter:

@@ -159,9 +159,8 @@ def with_clock(
         return timeline
     if (zone := timeline.timezone) and comes_twice(datetime.fromisoformat(timeline.recorded_at), zone):
         warning = f"Its clock time comes twice that night in {zone}; the first is taken."
-        timeline = timeline.model_copy(
-            update={"warnings": list(dict.fromkeys([*timeline.warnings, warning]))}
-        )
+        if warning not in timeline.warnings:
+            timeline = timeline.model_copy(update={"warnings": [*timeline.warnings, warning]})
     clocks = (clock_at(timeline, second) for second in [part.start for part in timeline.parts] or [0])
     return with_starts(timeline, [iso(clock) if clock else None for clock in clocks])
 

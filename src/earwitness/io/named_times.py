@@ -63,18 +63,13 @@ def recorder_in_name(path: PurePath) -> tuple[str, ...]:
     serial, rest = stem[: found.start()], without_times(stem[found.end() :])
     # A number by itself counts files. One that ends a word, as in SMA0001 or mic2, names a recorder.
     rest = re.sub(r"(?i)^T$|(?<![a-z\d])(?:part|pt|seg|chunk|file)?[-_ ]?\d+|[\W_]", "", rest)
-    return (
-        folder,
-        "" if serial.strip("_- ").isdecimal() else serial,
-        *re.findall(r"\d+", found["words"] or ""),
-        rest,
-    )
+    serial = "" if serial.strip("_- ").isdecimal() else serial
+    return folder, serial, *re.findall(r"\d+", found["words"] or ""), rest
 
 
 def _moment(found: re.Match[str]) -> datetime:
-    year, month, day, hour, minute, second = map(
-        int, found.group("year", "month", "day", "hour", "minute", "second")
-    )
+    year, month, day = map(int, found.group("year", "month", "day"))
+    hour, minute, second = map(int, found.group("hour", "minute", "second"))
     before = _HALF_BEFORE.search(found["words"] or "")
     half = found["half"] or (before and before.lastgroup)
     if half and 1 <= hour <= 12:

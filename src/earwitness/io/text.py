@@ -1,6 +1,9 @@
 """Times, counts and users' text, formatted for one line or one field of a table."""
 
+import csv
+import io
 import re
+from collections.abc import Iterable
 
 _BREAKS = re.compile(r"[\t-\r\x1c-\x1f\x85\u2028\u2029]+")
 # Controls, changes of writing direction, and what neither UTF-8 nor XML can hold.
@@ -34,3 +37,8 @@ def tab_field(text: str) -> str:
     """A field for the DCASE scorers, which split on tabs and unquote only what begins with a quote."""
     text = one_line(text)
     return '"' + text.replace('"', '""') + '"' if text.startswith('"') else text
+
+
+def csv_text(rows: Iterable[Iterable[object]]) -> str:
+    csv.writer(text := io.StringIO()).writerows(rows)
+    return text.getvalue()

@@ -23,9 +23,8 @@ def parse_timezone(name: object) -> str:
     known = {zone.lower(): zone for zone in available_timezones() - {"localtime"}}
     if (typed := str(name).strip().lower().replace(" ", "_")) in known:
         return known[typed]
-    similar = [zone for zone in known if zone.endswith(f"/{typed}")] or get_close_matches(
-        typed, known, 1, 0.8
-    )
+    cities = [zone for zone in known if zone.endswith(f"/{typed}")]
+    similar = cities or get_close_matches(typed, known, 1, 0.8)
     example = known[similar[0]] if similar else "Europe/Berlin or UTC"
     raise UsageError(f"no time zone named {str(name)!r}: give an IANA name, such as {example}")
 

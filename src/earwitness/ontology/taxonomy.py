@@ -96,13 +96,11 @@ class Taxonomy(BaseModel):
         for level in LEVELS:
             names: set[str] = set()
             for category in self.level(level):
-                if label_key(category.name) in names:
-                    raise ValueError(f"{category.name!r} stands twice in {level}")
-                names.add(label_key(category.name))
+                if label_key(name := category.name) in names:
+                    raise ValueError(f"{name!r} stands twice in {level}")
+                names.add(label_key(name))
                 if unknown := [outer for outer in category.inside if label_key(outer) not in above]:
-                    raise ValueError(
-                        f"{category.name!r} is inside {unknown[0]!r}, which the level above lacks"
-                    )
+                    raise ValueError(f"{name!r} is inside {unknown[0]!r}, which the level above lacks")
             above = names
         return self
 

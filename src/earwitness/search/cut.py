@@ -26,11 +26,16 @@ from earwitness.search.archive import Archive
 from earwitness.search.find import Found, Match
 from earwitness.store.guard import Guard
 from earwitness.store.locate import Locator
-from earwitness.timeline import Part, Slate, Timeline
+from earwitness.timeline import Part, Slate, Stretch, Timeline
 
 ROOM_SECONDS = 0.5
 LOSSY_BITS = 16  # a lossy codec has no depth of its own
 _NAME_BYTES = 100
+
+_Files = list[tuple[Path, Part]]
+_Block = tuple[
+    int, int, np.ndarray
+]  # the rate, the place of its first sample in the cut, (channels, samples)
 
 
 def cut(found: Found, archive: Archive, folder: Path, audio: Path | None = None, force: bool = False) -> int:
@@ -47,9 +52,8 @@ def cut(found: Found, archive: Archive, folder: Path, audio: Path | None = None,
     taken: set[str] = set()
     written = 0
     for view, timeline in archive.read([found.views[source] for source in by_source]):
-        parts = timeline.parts or [
-            Part(source="", start=0, end=timeline.duration, timecode=timeline.timecode)
-        ]
+        whole = Part(source="", start=0, end=timeline.duration, timecode=timeline.timecode)
+        parts = timeline.parts or [whole]
         for match in sorted(by_source[view.entry.name], key=lambda match: (match.start, match.end)):
             archive.on_progress("cutting", len(taken), len(found.matches))
             start = max(match.start - ROOM_SECONDS, timeline.start)
@@ -64,7 +68,7 @@ def cut(found: Found, archive: Archive, folder: Path, audio: Path | None = None,
                 stamp = _stamp(timeline, *files[0], start)
                 target = folder / _name(match, stamp.clock, taken)
                 with guard.replacing(target, sources[min(sources)]) as partial, partial.open("wb") as file:
-                    _write(file, files, timeline.channels, start, end, stamp)
+                    _write(file, files, timeline.channels, (start, end), stamp)
                 written += 1
     if by_source:
         sweep_partials(folder, started)
@@ -110,58 +114,43 @@ def _name(match: Match, clock: datetime | None, taken: set[str]) -> str:
     return name
 
 
-def _write(
-    file: BinaryIO,
-    files: list[tuple[Path, Part]],
-    channels: list[int],
-    start: float,
-    end: float,
-    stamp: wav.Stamp,
-) -> None:
+def _write(file: BinaryIO, files: _Files, channels: list[int], stretch: Stretch, stamp: wav.Stamp) -> None:
     """Silence fills the gaps between the parts of a joined recording, and any audio that was lost."""
-    form, done = None, 0
-    for path, part in files:
-        stretch = max(start - part.start, 0), min(end, part.end) - part.start
-        for rate, first, samples in _samples(path, channels, *stretch):
-            if form is None:
-                form = wav.SampleFormat(rate, len(samples), *_depth(path))
-                file.write(wav.header(form, 0, stamp))
-            if (form.rate, form.channels) != (rate, len(samples)):
-                raise EarwitnessError(f"{path}: not cut at {start:g} s, as its rate or channels change there")
-            position = first + round(part.start * rate) - round(start * rate)
-            if (position + samples.shape[1]) * form.frame_bytes > wav.LARGEST_DATA_BYTES:
-                raise EarwitnessError(f"{path}: not cut at {start:g} s, as a WAV file holds at most 4 GB")
-            while done < position:
-                gap = min(position - done, rate)
-                file.write(form.encode(np.zeros((form.channels, gap), np.float32)))
-                done += gap
-            file.write(form.encode(samples[:, done - position :]))
-            done = max(done, position + samples.shape[1])
+    form, done, refusal = None, 0, f"{files[0][0]}: not cut at {stretch[0]:g} s"
+    for rate, position, samples in _samples(files, channels, *stretch):
+        if form is None:
+            form = wav.SampleFormat(rate, len(samples), *_depth(files[0][0]))
+            file.write(wav.header(form, 0, stamp))
+        if (form.rate, form.channels) != (rate, len(samples)):
+            raise EarwitnessError(f"{refusal}, as its rate or channels change there")
+        if (position + samples.shape[1]) * form.frame_bytes > wav.LARGEST_DATA_BYTES:
+            raise EarwitnessError(f"{refusal}, as a WAV file holds at most 4 GB")
+        for at in range(done, position, rate):
+            file.write(form.encode(np.zeros((form.channels, min(position - at, rate)), np.float32)))
+        file.write(form.encode(samples[:, max(done - position, 0) :]))
+        done = max(done, position + samples.shape[1])
     if form is None:
-        raise EarwitnessError(f"{files[0][0]}: not cut at {start:g} s, as it has no sound there")
+        raise EarwitnessError(f"{refusal}, as it has no sound there")
     file.write(bytes(done * form.frame_bytes % 2))
     file.seek(0)
     file.write(wav.header(form, done, stamp))
 
 
-def _samples(
-    path: Path, channels: list[int], start: float, end: float
-) -> Iterator[tuple[int, int, np.ndarray]]:
-    """The rate, the number of the first sample, and (channels, samples), piece by piece."""
-    with (
-        closing(MediaReader(path, tuple(channels))) as reader,
-        closing(reader.pieces(start, PIECE_SECONDS)) as pieces,
-    ):
-        for piece in pieces:
-            rate, last = piece.sample_rate, len(piece.channels) - 1
-            # A broadcast may go from 5.1 to stereo half-way.
-            rows = [min(reader.channel_numbers.index(number), last) for number in channels]
-            first = round(piece.start * rate)
-            low, high = max(round(start * rate) - first, 0), max(round(end * rate) - first, 0)
-            if (samples := piece.channels[rows or slice(None), low:high]).size:
-                yield rate, first + low, samples
-            if piece.end >= end:
-                return
+def _samples(files: _Files, channels: list[int], start: float, end: float) -> Iterator[_Block]:
+    for path, part in files:
+        begins, ends = max(start - part.start, 0), min(end, part.end) - part.start
+        reader = MediaReader(path, tuple(channels))
+        with closing(reader), closing(reader.pieces(begins, PIECE_SECONDS)) as pieces:
+            for piece in pieces:
+                rate, last = piece.sample_rate, len(piece.channels) - 1
+                # A broadcast may go from 5.1 to stereo half-way.
+                rows = [min(reader.channel_numbers.index(number), last) for number in channels]
+                first = round(piece.start * rate)
+                low, high = (max(round(second * rate) - first, 0) for second in (begins, ends))
+                if (samples := piece.channels[rows or slice(None), low:high]).size:
+                    yield rate, first + low + round(part.start * rate) - round(start * rate), samples
+                if piece.end >= ends:
+                    break
 
 
 def _depth(path: Path) -> tuple[int, bool]:

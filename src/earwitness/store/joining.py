@@ -101,14 +101,10 @@ def _runs(files: list[_File], warnings: list[str]) -> list[list[_File]]:
                 clock = clock.astimezone(file.stamp.tzinfo) if clock.tzinfo else clock
             run.append(replace(file, start=run[-1].start + step, clock=clock))
             continue
-        if overlapped := [run[-1] for gap, run in gaps if gap < 0]:
-            warnings.append(
-                f"{file.job.source}: not joined to {overlapped[-1].job.source}, as their times overlap."
-            )
-        elif runs and not file.stamp:
-            warnings.append(
-                f"{file.job.source}: not joined to {runs[-1][-1].job.source}, as it is not the next file."
-            )
+        overlapped = [run for gap, run in gaps if gap < 0]
+        if others := overlapped or ([] if file.stamp else runs):
+            cause = "their times overlap" if overlapped else "it is not the next file"
+            warnings.append(f"{file.job.source}: not joined to {others[-1][-1].job.source}, as {cause}.")
         runs.append([file])
     return runs
 

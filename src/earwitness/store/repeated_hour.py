@@ -18,12 +18,10 @@ def settle_clocks(entries: Sequence[Entry], zone: str) -> None:
         for place, piece in enumerate(entry.listing.pieces)
         if piece.clock
     ]
-    days = {
-        clock.toordinal() + step for *_, clock in pieces if comes_twice(clock, zone) for step in (-1, 0, 1)
-    }
+    days = {clock.toordinal() for *_, clock in pieces if comes_twice(clock, zone)}
     recorders = defaultdict(list)
     for listed, place, path, clock in pieces:
-        if clock.toordinal() in days:
+        if any(abs(clock.toordinal() - day) <= 1 for day in days):
             named = PurePath(path).parent / listed[place].name
             recorders[recorder_in_name(named)].append((listed, place, clock))
     for own in recorders.values():
