@@ -1,1 +1,0 @@
-"""The recipe of the built-in neural captioner."""
