@@ -6,6 +6,7 @@ import shutil
 import socket
 import threading
 from contextlib import suppress
+from pathlib import Path
 from urllib.parse import urlsplit
 
 import pytest
@@ -159,3 +160,14 @@ def test_a_folder_or_a_port_that_cannot_be_had_is_one_line(tmp_path):
         for arguments in ([tmp_path / "missing"], [tmp_path, "--port", taken.getsockname()[1]]):
             result = run("app", "--no-browser", *arguments)
             assert (result.returncode, result.stdout, result.stderr.count("\n")) == (1, "", 1)
+
+
+def test_a_moved_folder_of_release_0_2_counts_each_recording_once_and_plays(tmp_path):
+    folder = shutil.copytree(Path(__file__).parents[1] / "fixtures" / "folder-0.2", tmp_path / "moved")
+    for name in ("in/b.flac", "in/c.flac", "in/night/1.flac", "in/night/2.flac"):
+        (folder / name).unlink()
+    with App(folder) as app:
+        app.wait()
+        counts = json.loads(app.ask("counts", by="file", format="json"))
+        [name] = {each["period"] for each in counts if each["period"].endswith("a.flac")}
+        assert app.ask("clip", name=name, start=0, end=1).startswith(b"RIFF")

@@ -40,6 +40,7 @@ class Background:
     is_idle: bool = False
     problems: dict[object, str] = field(default_factory=dict)
     taught: "Taught | None" = None
+    untaught: list[str] = field(default_factory=list)  # why some reviews were left out of it
     wake: threading.Event = field(default_factory=threading.Event)
     _tried: set[Job] = field(default_factory=set)
 
@@ -73,9 +74,8 @@ class Background:
             from earwitness.teaching.teach import teach
 
             self._begin("teach")
-            self.taught, self._unheard = None, list[str]()
+            self.taught, self.untaught = None, []
             self.taught = teach([library.folder], library.model, library.audio, is_usable=self._has_audio)
-            self.taught.warnings.extend(self._unheard)
             self.wanted.discard("teach")
         if "again" in self.wanted and not self.is_stopped:
             jobs, left_out = library.jobs(again=True)
@@ -94,7 +94,7 @@ class Background:
 
     def _has_audio(self, entry: Entry) -> bool:
         """One recording that was deleted must not keep the others from being learnt."""
-        with noting_failure(self._unheard):
+        with noting_failure(self.untaught):
             return bool(self.library.audio_of(entry))
         return False
 
@@ -107,6 +107,7 @@ class Background:
         if not (jobs := [job for job in jobs if not job.optional or is_audio(job.source)]):
             return
         self._begin(what)
+        library.match_old_timelines(jobs)
         settings = replace(library.settings, sounds=library.model if library.model.exists() else None)
         run = Run(settings, Destination(library.folder, ("json",)), committing=library.lock)
         run.on_progress = self._show

@@ -25,6 +25,7 @@ from earwitness.store.inputs import Job, walk
 from earwitness.store.listing import ANALYSIS, FILE
 from earwitness.store.locate import Locator
 from earwitness.store.overlap import View, with_reviews
+from earwitness.store.store import Store
 from earwitness.teaching.reviews import absent_from
 from earwitness.timeline import Event, Timeline, by_onset
 
@@ -64,6 +65,9 @@ class Library:
                 # A link may lead out of the folder.
                 archive.saved[:] = [e for e in archive.saved if e.path in files or self._is_inside(e.path)]
                 self.views, self._files = {view.entry.name: view for view in archive.views}, files
+                self._locator = Locator(archive.store, self.audio)
+                for sighting in archive.seen.values():
+                    self._locator.remember(sighting)
             return self.archive
 
     def jobs(self, again: bool) -> tuple[list[Job], int]:
@@ -77,6 +81,17 @@ class Library:
             found = [job for path, job in archive.recordings.items() if path not in special]
             jobs = [job for job in (found if again else archive.undescribed) if str(job.source) in files]
             return [replace(job, size=files[str(job.source)][0]) for job in jobs], len(special)
+
+    def match_old_timelines(self, jobs: list[Job]) -> None:
+        """Release 0.2 knew audio by path and checksum, so audio that has moved must be read to be known."""
+        known = self.archive.store
+        if any(old == new for old, new in known.aliases.items()):
+            with Store(self.folder) as store:
+                for job in jobs:
+                    with suppress(EarwitnessError):
+                        known.sight(job.source)
+                store.put_aliases(self.folder / MODEL_NAME, dict(known.aliases))
+                store.commit()
 
     def entry(self, name: str) -> Entry:
         if name not in self.views:
@@ -112,8 +127,7 @@ class Library:
     def audio_of(self, entry: Entry) -> Path:
         """The recording's file, or the first of its parts."""
         with self.lock:
-            locators = (Locator(self.archive.store, given) for given in ([], self.audio))
-            files = next(filter(None, (locator.all_of(entry) for locator in locators)), [])
+            files = self._locator.all_of(entry)
         paths = [entry.path, *(each.path for each in files)]
         if not files or not all(self._is_inside(path, *self.audio) for path in paths):
             raise EarwitnessError(f"{Path(entry.path).stem}: its sound is not in this folder (see --audio)")
