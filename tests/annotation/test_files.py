@@ -363,6 +363,7 @@ def test_a_later_build_tells_recordings_of_one_name_apart(annotate, farm, tmp_pa
         annotate("build", tmp_path / day, "-o", dataset)
     annotate("build", tmp_path / "mon", tmp_path / "tue", "-o", dataset)
     assert built(dataset) == {"Z": ["FeedCows", "FeedHens"], "tue_Z": ["Saw"]}
+    assert (dataset / "audio.csv").read_text().split()[1:] == ["Z,../mon/Z.WAV", "tue_Z,../tue/Z.WAV"]
 
 
 @pytest.mark.parametrize("format", ["eaf", "textgrid"])

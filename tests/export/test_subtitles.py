@@ -358,3 +358,8 @@ def test_speech_with_no_words_gets_one_line(tmp_path):
     render(timeline, "srt", warnings=warnings)
     (line,) = warnings
     assert "12 seconds of speech" in line and "--transcribe" in line and "--subtitles" in line
+
+
+def test_words_with_an_arrow_are_not_taken_for_times(tmp_path):
+    path = dialogue(tmp_path / "a.srt", [(0, 1000, "10:30 --> home")])
+    assert "10:30 --> home" in render(heard(), "srt", subtitles=path)

@@ -1,6 +1,7 @@
 """From checked annotations to a data set in MultiAct's format, and back to files for an editor."""
 
 import filecmp
+import os
 import random
 import re
 from collections import Counter, defaultdict
@@ -201,10 +202,16 @@ def _files(splits: Splits, sheets: Sequence[Sheet], taxonomy_file: Path, output:
     texts = {output / FILE_NAME: read_text(taxonomy_file)}
     for split, activities in splits.items():
         texts |= {output / split / name: text for name, text in render_split(activities).items()}
-    linked = [(sheet.recording, sheet.audio) for sheet in sheets if sheet.audio]
+    linked = [(sheet.recording, _path_from(output, sheet.audio)) for sheet in sheets if sheet.audio]
     if linked or (output / sources.AUDIO_TABLE).exists():
         texts[output / sources.AUDIO_TABLE] = csv_text([("recording", "path"), *linked])
     return texts
+
+
+def _path_from(dataset: Path, audio: Path) -> str:
+    """Relative if one folder holds both, so that it can be moved or handed on without naming its owner."""
+    is_beside = audio.is_relative_to(dataset.resolve().parent)
+    return Path(os.path.relpath(audio, dataset.resolve())).as_posix() if is_beside else str(audio)
 
 
 def _write_all(texts: dict[Path, str], guard: Guard) -> None:

@@ -53,10 +53,11 @@ def _flatten(sheet: Sheet, activities: Sequence[AnnotatedActivity], event_names:
 def nest(sheet: Sheet, taxonomy: Taxonomy, event_ids: Mapping[str, int]) -> list[AnnotatedActivity]:
     """A sheet as MultiAct's activities. It must have an activity, and only known labels."""
     outer, subactivities, events = (sheet.tiers[level] for level in LEVELS)
-    empty = {"recording": sheet.recording, "caption": "", "summary": ""}
-    activities = [fields | empty | {"subactivities": []} for fields in _fields(sheet, "activities", taxonomy)]
-    inner = [fields | {"events": []} for fields in _fields(sheet, "subactivities", taxonomy)]
+    activities, inner = (list(_fields(sheet, level, taxonomy)) for level in LEVELS[:2])
+    for fields in activities:
+        fields.update(recording=sheet.recording, caption="", summary="", subactivities=[])
     for subactivity, index in zip(inner, parents(subactivities, outer), strict=True):
+        subactivity["events"] = []
         activities[index]["subactivities"].append(subactivity)
     places = zip(subactivities_of_events(sheet), parents(events, outer), strict=True)
     for event, (subactivity_index, index) in zip(_fields(sheet, "events", taxonomy), places, strict=True):

@@ -1,9 +1,9 @@
 """The files and folders that users hand to `annotate`, and the recording that each one annotates."""
 
 import json
-import os
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
+from os.path import isfile, normpath
 from pathlib import Path
 
 from earwitness.annotation.dataset import read_dataset_file
@@ -75,8 +75,8 @@ def read_file(file: Path, taxonomy: Taxonomy) -> list[Sheet]:
         sheets = read_dataset_file(file, taxonomy)
         audio = {name: Path(link.audio) for name, link in links.items() if link.audio}
         if split and (table := folder.parent / AUDIO_TABLE).is_file():
-            rows = read_table(table, {"recording": (), "path": ()})
-            audio |= {row.get("recording"): table.parent / row.get("path") for row in rows if row.get("path")}
+            rows = (row for row in read_table(table, {"recording": (), "path": ()}) if row.get("path"))
+            audio |= {row.get("recording"): Path(normpath(table.parent / row.get("path"))) for row in rows}
         for sheet in sheets:
             sheet.audio = audio.get(sheet.recording)
     elif file.suffix.lower() in ENDINGS:
@@ -98,7 +98,7 @@ def read_file(file: Path, taxonomy: Taxonomy) -> list[Sheet]:
 
 def _audio_named(stem: Path) -> Path | None:
     places = (Path(f"{stem}{case}") for ending in sorted(MEDIA_ENDINGS) for case in (ending, ending.upper()))
-    return next(filter(os.path.isfile, places), None)
+    return next(filter(isfile, places), None)
 
 
 def write_sheet(sheet: Sheet, path: Path, guard: Guard, source: Path) -> None:

@@ -148,9 +148,9 @@ def _read_file(found: _Found, file: BinaryIO) -> None:
         _, found.sample_rate, found.channels = header.raw_format
         # BWF is read first, so that iXML's fuller fields replace its own.
         readers = {b"bext": ("BWF", _bext), b"iXML": ("iXML", _ixml), b"guan": ("GUANO", _guano)}
-        for name, reader in (readers | {b"LIST": ("AudioMoth", _audiomoth)}).items():
+        for name, (kind, reader) in (readers | {b"LIST": ("AudioMoth", _audiomoth)}).items():
             for chunk in (chunk for chunk in chunks if chunk.name == name):
-                found.read(*reader, contents(read, chunk))
+                found.read(kind, reader, contents(read, chunk))
     if not (header and header.layout is WAV) and read(0, 7) != b"#EXTM3U":
         _read_tags(found, file)
 

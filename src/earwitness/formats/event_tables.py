@@ -265,8 +265,8 @@ def _refuse_unknown_names(rows: list[TableRow], columns: list[str]) -> None:
 def _raven_selections(rows: list[TableRow], others: list[str], verdicts: VerdictColumns) -> list[TableRow]:
     """One row for each selection, with its file as filename. Raven writes a row for each view and channel."""
     folders = {PureWindowsPath(path).parent for path in {row.get("begin_path") for row in rows} if path}
-    names = ("begin_path", "begin_file") if len(folders) > 1 else ("begin_file", "begin_path")
-    names += ("filename", _column_of_files(rows, others) or "")
+    names = ["begin_path", "begin_file"] if len(folders) > 1 else ["begin_file", "begin_path"]
+    names += ["filename", _column_of_files(rows, others) or ""]
     # Raven calls a mono recording channel 1, and so do we where channels were mixed.
     has_channels = any(row.get("channel") not in ("", "1") for row in rows)
     selections: dict[object, TableRow] = {}

@@ -75,7 +75,7 @@ def _cut(words: list[_Word]) -> Iterator[list[_Word]]:
     best = [(0.0, 0)]  # for each number of words, their least cost and where their last cue begins
     for stop, last in enumerate(words, 1):
         following = words[stop] if stop < len(words) else _Word(last.end + LONGEST, 0, "")
-        choices, space = [], last.text.endswith(" ")
+        choices, space = list[tuple[float, int]](), last.text.endswith(" ")
         for first in range(stop - 1, -1, -1):
             second_line = min(bisect_right(edges, edges[first] + LINE_CHARACTERS + space) - 1, stop)
             if choices and (
