@@ -167,6 +167,15 @@ def test_a_count_that_is_mostly_guesses_is_an_upper_bound():
     assert story(barks).episodes[0].text == "A dog barks up to three times."
 
 
+def test_sounds_that_go_on_taking_turns_are_not_counted():
+    turns = [
+        heard(label, at + late, at + late + 1)
+        for at in range(100, 140, 10)
+        for label, late in [("dog", 0), ("dog", 2), ("knock", 5)]
+    ]
+    assert story(turns).episodes[0].text == "A dog barks, then someone knocks, and so on."
+
+
 def test_a_filtered_timeline_is_not_called_quiet():
     assert "quiet" not in story([heard("dog", 9, 10)], filter=Filter(only=["dog"])).summary
 

@@ -240,7 +240,7 @@ def test_an_unknown_word_is_passed_over_and_named():
 def test_no_absence_is_claimed_of_a_sound_that_the_detector_cannot_name(tmp_path):
     saved(tmp_path, ("dog", 1, 2))
     assert "no recording has [cat]" in run("find", "cat", tmp_path).stderr
-    for query in ("harmonica", "dog without harmonica"):
+    for query in ("harmonica or cat", "dog without harmonica"):
         ended = run("find", query, tmp_path)
         assert "has no class for [harmonica]" in ended.stderr and "no recording has" not in ended.stderr
         assert not ended.stdout

@@ -15,7 +15,7 @@ from earwitness.detection.frames import Frames
 from earwitness.ontology.phrases import listed, sentence
 
 _BRIEF_SECONDS = 2.5  # a longer event may hold many barks, so it is not counted
-_SHARED_SUBJECT = re.compile("(a person|someone|something|an engine|a train|a door|water) ")
+_SHARED_SUBJECT = re.compile("(a person|someone|an engine|a train|a door|water) ")
 _SHARED_VERBS = ("speaks", "chirp", "plays", "runs", "rings")
 
 

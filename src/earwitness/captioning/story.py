@@ -127,7 +127,11 @@ def _incident(sounds: Sequence[Mention]) -> list[str]:
     outline = plan([event for each in sounds[:_MOST_IN_ORDER] for event in each.events], in_full=True)
     named = {mention.label for mention in outline.mentions}
     rest = [each for each in sounds if each.label not in named][:_MOST_OTHERS]
-    return [in_words(Passage(0, 0, outline)), *([f"also {_nouns(rest)}"] if rest else [])]
+    words = in_words(Passage(0, 0, outline))
+    heard = sum(len(each.events) for each in sounds if each.label in named)
+    if heard > sum(len(mention.events) for mention in outline.mentions):  # they go on taking turns
+        words = f"{words.replace(' twice', '')}, and so on"
+    return [words, *([f"also {_nouns(rest)}"] if rest else [])]
 
 
 def _quotation(draft: Draft, timeline: Timeline) -> list[str]:
@@ -150,7 +154,7 @@ def _summary(drafts: list[Draft], timeline: Timeline) -> str:
     for draft in sorted(drafts, key=lambda draft: -draft.importance):
         if not draft.is_background or draft.importance > 0.7:
             best.setdefault(draft.sounds[0].label, draft)
-    news = list(best.values())[:_MOST_HEADLINES]
+    news = list(best.values())[: 1 if timeline.activities else _MOST_HEADLINES]
     news = news[:1] + [each for each in news[1:] if each.importance >= max(NOTABLE, 0.6 * news[0].importance)]
     backgrounds = sorted((draft for draft in drafts if draft.is_background), key=lambda draft: -draft.seconds)
     share = heard_seconds(backgrounds[0].events) / (timeline.recorded_seconds or 1) if backgrounds else 0

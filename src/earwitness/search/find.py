@@ -101,11 +101,11 @@ def find(text: str, archive: Archive, min_confidence: float = 0.0, limit: int | 
                 passed_over[f"{reason}, so it may have been there"] += 1
             else:
                 likely.append(view)
-    is_unnameable = query.without and _lacks_class(query.without, archive)
+    unnameable = query.without and _without_class(query.without, archive)
     matches = []
     for view, timeline in archive.read(likely):
-        if query.without and is_unnameable and _may_be_built_in(timeline):
-            passed_over[f"{_NO_CLASS} [{query.without.name}], so it may have been there"] += 1
+        if unnameable and _may_be_built_in(timeline):
+            passed_over[f"{_NO_CLASS} [{unnameable}], so it may have been there"] += 1
             continue
         for match in matches_in(timeline, query, min_confidence):
             match.source = view.entry.name
@@ -127,8 +127,8 @@ def absent(query: Query, archive: Archive) -> Iterator[str]:
         reasons = Counter(_why_unknown(sound, view) for view in archive.views)
         if any(reasons) and len(sound.labels) < len(known_classes()):
             yield from (f"in {counted(count, 'recording')}, {why}" for why, count in reasons.items() if why)
-        elif _lacks_class(sound, archive):
-            yield f"{_NO_CLASS} [{sound.name}], so it may be there under another name{hint}"
+        elif unnameable := _without_class(sound, archive):
+            yield f"{_NO_CLASS} [{unnameable}], so it may be there under another name{hint}"
         elif labels.isdisjoint(sound.labels) and not sound.has_words:
             yield f"no recording has [{sound.name}] at all{hint}"
 
@@ -146,15 +146,17 @@ def _why_unknown(sound: Sound, view: View) -> str:
     return ""
 
 
-def _lacks_class(sound: Sound, archive: Archive) -> bool:
-    """Whether nothing shows that any detector in use could have named the sound, or one of its choices."""
-    choices = [c.labels for c in sound.choices if c.labels and c.labels.isdisjoint(archive.labels)]
+def _without_class(sound: Sound, archive: Archive) -> str:
+    """The names of its choices that, for all that is known, no detector in use could have reported."""
+    choices = [
+        choice for choice in sound.choices if choice.labels and choice.labels.isdisjoint(archive.labels)
+    ]
     if not choices:
-        return False
+        return ""
     built_in = json.loads((WEIGHTS / "detector.json").read_bytes())["classes"]
     nameable = {each["label"] for each in built_in if each["told"]} | {UNIDENTIFIED}
     nameable |= {each.label for each in archive.own_classes() if each.told}
-    return any(map(nameable.isdisjoint, choices))
+    return " or ".join(sorted(choice.name for choice in choices if nameable.isdisjoint(choice.labels)))
 
 
 def _may_be_built_in(timeline: Timeline) -> bool:

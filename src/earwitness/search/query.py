@@ -80,6 +80,7 @@ class Choice:
     together: tuple[frozenset[str], ...] = ()
     words: str = ""
     distant: frozenset[str] = field(default=frozenset(), compare=False)
+    name: str = field(default="", compare=False)
 
 
 @dataclass(frozen=True)
@@ -287,7 +288,7 @@ class _Reader:
             parts = self._parts(tokens)
             name = " together with ".join(map(self._name, parts))
             main, *others = map(self._words.covered, parts)
-            choice = Choice(main, level, count, tuple(others), distant=self._words.distant(parts[0]))
+            choice = Choice(main, level, count, tuple(others), "", self._words.distant(parts[0]), name)
         name += {"loud": f" at {LOUD_DBFS:g} dBFS or more", "faint": f" at {FAINT_DBFS:g} dBFS or less"}.get(
             level, ""
         )
