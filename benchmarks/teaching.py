@@ -47,7 +47,7 @@ class Recording:
 
 @dataclass
 class Sound:
-    template: Template
+    templates: list[Template]
     spectrum: np.ndarray
     kinds: set[str]
     is_outside: bool
@@ -64,7 +64,7 @@ def taught(clips: list[Clip], scenes: list[tuple[set[str], np.ndarray]], rng: np
     audio = [load(clips[index].path) for index in rng.permutation(len(clips))[:5]]
     label = f"taught {clips[0].source} {clips[0].labels}"
     examples = Examples({label: [Take(str(number), take) for number, take in enumerate(audio[:3])]})
-    (template,) = Learner(examples, hear).templates()
+    templates = Learner(examples, hear).templates()
     kinds, takes = families(clips[0].labels) or {clips[0].source}, defaultdict(list)
     backdrops = [samples for own, samples in scenes if own <= EVERYWHERE - kinds]
     for take in audio[3:]:
@@ -80,7 +80,7 @@ def taught(clips: list[Clip], scenes: list[tuple[set[str], np.ndarray]], rng: np
         ):
             takes[name].append(Recording(samples, kinds))
     typical = unit(np.mean([average_spectrum(take) for take in audio[:3]], axis=0))
-    return Sound(template, typical, kinds, not clips[0].labels, takes)
+    return Sound(templates, typical, kinds, not clips[0].labels, takes)
 
 
 def trials(
@@ -98,11 +98,11 @@ def trials(
         for name, pool in unrelated.items():
             apart = [recording for recording in pool if not recording.kinds & kinds]
             cases += [(name, None, apart[index]) for index in rng.permutation(len(apart))[:UNRELATED_A_TRIAL]]
-        labels = [sound.template.label for sound in three]
+        labels = [sound.templates[0].label for sound in three]
         for name, sound, recording in cases:
-            heard = recording.labels([sound.template for sound in three])
+            heard = recording.labels([template for sound in three for template in sound.templates])
             near = [float(sound.spectrum @ recording.spectrum) for sound in three]
-            result = (sound and sound.template.label, heard, labels[np.argmax(near)], max(near))
+            result = (sound and sound.templates[0].label, heard, labels[np.argmax(near)], max(near))
             results[name].append(result)
             if sound and sound.is_outside:
                 results[f"{name}, outside the class list"].append(result)

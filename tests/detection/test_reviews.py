@@ -243,3 +243,13 @@ def test_two_commands_at_once_both_add_to_the_model(folder):
     command = [sys.executable, "-m", "earwitness", "teach", "-o", folder / "m"]
     assert [each.wait() for each in [subprocess.Popen([*command, path]) for path in reviews]] == [0, 0]
     assert said(folder / "m") == [("a", True), ("b", True)]
+
+
+def test_a_model_of_format_version_2_opens_and_its_rejection_can_be_taken_back(tmp_path):
+    model = Path(shutil.copy(Path(__file__).parents[1] / "fixtures" / "v2" / "reviewed.sounds", tmp_path))
+    assert said(model) == [("buzzer", False), ("gate bell", True)]
+    assert labels(day(seed=20), model) == ["gate bell"] * 3
+    save(tmp_path / "day.wav", scene(2.6, (0.1, sound("Türklingel", 1)), (1.4, sound("buzzer", 1))))
+    restored = [Event(label="buzzer", start=1.4, end=2.4)]
+    teach(reviewed(tmp_path / "a.json", duration=2.6, events=restored), "-o", model)
+    assert said(model) == [("gate bell", True)]

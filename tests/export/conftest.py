@@ -124,26 +124,38 @@ def browser():
         yield launched
 
 
-def watched_page(browser, **options):
-    """A page that must raise no error, and fetch nothing but from a test's own server."""
-    page, faults = browser.new_page(**options), []
-    page.on("pageerror", lambda error: faults.append(error))
-    page.on(
-        "request", lambda asked: re.match(r"http(?!://127\.0\.0\.1:)", asked.url) and faults.append(asked)
-    )
+@pytest.fixture(scope="package")
+def pages(browser):
+    """Opening a page costs more than most tests, so they share two."""
+    narrow = {"viewport": {"width": 390, "height": 720}, "has_touch": True, "is_mobile": True}
+    return browser.new_page(), browser.new_page(**narrow)
+
+
+def watched(page):
+    """The page must raise no error, and fetch nothing but from a test's own server."""
+    faults = []
+    listeners = {
+        "pageerror": lambda error: faults.append(error),
+        "request": lambda asked: re.match(r"http(?!://127\.0\.0\.1:)", asked.url) and faults.append(asked),
+    }
+    for event, listener in listeners.items():
+        page.on(event, listener)
     yield page
-    page.close()
+    page.evaluate("try { localStorage.clear(); sessionStorage.clear() } catch {}")
+    page.goto("about:blank")
+    for event, listener in listeners.items():
+        page.remove_listener(event, listener)
     assert not faults
 
 
 @pytest.fixture
-def page(browser):
-    yield from watched_page(browser)
+def page(pages):
+    yield from watched(pages[0])
 
 
 @pytest.fixture
-def phone(browser):
-    yield from watched_page(browser, viewport={"width": 390, "height": 720}, has_touch=True, is_mobile=True)
+def phone(pages):
+    yield from watched(pages[1])
 
 
 @pytest.fixture

@@ -75,7 +75,7 @@ def test_a_review_changes_the_events_and_nothing_else(page, visit, yard, audio, 
 
 def test_work_survives_a_reload_and_leaving_it_unsaved_asks(page, visit, yard, tmp_path):
     asked = []
-    page.on("dialog", lambda dialog: (asked.append(dialog.type), dialog.accept()))
+    page.on("dialog", accept := lambda dialog: (asked.append(dialog.type), dialog.accept()))
     visit(yard)
     page.get_by_role("button", name="Review").click()
     page.keyboard.type("xc")
@@ -96,6 +96,7 @@ def test_work_survives_a_reload_and_leaving_it_unsaved_asks(page, visit, yard, t
     assert [each["label"] for each in saved(page, tmp_path / "a.json")["rejected"]] == ["rain"]
     page.reload()
     assert (len(asked), page.inner_text("#left")) == (2, "3 left")
+    page.remove_listener("dialog", accept)
     visit(yard.model_copy(update={"source": "another.wav"}))
     assert page.locator("#left").text_content() == "4 left"
     page.keyboard.press("v")

@@ -69,20 +69,17 @@ def cross_validate(
 def leave_one_out(learner: Learner, warnings: list[str]) -> dict[str, list[bool]]:
     """For each folder's sound, whether each example gets its label and no other from what the rest teach."""
     sounds = sounds_of(shot for shot in learner.shots if not shot.verdict)
-    templates = [learner.template(sound, learner.shots) for sound in sounds]
+    templates = [learner.templates_of(sound, learner.shots) for sound in sounds]
     recognised: dict[str, list[bool]] = defaultdict(list, {sound[0].label: [] for sound in sounds})
     for own, sound in enumerate(sounds):
         label = sound[0].label
         if len(sound) < 3:
             warnings.append(f"{label}: three examples or more are far more reliable")
         for shot in sound[: MOST_CHECKED if len(sound) > 1 else 0]:
-            without = learner.template([other for other in sound if other is not shot], learner.shots)
-            peaks = match([*templates[:own], without, *templates[own + 1 :]], shot.views[0].points).max(
-                axis=0
-            )
-            found = [
-                each[0].label for each, peak in zip(sounds, peaks, strict=True) if peak >= SoundClass.high
-            ]
+            trial = learner.templates_of([other for other in sound if other is not shot], learner.shots)
+            trial += [template for other, some in enumerate(templates) if other != own for template in some]
+            peaks = match(trial, shot.views[0].points).max(axis=0)
+            found = sorted({str(trial[place].label) for place in np.flatnonzero(peaks >= SoundClass.high)})
             recognised[label].append(found == [label])
             if mistaken := [other for other in found if other != label]:
                 warnings.append(f'{shot.name}: sounds like "{mistaken[0]}"; is it in the right folder?')

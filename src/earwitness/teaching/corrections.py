@@ -83,6 +83,7 @@ class Corrections:
 
     def _add_timeline(self, entry: Entry) -> None:
         timeline, pieces, origin = entry.read(self._store), entry.listing.pieces, self._origin(entry.path)
+        may_withdraw = origin in self.origins or "" in self.origins  # release 0.2 noted no origins
         if not (timeline.has_verdicts or origin in self.origins):
             self.warnings.append(f"{entry.path}: left out, as no event is confirmed, rejected or relabelled")
         channel = timeline.channels[0] if len(timeline.channels) == 1 else None
@@ -90,7 +91,7 @@ class Corrections:
         spans = [(piece.offset, piece.end) for piece in pieces]
         by_piece = (within(as_known(events), spans) for events in (timeline.events, timeline.rejected))
         for place, (piece, events, rejected) in enumerate(zip(pieces, *by_piece, strict=True)):
-            if origin in self.origins or rejected or any(event.confirmed for event in events):
+            if may_withdraw or rejected or any(event.confirmed for event in events):
                 audio = Path(self._locator.audio_of(entry, place).path)
                 events, rejected = shifted(events, -piece.offset), shifted(rejected, -piece.offset)
                 self._add(entry.path, Reviewed(audio, origin, events, rejected, channel, was_taught))

@@ -33,6 +33,8 @@ SPREAD_WEIGHT, SURROUNDINGS_WEIGHT, RIDGE = 0.1, 1.0, 1.0
 # The threshold rises with the mean cosine of the most similar of the stored other sounds.
 THRESHOLD, THRESHOLD_SLOPE, CLOSEST_OTHERS = 0.225, 0.5, 4
 BACKGROUND_MARGIN = 0.03
+# A template of a single example needs a higher threshold, or the false alarms of all of them would add up.
+MOST_SINGLES, SINGLE_MARGIN = 10, 0.06
 # A class that reaches this share of its own low threshold on an example is a guess at the sound.
 GUESS_SHARE = 0.4
 # Reviewed events of one label whose mean cosine is above this are taken for one sound.
@@ -115,9 +117,17 @@ class Learner:
 
     def templates(self, shots: Sequence[Shot] | None = None) -> list[Template]:
         shots = self.shots if shots is None else shots
-        return [self.template(sound, shots) for sound in sounds_of(shots)]
+        return [template for sound in sounds_of(shots) for template in self.templates_of(sound, shots)]
 
-    def template(self, sound: Sequence[Shot], shots: Sequence[Shot]) -> Template:
+    def templates_of(self, sound: Sequence[Shot], shots: Sequence[Shot]) -> list[Template]:
+        """One for the sound and, if its examples are few, one for each: a new take may be like only one."""
+        singles = sound if 1 < len(sound) <= MOST_SINGLES and not sound[0].verdict else []
+        return [
+            self._template(sound, shots),
+            *(self._template([one], shots, SINGLE_MARGIN) for one in singles),
+        ]
+
+    def _template(self, sound: Sequence[Shot], shots: Sequence[Shot], margin: float = 0.0) -> Template:
         length = int(np.median([len(shot.sounding) for shot in sound]))
         window = int(np.clip(length, SHORTEST_WINDOW_FRAMES, LONGEST_WINDOW_FRAMES)) | 1
         heard = [(pooled(points, window), active) for shot in sound for points, active in shot.views]
@@ -133,7 +143,7 @@ class Learner:
         return Template(
             label=sound[0].label if sound[0].present else None,
             direction=direction.tolist(),
-            threshold=_threshold(direction, frames, background),
+            threshold=_threshold(direction, frames, background) + margin,
             window_frames=window,
             gap_seconds=1.0 if length > 25 else 0.5,
             replaces=sorted(frozenset().union(*(shot.replaces for shot in sound))),
