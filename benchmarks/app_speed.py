@@ -72,20 +72,25 @@ def main(folder: Path) -> None:
         with chromium() as browser:
             page = browser.new_page(viewport={"width": 1440, "height": 900})
             page.route("**/tile?*", lambda route: None)  # the spectrogram fills in afterwards
-            session = page.context.new_cdp_session(page)
-            session.send("Performance.enable", {"timeDomain": "threadTicks"})
             address = f"{app.address}recording?name=day.wav"
             shown = page.locator("#totals:not(:empty)").wait_for
-            measure("Ten hours, in the browser", lambda: (page.goto(address, wait_until="commit"), shown()))
-            metrics = {
-                each["name"]: each["value"] for each in session.send("Performance.getMetrics")["metrics"]
-            }
-            print(f"| of which the page's own thread | | {metrics['TaskDuration']:.2f} s |")
-        first = json.loads((folder / "day.wav.json").read_bytes())["events"][0]
-        sides = [{"events": [first]}, {"events": [first | {"confirmed": not first["confirmed"]}]}]
-        body = json.dumps(dict(zip(("before", "after"), sides, strict=True))).encode()
-        measure("Saving a verdict in ten hours", lambda: app.ask("verdict", body, name="day.wav"))
-        measure("The list, after that change", lambda: app.ask(""))
+
+            def open_page() -> None:
+                page.goto(address, wait_until="commit")
+                shown()
+
+            measure("Ten hours, in the browser", open_page)
+            event = next(
+                e for e in json.loads((folder / "day.wav.json").read_bytes())["events"] if not e["confirmed"]
+            )
+            change = {"before": {"events": [event]}, "after": {"events": [event | {"confirmed": True}]}}
+            measure(
+                "Saving a verdict there",
+                lambda: app.ask("verdict", json.dumps(change).encode(), name="day.wav"),
+            )
+            measure("The list, after that change", lambda: app.ask(""))
+            measure("Ten hours, before its story is worded again", open_page)
+            app.ask("story", b"", name="day.wav")
 
 
 if __name__ == "__main__":

@@ -2,6 +2,7 @@
 
 import os
 import threading
+import time
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -55,11 +56,14 @@ class Library:
         self.views: dict[str, View] = {}
         self._files: dict[str, tuple[int, int]] | None = None
         self._latest: tuple[object, Timeline | None] = None, None  # the open timeline, and its file's stamp
+        self._read_at = 0.0
+        self._written: Timeline | None = None
 
     def refresh(self) -> Archive:
         """Reads the folder again if any of its files has changed."""
-        with self.lock:
-            if (files := self._scan()) != self._files:
+        asked_at = time.monotonic()
+        with self.lock:  # another thread may have read it while this one waited
+            if self._read_at <= asked_at and (files := self._scan()) != self._files:
                 self.archive.__exit__()
                 self.archive = archive = Archive([self.folder], self._driver, describes=False)
                 # A link may lead out of the folder.
@@ -68,6 +72,7 @@ class Library:
                 self._locator = Locator(archive.store, self.audio)
                 for sighting in archive.seen.values():
                     self._locator.remember(sighting)
+                self._read_at = time.monotonic()
             return self.archive
 
     def jobs(self, again: bool) -> tuple[list[Job], int]:
@@ -100,20 +105,24 @@ class Library:
             raise EarwitnessError(f"{name}: there is no such recording in this folder")
         return view.entry
 
-    def timeline(self, name: str, worded: bool = True) -> Timeline:
-        """The recording's timeline with all its verdicts.
-
-        Unless `worded`, its sentences may be out of date.
-        """
+    def timeline(self, name: str) -> Timeline:
+        """The recording's timeline with all its verdicts. If it `is_edited`, its sentences are stale."""
         with self.lock:
-            path = self.entry(name).path
             seen, timeline = self._latest
-            if not timeline or seen != (name, stamp_of(path)):
-                timeline = self._read(name)
-            if worded and timeline.is_edited:
-                timeline = self._reworded(timeline)
-            self._latest = (name, stamp_of(path)), timeline
+            if not timeline or seen != (name, stamp_of(self.entry(name).path)):
+                self._latest = (name, stamp_of(self.entry(name).path)), (timeline := self._read(name))
             return timeline
+
+    def worded(self, name: str) -> Timeline:
+        """The same with current sentences. Ten hours take seconds to word, so verdicts must not wait."""
+        stale = self.timeline(name)
+        timeline = self._reworded(stale) if stale.is_edited else stale
+        with self.lock:
+            if timeline is not stale and self._latest[1] is stale:
+                self._latest = self._latest[0], timeline
+                if stale is self._written:
+                    self._write(self.entry(name), timeline)
+        return timeline
 
     def moved_events(self, name: str) -> list[Event]:
         """The detected events as they were before a person moved their edges, for taking that back."""
@@ -136,7 +145,7 @@ class Library:
     def apply(self, name: str, change: Change) -> None:
         """When this returns, the verdict is on the disk. Sending it twice does no harm."""
         with self.lock:
-            timeline, lists = self.timeline(name, worded=False), {}
+            timeline, lists = self.timeline(name), {}
             for kind in ("events", "rejected"):
                 old, new = (as_known(side.get(kind, [])) for side in (change.before, change.after))
                 now: list[Event] = getattr(timeline, kind)
@@ -148,15 +157,6 @@ class Library:
                 gone.update(map(_identity, new))
                 lists[kind] = by_onset([*(event for event in now if _identity(event) not in gone), *new])
             self._write(self.entry(name), timeline.model_copy(update=lists))
-
-    def settle(self, name: str) -> Timeline:
-        """Rewords the saved review. That takes longer than saving a verdict, so it is done in a pause."""
-        with self.lock:
-            is_stale = self.timeline(name, worded=False).is_edited
-            timeline = self.timeline(name)
-            if is_stale:
-                self._write(self.entry(name), timeline)
-            return timeline
 
     def renew_reviews(self) -> int:
         """Replaces the unreviewed events of each review with those of the latest analysis. Verdicts stay.
@@ -190,7 +190,7 @@ class Library:
         timeline = timeline.model_copy(update={"edited": by_hand})
         lacks_story = not timeline.episodes and timeline.analysed_seconds >= SHORTEST_SECONDS  # an old one
         is_current = is_plain and timeline.events_checksum and not (lacks_story or self.settings.timezone)
-        return timeline if is_current else self._reworded(timeline)
+        return timeline if is_current else timeline.model_copy(update={"events_checksum": "to be worded"})
 
     def _reworded(self, timeline: Timeline) -> Timeline:
         kept = {"edited": timeline.edited, "candidates": timeline.candidates}
@@ -211,7 +211,7 @@ class Library:
         # The ledger never lists a review as ours, so that no run can replace it.
         if not is_review:
             Guard(root=self.folder).adopt(path)
-        self._latest = (entry.name, stamp_of(entry.path)), timeline
+        self._latest, self._written = ((entry.name, stamp_of(entry.path)), timeline), timeline
 
     def _has_flags(self, entry: Entry) -> bool:
         listing, settings = entry.listing, self.settings

@@ -32,6 +32,7 @@ from earwitness.timeline import UNIDENTIFIED
 from earwitness.web import pages, sound, spectrogram
 
 PAGE_ROWS = 50
+MOST_EVENTS_WORDED_AT_ONCE = 3000
 LARGEST_UPLOAD_GB = 16
 LONGEST_CLIP_SECONDS = 120
 LONGEST_TILE_SECONDS = 2048
@@ -98,9 +99,16 @@ class Routes:
 
     def recording(self, name: str) -> Response:
         timeline = self._library.timeline(name)
+        if len(timeline.events) < MOST_EVENTS_WORDED_AT_ONCE:
+            timeline = self._library.worded(name)
+        if is_stale := timeline.is_edited:  # the page asks for its story once it is open
+            timeline = timeline.model_copy(
+                update={"summary": "", "episodes": [], "captions": [], "chapters": []}
+            )
         levels = [event.level_dbfs for event in timeline.events if event.level_dbfs is not None]
         data = pages.report_data(timeline) | {
             "name": name,
+            "isStale": is_stale,
             "moved": [event.model_dump() for event in self._library.moved_events(name)],
             "topDb": max(levels, default=-30) - BRIGHTEST_BELOW_LOUDEST_EVENT_DB,
             "spectrogram": {"ticks": spectrogram.ticks(sound.preview_rate(timeline))},
@@ -108,7 +116,7 @@ class Routes:
         return self._page("recording", name=name, timeline=timeline, data=data, sound=None)
 
     def export(self, name: str, format: str) -> Response:
-        timeline, audio = self._library.timeline(name), None
+        timeline, audio = self._library.worded(name), None
         with suppress(EarwitnessError):
             audio = self._library.audio_of(self._library.entry(name))
         # ELAN looks for the recording beside the download. A page in the root links to none, and embeds it.
@@ -139,7 +147,7 @@ class Routes:
         return JSONResponse({})
 
     def story(self, name: str) -> Response:
-        timeline = self._library.settle(name)
+        timeline = self._library.worded(name)
         html = pages.page("story.html", timeline=timeline)
         return JSONResponse({"html": html, "timeline": timeline.model_dump()})
 
@@ -191,7 +199,7 @@ class Routes:
         return endpoint
 
     def _source(self, name: str) -> tuple[Source, int]:
-        timeline, entry = self._library.timeline(name, worded=False), self._library.entry(name)
+        timeline, entry = self._library.timeline(name), self._library.entry(name)
         return source_of(timeline, self._library.audio_of(entry)), sound.preview_rate(timeline)
 
     def _shared(self, screen: str) -> dict[str, Any]:

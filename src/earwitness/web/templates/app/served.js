@@ -81,5 +81,6 @@ async function fetchStory() {
 }
 
 function startSource() {
+  if (data.isStale) fetchStory();
   audio.onerror = async () => lackSound(await whyUnplayable(audio.src));
 }
