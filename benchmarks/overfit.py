@@ -16,6 +16,7 @@ from pathlib import Path
 import numpy as np
 import torch
 
+from earwitness.captioning.neural import spell
 from earwitness.formats.multiact import AnnotatedActivity, AnnotatedEvent, AnnotatedStep
 from earwitness.networks.features import FeatureExtractor, Sound
 from earwitness.ontology.taxonomy import read_taxonomy
@@ -25,6 +26,7 @@ from earwitness.papers.multiact.cross_validation import CrossValidation
 from earwitness.papers.multiact.experiment import RECIPES
 from earwitness.papers.multiact.features import FeatureTrack, SlowFastFeatures
 from earwitness.papers.multiact.options import Options
+from earwitness.papers.xie2023.models import stack
 from earwitness.papers.xie2023.sed import Sed, SedConfig
 from earwitness.papers.xie2023.temporal_captioner import Shape
 from earwitness.papers.xie2023.training import captioner_recipe, sed_recipe
@@ -84,7 +86,9 @@ def captioner(variant: str, steps: int, folder: Path) -> tuple[torch.nn.Module, 
     model = captioner_recipe.train(
         captioner_recipe.untrained(variant, corpus, recipe, words), corpus, recipe, folder
     )
-    written = [model.caption(*clip.draw(clip.name, np.random.default_rng())) for clip in clips]
+    # Greedy: with three beams, the authors' rule stops once three unlikely ones end, which can cut a caption.
+    encoded = [stack([model.encode(*clip.draw(clip.name, np.random.default_rng()))]) for clip in clips]
+    written = [spell(model.network.cpu().search(clip, beams=1), words) for clip in encoded]
     return model.network, float(np.mean(np.array(written) == CAPTIONS))
 
 
@@ -98,7 +102,7 @@ class NoiseFeatures(SlowFastFeatures):
 
 def recordings() -> list[Recording]:
     """Four recordings of one activity, with three sub-activities of two events, of unequal lengths."""
-    rng, made = np.random.default_rng(0), []
+    rng, made, names = np.random.default_rng(0), [], read_taxonomy().names("subactivities")
     for number, text in enumerate(TEXTS):
         edges = np.cumsum([0, *rng.uniform(1, 2.5, 6)]).tolist()
         events = [
@@ -106,11 +110,13 @@ def recordings() -> list[Recording]:
             for at, label in enumerate(rng.permutation(8)[:6].tolist())
         ]
         steps = [
-            AnnotatedStep(class_id=label, label="", start=pair[0].start, end=pair[1].end, events=pair)
+            AnnotatedStep(
+                class_id=label, label=names[label], start=pair[0].start, end=pair[1].end, events=pair
+            )
             for at, label in enumerate(rng.permutation(6)[:3].tolist())
             for pair in [events[2 * at : 2 * at + 2]]
         ]
-        fields = {"class_id": number % 3, "label": "", "caption": text, "subactivities": steps}
+        fields = {"class_id": number % 3, "label": "Cook", "caption": text, "subactivities": steps}
         made.append(
             Recording(
                 str(number), "train", [AnnotatedActivity(recording="", start=0, end=edges[-1], **fields)]
@@ -135,11 +141,14 @@ def multiact(name: str, metric: str, changes: dict, folder: Path) -> tuple[torch
 
 
 BOTH_LEVELS = "sub-activity.top_1, activity.top_1"
-# The moving average of the weights would need thousands of steps to forget its start. The captioner gets no
-# cue, so it can tell the texts apart only by their audio.
+# The moving average of the weights would need thousands of steps to forget its start. BART gets five
+# times the paper's rate, to save steps.
 RUNS = {
-    "sed": ("mAP", partial(sed, 40)),
-    **{variant: ("captions exact", partial(captioner, variant, 70)) for variant in VARIANTS},
+    "sed": ("mAP", partial(sed, 150)),
+    **{
+        variant: ("captions exact", partial(captioner, variant, 100 if "prob" in variant else 300))
+        for variant in VARIANTS
+    },
     **{
         name: (metric, partial(multiact, name, metric, changes))
         for name, metric, changes in [
@@ -149,7 +158,7 @@ RUNS = {
             ("event-detector", "mean", {"epochs": 60, "ema_decay": None}),
             ("subactivity-detector", "mean", {"epochs": 50, "ema_decay": None}),
             ("sequence", "1 - AER", {"epochs": 150}),
-            ("caption", "rouge_l", {"epochs": 60, "cue_level": None, "most_tokens": 40}),
+            ("caption", "rouge_l", {"epochs": 40, "rate": 1e-4, "most_tokens": 40}),
         ]
     },
 }

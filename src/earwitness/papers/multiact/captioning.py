@@ -71,9 +71,13 @@ class TextGenerator(Task):
 
     def begin(self, recordings: Sequence[Recording]) -> DualBart:
         texts = [text for _, *pair in self._examples(recordings) for text in pair]
-        bart = self.bart
-        parts = dual_bart.pretrained(bart) if isinstance(bart, str) else dual_bart.untrained(bart, texts)
-        return DualBart(*parts, self.source.width, **self.network)
+        if not isinstance(self.bart, str):
+            return DualBart(*dual_bart.untrained(self.bart, texts), self.source.width, **self.network)
+        model = DualBart(*dual_bart.pretrained(self.bart), self.source.width, **self.network)
+        # The pretrained decoder expects much smaller states than a new LayerNorm gives. With those,
+        # its loss starts at 10 and not 4, and it forgets its English before it learns to ignore them.
+        torch.nn.init.constant_(model.get_parameter(f"layers.{len(model.layers) - 1}.norm2.weight"), 0.05)
+        return model
 
     def stages(self, model: DualBart, recordings: Sequence[Recording]) -> Iterator[Stage]:
         yield Stage(
