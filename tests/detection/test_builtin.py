@@ -1,6 +1,7 @@
 import json
 import shutil
 
+import av
 import numpy as np
 import pytest
 
@@ -9,6 +10,7 @@ from earwitness.audio.decode import load
 from earwitness.audio.mixing import noise
 from earwitness.audio.spectra import spectrum
 from earwitness.detection.encoder import Encoder
+from earwitness.detection.features import with_encoder_features
 from earwitness.formats.audioset import read_everyday, read_ontology
 from earwitness.io.machine import WEIGHTS
 from earwitness.loading import load_detector
@@ -24,11 +26,39 @@ def test_faint_noise_holds_nothing(level_db, slope):
 
 
 def test_scores_do_not_depend_on_threads_or_blocks(example):
-    samples = load(example)
+    samples = np.tile(load(example), 3)
     alone = list(load_detector(threads=1).detect([samples]))
     shared = list(load_detector(threads=3).detect(np.array_split(samples, 17)))
     assert np.array_equal(*(np.concatenate([block.scores for block in run]) for run in (alone, shared)))
     assert alone[0].hop_seconds <= 0.1
+
+
+def test_nothing_five_seconds_away_changes_a_score(example):
+    crow, drums = load(example, end=4.8), load(example, start=15, end=19.8)
+    room = noise(round(5.12 * 16000), -45, np.random.default_rng(0))
+
+    def scores(after):
+        return next(load_detector(threads=1).detect([np.concatenate([crow / 10, room, after])])).scores[:60]
+
+    assert scores(room).max() > 0.9
+    np.testing.assert_allclose(scores(4 * drums), scores(room), atol=0.03)
+
+
+@pytest.mark.parametrize(("codec", "name", "bits"), [("libopus", "a.opus", 6000), ("mp3", "a.mp3", 8000)])
+def test_noise_at_a_low_bit_rate_is_not_named(tmp_path, codec, name, bits):
+    samples = noise(30 * 16000, -30.5, np.random.default_rng(5))
+    frame = av.AudioFrame.from_ndarray(samples[None], format="flt", layout="mono")
+    frame.sample_rate = 16000
+    with av.open(tmp_path / name, "w") as container:
+        stream = container.add_stream(codec, 16000, {"b": str(bits)}, layout="mono")
+        container.mux([*stream.encode(frame), *stream.encode(None)])
+    assert [event.label for event in earwitness.describe(tmp_path / name).events] == ["unidentified sound"]
+
+
+def test_the_encoders_features_are_added_on_request(example):
+    samples = np.tile(load(example), 2)
+    blocks = with_encoder_features(load_detector(threads=1)).detect(np.array_split(samples, 9))
+    assert np.array_equal(np.concatenate([block.features for block in blocks]), Encoder().encode(samples))
 
 
 def test_every_everyday_sound_has_a_class(cli, data):
@@ -42,7 +72,6 @@ def test_every_everyday_sound_has_a_class(cli, data):
 
 
 def test_a_detector_from_a_later_release_is_refused(tmp_path, example):
-    shutil.copy(WEIGHTS / "detector.onnx", tmp_path)
     (tmp_path / "detector.json").write_text('{"format_version": 3}')
     with pytest.raises(earwitness.EarwitnessError, match="format version 3 needs a newer"):
         earwitness.describe(example, detector=tmp_path)
@@ -50,8 +79,8 @@ def test_a_detector_from_a_later_release_is_refused(tmp_path, example):
 
 def test_a_damaged_detector_is_named(tmp_path, example):
     shutil.copy(WEIGHTS / "detector.json", tmp_path)
-    (tmp_path / "detector.onnx").write_text("not a network")
-    with pytest.raises(earwitness.EarwitnessError, match=r"detector\.onnx: cannot load"):
+    (tmp_path / "picture.onnx").write_text("not a network")
+    with pytest.raises(earwitness.EarwitnessError, match=r"picture\.onnx: cannot load"):
         earwitness.describe(example, detector=tmp_path)
 
 

@@ -18,22 +18,23 @@ app.add_typer(train_papers.app)
 @app.command()
 def detector(
     output: Annotated[Path, Option("--output", "-o", help="The folder for `describe --detector`.")],
-    data: Annotated[Path | None, Option(help="Holds clips/, wild/, generated/ and rooms/.")] = None,
+    data: Annotated[Path | None, Option(help="Holds clips/, wild/ and generated/.")] = None,
     extra: Annotated[Path | None, Option(help="More single sounds, with a manifest.csv.")] = None,
-    cache: Annotated[Path, Option(help="For features and finished stages.")] = Path("runs/detector"),
-    shards: Annotated[int, Option(min=4, help="Rendered mixtures, in lots of 500.")] = 24,
-    steps: Annotated[int, Option(min=10, help="For the head on the encoder.")] = 6000,
-    picture_steps: Annotated[int, Option(min=10, help="For the spectrogram CNN.")] = 12000,
+    cache: Annotated[Path, Option(help="For spectra and finished stages.")] = Path("runs/detector"),
+    steps: Annotated[
+        int, Option("--steps", "--picture-steps", min=10, help="Of the first stage; the second has a third.")
+    ] = 12000,
     init: Annotated[Path | None, Option(help="A detector's folder, whose CNN is fine-tuned.")] = None,
     seed: int = 0,
     device: str = "auto",
 ) -> None:
-    """Train the built-in kind of detector on the built-in encoder."""
+    """Train the built-in kind of detector."""
     with needs_extra("train", "training a detector"):
+        from earwitness.training.detector.corpus import Corpus
         from earwitness.training.detector.recipe import Recipe, train_detector
 
     trained = train_detector(
-        data_folder(data), output, cache, Recipe(shards, steps, seed, picture_steps, init), device, extra
+        Corpus(data_folder(data), cache, extra), Recipe(steps, seed, init, device), output
     )
     told = sum(entry.told for entry in trained.classes)
     print(f"{output}: {len(trained.classes)} classes, {told} of them told by name")

@@ -1,5 +1,7 @@
 """What can be measured of a sound without knowing its source, and the words for it."""
 
+import math
+
 import numpy as np
 
 SLICE_SECONDS = 0.04
@@ -8,7 +10,7 @@ SLICE = np.dtype([("level_db", "f4"), ("pitch_hz", "f4"), ("change", "f4"), ("au
 TONE_CHANGE = 0.005
 _LOUD_DB, _FAINT_DB = -20.0, -42.0
 _LOW_HZ, _HIGH_HZ = 300.0, 2500.0
-_FULL_WEIGHT_HZ = 500.0  # the ear counts for less below this, and so does hum beside a quiet voice
+_FULL_WEIGHT_HZ = 500.0  # lower frequencies count for less, as they do for the ear
 _STEADY_DB = 6.0
 _ATTACK_DB = 12.0
 _SHORT_SECONDS, _IMPACT_SECONDS = 1.0, 0.3
@@ -22,7 +24,7 @@ class Meter:
         self._size = round(SLICE_SECONDS * sample_rate)
         self._start, self._hop_seconds = start, self._size / sample_rate
         self._hertz = np.fft.rfftfreq(self._size, 1 / sample_rate)
-        self._weights = np.minimum(self._hertz / _FULL_WEIGHT_HZ, 1).astype(np.float32)
+        self._weights = np.minimum(self._hertz / _FULL_WEIGHT_HZ, 1).astype(np.float32) * self._size
         self._window = np.hanning(self._size).astype(np.float32)
         self._rest = np.empty(0, np.float32)
         self._last_spectrum = np.zeros((1, len(self._hertz)), np.float32)
@@ -35,7 +37,9 @@ class Meter:
             return
         parts = whole.reshape(-1, self._size)
         parts = parts - parts.mean(1, keepdims=True)
-        spectra = np.abs(np.fft.rfft(parts * self._window)) * self._weights
+        # With a float scale factor NumPy keeps to single precision, which is twice as fast.
+        spectra = np.abs(np.fft.rfft(parts * self._window, norm="forward"))
+        spectra *= self._weights
         changes = spectra - np.concatenate([self._last_spectrum, spectra[:-1]])
         energy = np.einsum("sf,sf->s", spectra, spectra) + 1e-30
         new = np.zeros(len(parts), SLICE)
@@ -65,19 +69,24 @@ class Meter:
         return min(max(place, 0), len(self._slices))
 
 
+def level_db(slices: np.ndarray, share: float) -> float:
+    """The level that this share of the slices do not exceed. On few values, sorting beats `np.percentile`."""
+    return float(np.sort(slices["level_db"])[math.ceil(share * (len(slices) - 1))])
+
+
 def peak_db(slices: np.ndarray) -> float:
     """The level of the loudest twentieth."""
-    return float(np.percentile(slices["level_db"], 95, method="higher"))
+    return level_db(slices, 0.95)
 
 
 def pitch_hz(slices: np.ndarray) -> float:
     power = 10 ** ((slices["level_db"] - slices["level_db"].max()) / 10)
-    return float(np.exp(np.average(np.log(slices["pitch_hz"]), weights=power)))
+    return float(np.exp(np.log(slices["pitch_hz"]) @ power / power.sum()))
 
 
 def is_steady(slices: np.ndarray) -> bool:
     is_long = len(slices) * SLICE_SECONDS >= _SHORT_SECONDS
-    return is_long and bool(np.ptp(np.percentile(slices["level_db"], (15, 90))) < _STEADY_DB)
+    return is_long and level_db(slices, 0.9) - level_db(slices, 0.15) < _STEADY_DB
 
 
 def is_impacts(slices: np.ndarray) -> bool:
@@ -117,9 +126,9 @@ def in_words(slices: np.ndarray, *, is_whole: bool = True) -> str:
 
 def _bursts(levels: np.ndarray, peak: float) -> list[np.ndarray]:
     """The levels, cut before each sudden rise to near the peak."""
-    before = np.pad(levels, (2, 0), constant_values=-np.inf)
+    before = np.append([-np.inf, -np.inf], levels)
     rises = (levels >= peak - 15) & (levels >= np.minimum(before[:-2], before[1:-1]) + _ATTACK_DB)
-    firsts = np.flatnonzero(rises & ~np.pad(rises, (1, 0))[:-1])
+    firsts = np.flatnonzero(rises & ~np.append(False, rises[:-1]))
     return np.split(levels, firsts)[1:] or [levels]
 
 

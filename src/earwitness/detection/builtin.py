@@ -30,7 +30,7 @@ from earwitness.ontology.classes import SoundClass, lineages
 
 FORMAT_VERSION = 2
 DESCRIPTION_FILE = "detector.json"
-HEAD_FILE = NETWORK_FILE = "detector.onnx"
+HEAD_FILE = "detector.onnx"
 CNN_FILE = "picture.onnx"
 # Decoding takes one thread, and feeds no more than this many.
 MOST_THREADS = 6

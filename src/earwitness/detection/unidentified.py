@@ -22,6 +22,7 @@ _MARGIN_SECONDS = 0.4  # of a named event, for its attack and its echo
 # A sound is worth an event if it is loud, or if it stands out from the floor and is not lost beside the rest.
 _LOUD_DB, _PLAIN_DB = -30.0, -40.0
 _CONTRAST_DB, _RANGE_DB = 12.0, 12.0
+_RIPPLE_DB = 8.0
 _OUTBURST_DB = 15.0  # above a sound of even level, such as these
 _EVEN_SOUNDS = {"rain", "wind", "stream", "waves", "vehicle", "engine", "fan", "insect", "frying"}
 _TONE_SECONDS = 3.0
@@ -97,8 +98,8 @@ class _Unexplained:
             growing = [stretch.event for stretch in self._stretches if stretch.event]
             # A file's captions wait for what is still undecided; a live listener cannot.
             waiting = (stretch.start for stretch in self._stretches if not stretch.is_judged)
-            told_until = now if self._live else min([self._done_until, *waiting])
-            yield Detections(told_until, state.closed + closed, state.open + growing, state.frames)
+            decided_until = now if self._live else min([self._done_until, *waiting])
+            yield Detections(decided_until, state.closed + closed, state.open + growing, state.frames)
         self._named += self._tones.held
         closed = self._tones.held + self._advance(now, now, [], is_last=True)
         if self._faint and (longest := self._faint[0]).event:
@@ -139,9 +140,9 @@ class _Unexplained:
     def _explained_by(self, event: Event, slices: np.ndarray, edges: np.ndarray, now: float) -> np.ndarray:
         """All that it spans, except that rain does not account for a bang."""
         spanned = (edges[1:] > event.start - _MARGIN_SECONDS) & (edges[:-1] < event.end + _MARGIN_SECONDS)
-        own = self._meter.between(event.start, min(event.end, now))
-        if len(own) and _EVEN_SOUNDS.intersection([event.label, *ancestors(event.label)]):
-            spanned &= slices["level_db"] < max(np.percentile(own["level_db"], 80) + _OUTBURST_DB, _PLAIN_DB)
+        is_even = not _EVEN_SOUNDS.isdisjoint([event.label, *ancestors(event.label)])
+        if is_even and len(own := self._meter.between(event.start, min(event.end, now))):
+            spanned &= slices["level_db"] < max(acoustics.level_db(own, 0.8) + _OUTBURST_DB, _PLAIN_DB)
         return spanned
 
     def _stands_out(self, slices: np.ndarray, now: float) -> np.ndarray:
@@ -150,6 +151,8 @@ class _Unexplained:
         floor = np.partition(around, len(around) // 10)[len(around) // 10]
         plain = min(_PLAIN_DB, self._loudest_db - _RANGE_DB)
         least = min(_LOUD_DB, max(floor + _CONTRAST_DB, plain, around.max() - 2 * _RANGE_DB))
+        if floor < least < floor + _RIPPLE_DB:  # a steady noise at this level would flicker in and out
+            least = floor - _RIPPLE_DB if np.median(around) > least - _RIPPLE_DB / 2 else floor + _RIPPLE_DB
         return slices["audible"] & (slices["level_db"] > least)
 
     def _add(self, loud: np.ndarray, covered: np.ndarray, edges: np.ndarray) -> None:

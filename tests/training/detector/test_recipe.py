@@ -1,18 +1,18 @@
 import csv
-from collections import Counter
 
 import numpy as np
 import pytest
 
 import earwitness
 from earwitness.audio.decode import load
+from earwitness.io.machine import WEIGHTS
 from earwitness.loading import load_detector
 from earwitness.training.clips import read_clips
 
 pytest.importorskip("torch")
 
-from earwitness.training.detector import corpus
-from earwitness.training.detector.calibration import Trials, calibrate
+from earwitness.training.detector.calibration import calibrate
+from earwitness.training.detector.corpus import Corpus
 from earwitness.training.detector.labels import LABELS
 from earwitness.training.detector.recipe import Recipe, train_detector
 
@@ -32,9 +32,9 @@ def subset(data, folder, name, chosen):
         writer.writerows(rows)
 
 
-def test_a_trained_detector_knows_unseen_takes(data, tmp_path, monkeypatch, example):
-    for name in "audioset", "rooms":
-        (tmp_path / name).symlink_to(data / name)
+@pytest.mark.parametrize(("init", "steps"), [(None, 24), (WEIGHTS, 3)])
+def test_a_trained_detector_knows_unseen_takes(data, tmp_path, example, init, steps):
+    (tmp_path / "audioset").symlink_to(data / "audioset")
     subset(
         data,
         tmp_path,
@@ -50,8 +50,7 @@ def test_a_trained_detector_knows_unseen_takes(data, tmp_path, monkeypatch, exam
             r for r in rows if (r["set"], r["split"]) == spoken[:2] and spoken[2] in r["audioset_ids"]
         ][:16],
     )
-    monkeypatch.setattr(corpus, "MIXTURES_PER_SHARD", 3)
-    train_detector(tmp_path, tmp_path / "model", tmp_path / "cache", Recipe(4, 30, cnn_steps=10), "cpu")
+    train_detector(Corpus(tmp_path, tmp_path / "cache"), Recipe(steps, 0, init, "cpu"), tmp_path / "model")
 
     detector, seen = load_detector(str(tmp_path / "model")), {clip.source for clip in read_clips(tmp_path)}
     unseen, columns = (
@@ -72,8 +71,7 @@ def test_calibration_finds_the_true_curve_and_mutes_a_class_that_fails():
     peaks = rng.normal(-2, 3, (4000, len(LABELS)))
     present = (rng.random(peaks.shape) < 1 / (1 + np.exp(2 - 0.7 * peaks))).astype(float)
     present[:, LABELS.index("owl")] = rng.random(len(peaks)) < 0.02
-    trials = Trials(peaks, present, 1 - present, np.full(len(peaks), corpus.REAL))
-    entries = {entry.label: entry for entry in calibrate(trials, Counter())[0]}
+    entries = {e.label: e for e in calibrate(peaks, present > 0, present == 0, np.ones(len(peaks), bool))}
     assert (entries["dog"].slope, entries["dog"].offset) == pytest.approx((0.7, -2), abs=0.15)
     assert entries["dog"].told
     assert not entries["owl"].told

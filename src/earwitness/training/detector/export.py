@@ -23,11 +23,9 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from earwitness.io.writes import atomic_path
-from earwitness.training.detector.bands import mel_filters
-from earwitness.training.detector.spectrogram_cnn import FromSpectrum, SpectrogramCnn
+from earwitness.training.detector.network import MEL_FILTERS, Cnn
 
-LAYERS = 2
-WHISPER = "openai/whisper-base"
+WHISPER, LAYERS = "openai/whisper-base", 2
 # Full 8-bit weights overflow on x86 processors without VNNI.
 _WEIGHTS = {"weight_type": QuantType.QInt8, "per_channel": True, "reduce_range": True}
 
@@ -77,16 +75,21 @@ class WhisperLayers(nn.Module):
         return _pool(torch.cat(outputs, 1), 2)
 
 
-def export_int8(model: nn.Module, example: Tensor, path: Path, *, exact_products: int = 0) -> None:
-    """The first axis of the input is free. The first `exact_products` matrix products stay float."""
-    with _traced(model, example) as traced:
-        _quantise_products(traced, path, exact_products)
+class _FromSpectrum(nn.Module):
+    """A network as it ships: one window's (columns, bins) magnitudes to its logits and features."""
+
+    def __init__(self, network: Cnn) -> None:
+        super().__init__()
+        self.network, self.filters = network, nn.Buffer(torch.tensor(MEL_FILTERS))
+
+    def forward(self, spectrum: Tensor) -> tuple[Tensor, Tensor]:
+        logits, features = self.network((spectrum * spectrum @ self.filters)[None])
+        return logits[0], features[0]
 
 
-def export_cnn(network: SpectrogramCnn, spectra: Sequence[np.ndarray], path: Path) -> None:
-    """Convolutions gain from int8 only with fixed ranges, which are taken from `spectra`."""
-    model = FromSpectrum(network, torch.tensor(mel_filters()))
-    with _traced(model, torch.tensor(spectra[0])) as traced:
+def export_cnn(network: Cnn, spectra: Sequence[np.ndarray], path: Path) -> None:
+    """Convolutions gain from int8 only with fixed ranges, which are measured on `spectra`."""
+    with _traced(_FromSpectrum(network), torch.tensor(max(spectra, key=len))) as traced:
         # The first convolution reads one channel, and is faster in floats.
         layers = [node.name for node in onnx.load(traced).graph.node if "/stages/layer" in node.name]
         quantize_static(
@@ -99,17 +102,18 @@ def export_cnn(network: SpectrogramCnn, spectra: Sequence[np.ndarray], path: Pat
             activation_type=QuantType.QUInt8,
             **_WEIGHTS,
         )
-        _quantise_products(traced, path, exact_products=1)  # the mel filters
+        _quantise_products(traced, path)
 
 
-def _quantise_products(source: str, path: Path, exact_products: int) -> None:
+def _quantise_products(source: str, path: Path) -> None:
+    """All but the first, the mel filters, whose 80 dB of range are more than int8 holds."""
     products = [node.name for node in onnx.load(source).graph.node if node.op_type == "MatMul"]
     with atomic_path(path) as partial:
         quantize_dynamic(
             source,
             partial,
             op_types_to_quantize=["MatMul"],
-            nodes_to_exclude=products[:exact_products],
+            nodes_to_exclude=products[:1],
             extra_options={"DefaultTensorType": onnx.TensorProto.FLOAT},
             **_WEIGHTS,
         )
@@ -157,5 +161,5 @@ def whisper_layers(name: str = WHISPER) -> WhisperLayers:
 
 
 def export_encoder(path: Path) -> None:
-    # The mel filters see 80 dB of range, more than int8 holds.
-    export_int8(whisper_layers(), torch.rand(1000, 201), path, exact_products=1)
+    with _traced(whisper_layers(), torch.rand(1000, 201)) as traced:
+        _quantise_products(traced, path)

@@ -1,9 +1,7 @@
-"""What the training of all parts of the detector shares: the loss and the schedule."""
+"""The loss and the schedule with which the network is trained."""
 
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import torch
@@ -11,68 +9,55 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from earwitness.training import loop
+from earwitness.training.detector.mixer import Mixer
 
-POSITIVE_WEIGHT = 3.0
-_STEPS_PER_EPOCH = 100
-
-
-@dataclass(frozen=True)
-class Schedule:
-    steps: int
-    learning_rate: float
-    seed: int
-    device: str
+BATCH, POSITIVE_WEIGHT = 24, 3.0
+_STEPS_PER_EPOCH = 250
 
 
-def cross_entropy(logits: Tensor, present: Tensor, absent: Tensor) -> Tensor:
-    """Zero where a class is neither known to be present nor absent."""
-    against = functional.softplus(logits)
-    return POSITIVE_WEIGHT * present * (against - logits) + absent * against
+def draw_batch(mixer: Mixer, rng: np.random.Generator, size: int = BATCH) -> list[Tensor]:
+    mixtures = (mixer.mix(rng) for _ in range(size))
+    return [torch.from_numpy(np.array(part, np.float32)) for part in zip(*mixtures, strict=True)]
 
 
-def timed_losses(
-    logits: Tensor,
-    valid: Tensor,
-    timed_present: Tensor,
-    timed_absent: Tensor,
-    present: Tensor,
-    absent: Tensor,
-) -> Tensor:
-    """For each window, the cross-entropy of the times whose truth is known, and of the whole by its peaks.
+def loss_of(logits: Tensor, *labels: Tensor) -> Tensor:
+    """The cross-entropy of the frames, and of each whole mixture by its highest frames (softmax pooling).
 
-    Logits and timed labels are (batch, time, classes). `valid` (batch, time) is 0 on padding.
+    A class that is known neither to be present nor to be absent costs nothing.
     """
-    scores, valid = logits.sigmoid(), valid[..., None]
-    weights = torch.exp(3 * scores.detach()) * valid
-    pooled = ((scores * weights).sum(1) / weights.sum(1)).clamp(1e-6, 1 - 1e-6)
+    frame_present, frame_absent, present, absent = labels
+    scores, against = logits.sigmoid(), functional.softplus(logits)
+    pooled = (scores * (3 * scores.detach()).softmax(1)).sum(1).clamp(1e-6, 1 - 1e-6)
     whole = -POSITIVE_WEIGHT * present * pooled.log() - absent * (-pooled).log1p()
-    return (whole + cross_entropy(logits, timed_present, timed_absent).sum(1) / valid.sum(1)).sum(1)
+    frames = POSITIVE_WEIGHT * frame_present * (against - logits) + frame_absent * against
+    return (whole + frames.mean(1)).sum(1).mean()
 
 
 def fit(
-    head: nn.Module,
-    batch: Callable[[np.random.Generator], Any],
-    loss: Callable[[Any], Tensor],
-    schedule: Schedule,
-    folder: Path,
+    network: nn.Module, mixer: Mixer, steps: int, rate: float, seed: int, device: str, folder: Path
 ) -> None:
     """AdamW over one cycle of the learning rate."""
-    epochs = max(1, schedule.steps // _STEPS_PER_EPOCH)
-    plan = loop.Plan(
-        epochs=epochs, steps_per_epoch=schedule.steps // epochs, seed=schedule.seed, device=schedule.device
-    )
-    groups: list[dict[str, Any]] = [
-        {"params": [p for p in head.parameters() if p.ndim >= 2], "weight_decay": 0.1},
-        {"params": [p for p in head.parameters() if p.ndim < 2], "weight_decay": 0.0},
+    epochs = max(1, steps // _STEPS_PER_EPOCH)
+    plan = loop.Plan(epochs=epochs, steps_per_epoch=steps // epochs, seed=seed, device=device)
+    groups = [
+        {"params": [p for p in network.parameters() if (p.ndim > 1) == decays], "weight_decay": 0.1 * decays}
+        for decays in (True, False)
     ]
     optimiser = torch.optim.AdamW(groups, fused=True)
-    cycle = torch.optim.lr_scheduler.OneCycleLR(
-        optimiser, schedule.learning_rate, schedule.steps + 1, pct_start=0.15
-    )
+    cycle = torch.optim.lr_scheduler.OneCycleLR(optimiser, rate, steps + 1, pct_start=0.1)
 
-    def batches(rng: np.random.Generator) -> Iterator[Any]:
+    def batches(rng: np.random.Generator) -> Iterator[list[Tensor]]:
         while True:
-            yield batch(rng)
+            yield draw_batch(mixer, rng)
 
-    loop.fit(head, optimiser, batches, lambda drawn, _: loss(drawn), plan, folder, schedule=cycle)
-    head.cpu()
+    def loss(batch: list[Tensor], _: float) -> Tensor:
+        # bfloat16 is twice as fast where the processor has it, and far slower where it has not.
+        kind = batch[0].device.type
+        native = {"cpu": torch.cpu._is_avx512_bf16_supported, "cuda": torch.cuda.is_bf16_supported}
+        with torch.autocast(kind, torch.bfloat16, enabled=kind in native and native[kind]()):
+            logits = network(batch[0])[0]
+        return loss_of(logits, *batch[1:])
+
+    network.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+    loop.fit(network, optimiser, batches, loss, plan, folder, schedule=cycle)
+    network.cpu()
