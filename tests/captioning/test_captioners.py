@@ -77,6 +77,8 @@ def test_every_caption_is_true_and_names_only_what_was_heard(captioner, events, 
             "A dog barks, then a cat meows, twice over.",
         ),
         ([("train", 0, 9), ("train horn", 2, 5)], "A train passes by and blows its horn."),
+        ([("train horn", 0, 2), ("train", 3, 9)], "A train horn blows, then a train passes by."),
+        ([("door", 0, 2), ("creak", 0, 2), ("dog", 4, 5)], "A door creaks, then a dog barks."),
         ([("engine idling", 0, 9), ("engine revving", 2, 5)], "An engine idles and revs."),
         ([("engine idling", 0, 4), ("engine revving", 5, 8)], "An engine idles, then revs."),
         ([("man speaking", 0, 9), ("woman speaking", 1, 4)], "A man and a woman speak."),
@@ -113,7 +115,8 @@ def test_a_doubtful_sound_is_left_out_or_told_as_such(captioner):
         return captioner.caption(passage, Evidence(), None)
 
     assert "piano" not in told(("guitar", 0, 5, 0.9), ("piano", 2, 3, 0.3))
-    assert told(("dog", 0, 5, 0.9), ("cough", 2, 3, 0.3)) == "A dog barks, possibly with a person coughing."
+    assert told(("dog", 0, 5, 0.9), ("cough", 2, 3, 0.3)) == "A dog barks."
+    assert told(("dog", 0, 5, 0.6), ("cough", 2, 3, 0.3)) == "A dog barks, possibly with a person coughing."
     assert (
         told(("dog", 0, 5, 0.9), ("cough", 7, 8, 0.3))
         == "A dog barks, possibly followed by a person coughing."
@@ -153,7 +156,7 @@ def test_the_loudest_sound_and_a_lasting_voice_are_told_among_many():
 
 
 def test_an_unidentified_sound_is_told_by_its_description():
-    bangs = heard((UNIDENTIFIED, 0, 2), description="three sharp bangs")
+    bangs = heard((UNIDENTIFIED, 0, 2, 1, -10), description="three sharp bangs")
     hum = heard((UNIDENTIFIED, 0, 9), description="a low, steady hum")
     assert tell([*bangs, *heard(("dog", 4, 5))]) == ["Three sharp bangs are heard, then a dog barks."]
     assert tell([*hum, *heard(("dog", 4, 5))]) == ["A dog barks, with a low, steady hum."]

@@ -188,7 +188,8 @@ def _explains(host: Draft, label: str, confidence: float, level_db: float | None
         return True
     is_neighbour = bool(neighbours(label)) and neighbours(label) in map(neighbours, names)
     is_weak = confidence < DOUBTFUL or label == UNIDENTIFIED
-    return host.is_background and (is_weak or (is_neighbour and _interest(label) < 1))
+    is_steady = host.sounds[0].phrase.manner == "steady" or host.sounds[0].seconds >= host.seconds / 2
+    return is_steady and (is_weak or (is_neighbour and _interest(label) < 1))
 
 
 def _during(events: Sequence[Event], lasting: list[Draft]) -> list[list[Draft]]:
@@ -245,7 +246,8 @@ def _incident(events: list[Event], scale: _Scale, backgrounds: list[Draft]) -> D
     sounds = [sound for sound in by_sound(events) if sound.label in sources]
     weighed = [(scale.weight(sound, backgrounds), sound) for sound in sounds]
     weighed.sort(key=lambda pair: -pair[0])
-    weighed = [(w, sound) for w, sound in weighed if w >= weighed[0][0] / 4 or is_asserted(sound.events[0])]
+    least = {False: weighed[0][0] / 4, True: weighed[0][0] * 0.75}  # an unidentified sound needs more
+    weighed = [(w, s) for w, s in weighed if w >= least[s.is_unidentified] or is_asserted(s.events[0])]
     return Draft("incident", [sound for _, sound in weighed], events, [weight for weight, _ in weighed])
 
 

@@ -1,7 +1,7 @@
 """Chooses the sounds that a sentence names: the main one, a voice that lasts, and each source once."""
 
 from collections.abc import Collection, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property, lru_cache
 
 from earwitness.ontology.classes import ancestors
@@ -11,7 +11,8 @@ from earwitness.timeline import UNIDENTIFIED, Event, by_onset
 _MOST_DOUBTFUL = 2
 _MOST_TRIED = 8  # sounds tried for a place in one sentence
 _MOST_EVENTS = 24  # of one sound in one sentence; it bounds the pairs to compare
-_SLIGHT_SECONDS = 1.5  # a shorter unidentified sound is named only if it is the loudest
+_SURE = 0.7
+_STANDS_OUT_DB = 10.0
 _SAME_SOURCE_SECONDS = 2.0
 _LASTING_VOICE_SECONDS = 2.0
 _UNIDENTIFIED_WEIGHT = 0.5  # in place of a confidence
@@ -65,10 +66,13 @@ class Mention:
     """One clause: a sound, and the events of it that the clause stands for."""
 
     events: tuple[Event, ...]
+    label: str = field(init=False)
 
-    @property
-    def label(self) -> str:
-        return name_of(self.events[0])
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "label", name_of(self.events[0]))
+
+    def __hash__(self) -> int:
+        return hash((self.label, len(self.events)))
 
     @property
     def phrase(self) -> Phrase:
@@ -135,7 +139,7 @@ def ranked(events: Iterable[Event], captioned: Collection[Event], most: int = _M
         return all(event in captioned for event in sound.events)
 
     sounds = [Mention(sound.events[:_MOST_EVENTS]) for sound in by_sound(by_onset(events))]
-    sounds.sort(key=lambda sound: (is_old(sound), -sound.salience))
+    sounds.sort(key=lambda sound: (is_old(sound), sound.is_unidentified, -sound.salience))
     sounds[1:] = sorted(sounds[1:], key=lambda sound: (is_old(sound), not sound.is_lasting_voice))
     sounds = sounds[:most]
     kept: list[Mention] = []
@@ -166,6 +170,7 @@ def _is_same_source(broad: Mention, exact: Mention) -> bool:
     )
 
 
+@lru_cache(maxsize=4096)
 def _implied_by(label: str) -> list[str]:
     """Its parent classes. A vehicle is heard by its engine, so each also implies the other's broad class."""
     broader = ancestors(label)
@@ -178,14 +183,15 @@ def _is_needless(sound: Mention, better: Mention) -> bool:
     """Whether a sentence that has the better sound should do without this one."""
     if sound.phrase.clause == better.phrase.clause:
         return True
-    if sound.is_unidentified:
-        is_slight = better.is_unidentified or sound.seconds < _SLIGHT_SECONDS
-        return is_slight and sound.level_db < better.level_db + 3
+    if sound.is_unidentified:  # only a steady one, or a much louder one, is worth its words
+        is_slight = better.is_unidentified or sound.phrase.manner != "steady"
+        return is_slight and not better.is_doubtful and sound.level_db < better.level_db + _STANDS_OUT_DB
     if all(map(is_asserted, sound.events)):
         return False
-    if sound.label in _PARTS.get(better.label, ()):
-        return sound.share_within(better) >= 0.5
-    if {sound.label, better.label} == {"engine idling", "engine revving"} and sound.confidence >= 0.7:
+    is_weak = sound.is_doubtful and better.confidence >= _SURE and not better.is_unidentified
+    if (is_weak or sound.label in _PARTS.get(better.label, ())) and sound.share_within(better) >= 0.5:
+        return True
+    if {sound.label, better.label} == {"engine idling", "engine revving"} and sound.confidence >= _SURE:
         return False
     if not (group := neighbours(sound.label)) or group != neighbours(better.label):
         return False

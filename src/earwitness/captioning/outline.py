@@ -109,7 +109,11 @@ class _Planner:
 
     def _arrange(self, sounds: list[Mention]) -> Outline | None:
         """The best outline that names all these sounds, if there is one."""
-        longest_first = sorted(sounds, key=lambda sound: -sound.seconds)
+        # Only a sound that is heard with every other one can be a backdrop.
+        behind = [
+            one for one in sounds if all(one is other or self._together(one, other) for other in sounds)
+        ]
+        longest_first = sorted(behind, key=lambda sound: -sound.seconds)
         found = []
         for backdrop in chain(*(combinations(longest_first, size) for size in range(min(len(sounds), 3)))):
             rest = _events_of(sound for sound in sounds if sound.label not in _labels(backdrop))

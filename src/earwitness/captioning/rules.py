@@ -66,6 +66,7 @@ def in_words(passage: Passage) -> str:
         is_guess = bool(_hedge(phase, passage))
         subject = _subject(before[0].phrase.clause) if len(before) == len(phase) == 1 else ""
         is_same_subject = subject and subject == _subject(phase[0].phrase.clause) and not as_nouns
+        is_same_subject = is_same_subject and "horn" not in before[0].label
         # "Followed by" reads well once, and before a single sound.
         is_second_of_two = before and len(outline.phases) == 2 and len(phase) == 1
         if is_second_of_two and not as_nouns and (is_guess or phase[0].is_unidentified):
@@ -73,7 +74,7 @@ def in_words(passage: Passage) -> str:
             continue
         as_nouns |= is_guess
         said = _together(phase, passage, as_nouns)
-        said = said.removeprefix(subject) if is_same_subject else said
+        said = _with_its_horn(said.removeprefix(subject)) if is_same_subject else said
         said = re.sub(" (is|are) heard$", "", said) if before and len(phase) == 1 else said
         words += f", then {said}" if before else said
     if outline.backdrop:
@@ -81,7 +82,7 @@ def in_words(passage: Passage) -> str:
             f"{_hedge([one], passage) and 'what is possibly '}{_clause(one, passage)}"
             for one in sorted(outline.backdrop, key=lambda one: one.is_doubtful)
         ]
-        words = f"while {joined(behind)}, {words}"
+        words = f"while {joined(behind)}, {'there is ' * words.startswith('possibly')}{words}"
     return words
 
 
@@ -95,11 +96,15 @@ def _together(phase: Phase, passage: Passage, as_nouns: bool) -> str:
     if as_nouns or not named:
         words = listed([(_gerund if as_nouns else _clause)(mention, passage) for mention in sure])
     else:
-        front, back = _front_and_back(named)
+        is_door_creak = {"door", "creak"} <= {mention.label for mention in named}
+        front, back = _front_and_back(
+            [each for each in named if not (is_door_creak and each.label == "door")]
+        )
         words = joined([_clause(mention, passage) for mention in front])
         if back:
-            joint = "while" if len(named) == 2 and not passage.outline.backdrop else "as"
+            joint = "while" if len(front + back) == 2 and not passage.outline.backdrop else "as"
             words += f" {joint} {joined([_clause(mention, passage) for mention in back])}"
+        words = words.replace("something creaks", "a door creaks") if is_door_creak else words
         if unnamed := [_gerund(mention, passage) for mention in sure if mention not in named]:
             words += f", with {listed(unnamed)}"
     return f"{words}, possibly with {doubtful}" if doubtful else words
@@ -142,8 +147,12 @@ def joined(clauses: list[str]) -> str:
             said.append(f"{listed(subjects)} {shared.removesuffix('s')}")
         else:
             rest = sorted((each.removeprefix(shared) for each in own), key=lambda each: "horn" in each)
-            said.append(shared + listed(rest).replace("horn blows", "blows its horn"))
+            said.append(shared + _with_its_horn(listed(rest)))
     return listed(said)
+
+
+def _with_its_horn(verbs: str) -> str:
+    return verbs.replace("horn blows", "blows its horn")
 
 
 def _clause(mention: Mention, passage: Passage) -> str:
