@@ -20,6 +20,7 @@ from earwitness.loading import load_detector
 from earwitness.ontology.classes import SoundClass
 from earwitness.teaching.detector import TaughtDetector, with_taught
 from earwitness.teaching.examples import read_examples
+from earwitness.teaching.learning import built_in_detector
 from earwitness.teaching.model_file import read_model
 
 RATE = 16000
@@ -110,7 +111,7 @@ def test_only_the_guess_at_the_taught_sound_gives_way(taught):
         name, sample_rate, classes = "", RATE, tuple(map(SoundClass, ("rain", "hum", "dog")))
 
         def detect(self, blocks, **options):
-            for block in load_detector().detect(blocks, **options):
+            for block in built_in_detector().detect(blocks, **options):
                 seconds = block.start + block.hop_seconds * np.arange(len(block.scores))
                 during = abs(seconds - 9.5) < 0.7
                 yield replace(block, scores=0.9 * np.stack([seconds >= 0, during, during], axis=1))

@@ -163,6 +163,7 @@ document.onkeydown = document.onkeyup = pressKey;
 const resizing = new ResizeObserver(() => {
   $("lanes").style.height = `${Math.min($("sounds").clientHeight, $("sound-names").clientHeight)}px`;
   document.documentElement.style.setProperty("--stage", `${$("stage").offsetHeight}px`);
+  if (state.selected?.lane) scrollToLane(state.selected.lane);
   redraw();
 });
 for (const id of ["stage", "tracks", "sounds", "sound-names"]) resizing.observe($(id));
