@@ -80,8 +80,9 @@ class Timeline(timeline.Timeline):
         notes, dialogue = Notes(), None if subtitles is None else _path("subtitles", subtitles)
         guard = Guard([*(Path(each.path) for each in self._audio), *filter(None, [dialogue])], force)
         with _in_keywords(), partial_beside(target) as sound:
+            current = Driver(Settings()).refreshed(self)  # its events may have been changed in a copy
             text = export.render(
-                self,
+                current,
                 format,
                 audio=audio,
                 output=target,
@@ -278,7 +279,9 @@ def _describe_one(driver: Driver, recording: "Recording", events: Any) -> Descri
             several = f"{events}: it lists {len(listed)} recordings; give one of them as the source"
             raise EarwitnessError(next(iter(notes.failures), several))
         _report(notes, None)
-        return listed[0][1]
+        if recording is None or isinstance(recording, Path):
+            return listed[0][1]
+        events = listed[0][1].timeline
     if not isinstance(recording, timeline.Timeline):
         return driver.from_events(_events(events), recording)
     known = recording if events is None else recording.model_copy(update={"events": _events(events)})

@@ -65,6 +65,9 @@ class Whisper:
     def __init__(self, *_):
         pass
 
+    def has_voice(self, samples):
+        return True
+
     def sentences(self, samples, language):
         Whisper.windows = (*Whisper.windows, len(samples) / RATE)
         found = [

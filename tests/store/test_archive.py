@@ -7,6 +7,7 @@ import sqlite3
 from contextlib import closing
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 import earwitness
@@ -209,6 +210,41 @@ def test_a_clock_that_is_corrected_after_a_review_reaches_the_search():
     ok("describe in -o out -f json --recorded-at 2026-06-02T03:00")
     assert [match.clock for match in earwitness.find("dog", "out")] == ["2026-06-02T03:00:04"]
     assert {count.period for count in earwitness.tally("out")} == {"2026-06-02T03:00:00"}
+
+
+def test_a_clock_that_was_typed_into_a_review_holds():
+    record("r/20260601_220000.wav", *SCENE)
+    ok("describe r -o out -f json,csv")
+    saved = Path("out/20260601_220000.wav.json")
+    saved.write_text(json.dumps(reject(saved) | {"recorded_at": "2026-06-02T03:00:00"}))
+    ok("describe r -o out -f json,csv")
+    assert [match.clock for match in earwitness.find("dog", "out")] == ["2026-06-02T03:00:04"]
+    assert "2026-06-02T03:00:04" in saved.with_suffix(".csv").read_text()
+
+
+def test_no_event_counts_twice_at_the_edge_of_a_review_or_its_filter():
+    ok("describe in -o out -f json --only dog --end 4.24")
+    review = reject("out/a.wav.json")
+    review["events"].append({"label": "door slam", "start": 2.4, "end": 2.8, "confirmed": True})
+    Path("out/a.wav.json").write_text(json.dumps(review))
+    ok("describe in -o out -f csv")
+    assert counts("out")[0] == {"dog": 1, "cough": 1, "door slam": 1}
+
+
+def test_cuts_among_the_recordings_are_not_described_again():
+    ok("find dog in --cut in/cuts")
+    assert "1 described" in ok("describe in -o out").stderr
+    assert "2 described" in ok("describe in/cuts -o cuts").stderr
+
+
+def test_a_timeline_saved_from_python_knows_its_audio_and_an_array_has_none_to_guard():
+    earwitness.describe("in/a.wav").save("kept/mine.json")
+    assert "2 files in" in ok("find dog kept --cut cuts").stderr
+    record("in/a.wav", ("door slam", 0.8))
+    assert "stale" in run("tally", "kept").stderr
+    for seconds in (1, 2):
+        earwitness.describe(np.zeros(16000 * seconds), sample_rate=16000).save("latest.json")
+    assert earwitness.load("latest.json").duration == 2
 
 
 def test_the_index_lists_all_that_the_folder_holds():

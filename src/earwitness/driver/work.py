@@ -200,6 +200,7 @@ def _stage_outputs(
     outputs = Outputs(destination, store, job.name)
     is_new = destination.force or not outputs.record or outputs.record.key != record.key
     saved, timeline = outputs.path("json"), described.timeline
+    at_name = plan.reviews.at(saved)
     own, reviews = (
         Entry.of(timeline, str(saved), record.sources),
         plan.reviews.for_job(saved, record, store.aliases),
@@ -208,8 +209,13 @@ def _stage_outputs(
         reviewed = view.read(store)
         if not timeline.is_transcribed:  # words are written only on request, whatever the review holds
             reviewed = reviewed.model_copy(update={"transcript": []})
+        if at_name and at_name.listing.clock_source in (None, timeline.clock_source) and not timeline.parts:
+            typed = (
+                any(layer.path == at_name.path for layer in view.entries[1:])
+                and at_name.listing.pieces[0].clock
+            )
+            reviewed = reviewed.model_copy(update={"recorded_at": typed or timeline.recorded_at})
         timeline = _driver(plan.settings, plan.key, plan.threads).pipeline.from_timeline(reviewed)
-    at_name = plan.reviews.at(saved)
     is_foreign = bool(
         at_name
         and (record.is_audio or _is_own(at_name))

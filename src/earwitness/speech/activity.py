@@ -12,8 +12,8 @@ from earwitness.ontology.selection import admits
 from earwitness.timeline import Event, Filter, Stretch, Timeline, Utterance, union
 
 SPEECH = "speech"
-# Far below what an event needs, since a missed word costs more than Whisper's look at a false alarm.
-LEAST_SCORE = 0.1
+# Far below what an event needs, so that speech under music is not missed. What is not sure is checked again.
+LEAST_SCORE, SURE_SCORE = 0.03, 0.7
 
 
 class Speech(NamedTuple):
@@ -22,6 +22,7 @@ class Speech(NamedTuple):
     start: float
     end: float
     row: int = 0
+    is_sure: bool = False
 
 
 def speech_columns(classes: Sequence[SoundClass], filter: Filter | None) -> list[int]:
@@ -42,7 +43,8 @@ def speech_in(frames: Frames, columns: list[int]) -> Iterator[Speech]:
         .tolist()
     )
     for row, own in enumerate(scores[..., columns].max(2, initial=0)):
-        yield from (Speech(edges[first], edges[last], row) for first, last in runs(own > LEAST_SCORE))
+        for first, last in runs(own > LEAST_SCORE):
+            yield Speech(edges[first], edges[last], row, bool(own[first:last].max() >= SURE_SCORE))
 
 
 def permitted(transcript: Iterable[Utterance], timeline: Timeline) -> list[Utterance]:

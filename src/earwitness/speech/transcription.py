@@ -41,6 +41,7 @@ class _Channel:
     """
 
     wanted: list[Stretch] = field(default_factory=list)
+    sure: list[float] = field(default_factory=list)  # when the detector was sure of speech, in order
     growing: _Clip | None = None
     packed: list[_Clip] = field(default_factory=list)
 
@@ -61,9 +62,11 @@ class Transcription:
         self._found: list[tuple[float, Utterance]] = []
 
     def expect(self, speech: Iterable[Speech]) -> None:
-        for row, own in groupby(sorted(speech, key=lambda each: each.row), lambda each: each.row):
+        for row, group in groupby(sorted(speech, key=lambda each: each.row), lambda each: each.row):
+            channel, own = self._channels[row], list(group)
             widened = [(each.start - MARGIN_SECONDS, each.end + MARGIN_SECONDS) for each in own]
-            self._channels[row].wanted = union([*self._channels[row].wanted, *widened], PAUSE_SECONDS)
+            channel.wanted = union([*channel.wanted, *widened], PAUSE_SECONDS)
+            channel.sure += [(each.start + each.end) / 2 for each in own if each.is_sure]
 
     def add(self, blocks: Iterable[AudioBlock], known_until: float = math.inf) -> list[Utterance]:
         """More audio. All speech before `known_until` has been expected. Gives what is newly written down."""
@@ -127,20 +130,27 @@ class Transcription:
         return first + int(steps.var(1).argmin()) * step + step // 2
 
     def _pack(self, row: int, channel: _Channel) -> None:
-        if clip := channel.growing:
-            if sum(len(each.samples) for each in (*channel.packed, clip)) > WINDOW_SECONDS * self._rate:
-                self._flush(row, channel)
-            channel.packed.append(clip)
-        channel.growing = None
-
-    def _flush(self, row: int, channel: _Channel) -> None:
-        clips, channel.packed = [clip for clip in channel.packed if clip.samples.any()], []
-        if not clips:
+        clip, channel.growing = channel.growing, None
+        if not (clip and clip.samples.any()):
             return
         # Each at one level, since Whisper loses a faint voice beside a loud one.
-        samples = np.concatenate([clip.samples * (0.05 / max(clip.samples.std(), 1e-6)) for clip in clips])
+        samples = clip.samples * (0.05 / max(clip.samples.std(), 1e-6))
         if self._rate != WHISPER_RATE:
             samples = Resampler(self._rate, WHISPER_RATE).whole(samples)
+        first, last = (bisect_right(channel.sure, clip.start + at) for at in (0, len(samples) / WHISPER_RATE))
+        if first < last or self._whisper.has_voice(samples):
+            if (
+                sum(len(each.samples) for each in channel.packed) + len(samples)
+                > WINDOW_SECONDS * WHISPER_RATE
+            ):
+                self._flush(row, channel)
+            channel.packed.append(_Clip(clip.start, samples))
+
+    def _flush(self, row: int, channel: _Channel) -> None:
+        clips, channel.packed = channel.packed, []
+        if not clips:
+            return
+        samples = np.concatenate([clip.samples for clip in clips])
         sentences, self._language = self._whisper.sentences(samples, self._language)
         number = (self._numbers[row] if row < len(self._numbers) else row + 1) if self._numbers else None
         for sentence in sentences:
@@ -149,7 +159,7 @@ class Transcription:
 
     def _unpacked(self, words: list[Word], clips: list[_Clip]) -> Iterator[list[Word]]:
         """The words on the recording's time, in one list for each clip that holds any."""
-        edges = [0.0, *accumulate(len(clip.samples) / self._rate for clip in clips)]
+        edges = [0.0, *accumulate(len(clip.samples) / WHISPER_RATE for clip in clips)]
 
         def place_of(word: Word) -> int:
             # A word after a pause is given the pause too, so its end says more than its start.

@@ -1,12 +1,15 @@
 """Whisper (Radford et al., 2022) through faster-whisper: the words in up to 30 seconds of samples."""
 
 import logging
+import threading
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 from faster_whisper import WhisperModel
+from faster_whisper.vad import get_vad_model
+from tqdm import tqdm
 
 from earwitness.errors import EarwitnessError, UsageError
 from earwitness.io.machine import usable_cores
@@ -18,6 +21,7 @@ SURE_LANGUAGE = 0.7
 # Whisper writes sentences over noise too. Its own confidence in their words is low.
 LEAST_MEAN_PROBABILITY = 0.35
 SHORTEST_WORD_SECONDS = 0.05
+LEAST_VOICE_PROBABILITY = 0.75
 # A sentence's first word is given the pause before it too, so it is cut to the time that its letters take.
 SECONDS_PER_BYTE = 0.055
 SENTENCE_ENDS = (".", "?", "!", "\u3002")
@@ -46,6 +50,7 @@ class _Model(WhisperModel):
 class Whisper:
     def __init__(self, name: str, language: str | None = None, threads: int | None = None) -> None:
         logging.getLogger("faster_whisper").setLevel(logging.ERROR)
+        tqdm.set_lock(threading.RLock())  # its own is a semaphore, which a worker that is stopped would leak
         self.name, self._language = Path(name).name, language
         try:
             self._model = _Model(
@@ -55,6 +60,12 @@ class Whisper:
             raise EarwitnessError(f"{name}: damaged, or not a Whisper model ({error})") from error
         if language and language not in (known := self._model.supported_languages):
             raise UsageError(f"{name} knows no language {language!r}: choose from {', '.join(sorted(known))}")
+
+    def has_voice(self, samples: np.ndarray) -> bool:
+        """A second opinion, from the Silero voice detector that comes with faster-whisper."""
+        return bool(
+            get_vad_model()(np.pad(samples, (0, -len(samples) % 512))).max() >= LEAST_VOICE_PROBABILITY
+        )
 
     def sentences(self, samples: np.ndarray, usual_language: str | None) -> tuple[list[Sentence], str | None]:
         """Of mono samples at 16 kHz, with times counted from their start.

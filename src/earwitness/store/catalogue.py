@@ -79,7 +79,15 @@ class Entry:
     def take_clock_of(self, analysis: "Entry") -> None:
         own, latest = self.listing, analysis.listing
         places = [[(piece.recording_id, piece.offset) for piece in each.pieces] for each in (own, latest)]
-        if own.review and latest.pieces[0].clock and places[0] == places[1]:
+        # Where only the time differs, a person has typed it into the review.
+        is_typed = own.pieces[0].clock and own.clock_source in (None, latest.clock_source)
+        is_asked_for = latest.clock_source == "--recorded-at" or latest.timezone != own.timezone
+        if (
+            own.review
+            and latest.pieces[0].clock
+            and places[0] == places[1]
+            and (is_asked_for or not is_typed)
+        ):
             pieces = [
                 piece._replace(clock=its.clock) for piece, its in zip(own.pieces, latest.pieces, strict=True)
             ]
@@ -99,6 +107,7 @@ class Catalogue:
     failures: list[str] = field(default_factory=list)
     on_progress: Callable[[str, float, float | None], object] = lambda *_: None
     orphans: list[str] = field(default_factory=list)
+    _has_files: bool = True  # false spares a look-up for each JSON file of the folder in hand
 
     def in_folder(self, folder: str, names: Collection[str]) -> list[Entry]:
         """`names` are those of all its files. Rows about files that have gone are removed."""
@@ -113,6 +122,9 @@ class Catalogue:
         for (name, slot), row in self.store.rows("listings", folder).items():
             rows[name][slot] = row
         saved = {name for name in names if name[0] != "." and name[-5:].lower() == ".json"}
+        self._has_files = any(name[:-5] not in records for name in saved) and bool(
+            self.store.rows("files", folder)
+        )
         entries: list[Entry] = []
         for number, name in enumerate(everything := sorted(saved | rows.keys())):
             record = parse_record(real, text) if (text := records.get(name[:-5])) else None
@@ -141,7 +153,7 @@ class Catalogue:
     def in_file(self, path: Path) -> list[Entry]:
         """A timeline that was named, with any earlier reviews that were saved under its name."""
         migrate_file(self.store, path)
-        rows = self.store.slots("listings", path)
+        rows, self._has_files = self.store.slots("listings", path), True
         rows.pop(ANALYSIS, None)
         entries = list(
             self._in_file(str(path), rows, self.store.record(path.with_suffix("")), optional=False)
@@ -166,6 +178,9 @@ class Catalogue:
                 self.failures.append(str(error))
                 if not (listing and listing.review):  # a typo in a review must not undo its verdicts
                     return
+        if listing and not record and len(listing.pieces) == 1 and self._has_files:  # as by Timeline.save
+            source = (written := self.store.written(path)) and written.source
+            sources = [source] if source and source.recording_id == listing.pieces[0].recording_id else ()
         for slot, (its_stamp, text) in rows.items() if listing else ():
             its = listing if listing and slot == FILE else Listing.parse(text)
             yield Entry(its, path, slot, its_stamp, sources)

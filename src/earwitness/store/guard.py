@@ -77,7 +77,10 @@ class Guard:
             new, origin = checksum(partial), self._sighting(source)
             old = self.permit(path, self.written(path), origin, new)
             # With both checksums noted first, a kill at any moment leaves a file that is known to be ours.
-            self._note(path, Written(origin, [new] if old is None else [old, new]))
+            self._note(
+                path,
+                Written(origin if origin and origin.path else None, [new] if old is None else [old, new]),
+            )
             if old != new:
                 partial.replace(path)
 

@@ -10,6 +10,8 @@ from typing import TYPE_CHECKING
 
 from earwitness.errors import EarwitnessError
 from earwitness.formats import FORMATS, PAGE_SOUND_ENDING
+from earwitness.store.ledger import LEDGER_NAME
+from earwitness.store.store import Store
 
 if TYPE_CHECKING:
     from earwitness.audio.sources import Joined
@@ -133,6 +135,14 @@ def name_and_length(path: Path) -> tuple[str, float | None]:
 
 def _jobs_in(folder: Path, failures: list[str]) -> list[Job]:
     files = files_under(folder, failures)
+    with Store(is_cache=True) as store:  # what `find --cut` wrote into a subfolder would be counted twice
+        inner = [
+            parent for parent in {path.parent for path in files} - {folder} if (parent / LEDGER_NAME).exists()
+        ]
+        ours = {
+            parent / name for parent in inner for name, _ in store.rows("files", parent) if is_media(name)
+        }
+    files = [path for path in files if path not in ours]
     chosen = list(filter(is_media, files))
     if not chosen:  # the outputs of an earlier run, to be exported again
         chosen = [path for path in files if is_timeline(path) and is_media(path.stem)]

@@ -35,6 +35,7 @@ class Locator:
             for path in given
             for file in (filter(is_media, files_under(path)) if path.is_dir() else [path])
         ]
+        self._unread = self._given[::-1]
         self._seen: dict[str, Sighting] = {}
         self._by_id: dict[str, Sighting] = {}
         self._near: dict[Path, list[Path]] = {}
@@ -124,7 +125,11 @@ class Locator:
             yield Path(entry.path).parent / piece.name
             for files in self._places(Path(entry.path), ())[2:]:
                 yield from (file for file in files if file.name == Path(piece.name).name)
-        yield from self._given  # it may have been renamed
+        while self._unread and own_id not in self._by_id:  # it may have been renamed
+            with suppress(EarwitnessError):
+                self._sighting(self._unread.pop())
+        if renamed := self._by_id.get(self._store.aliases.get(own_id, own_id)):
+            yield Path(renamed.path)
 
     @cached_property
     def _given_names(self) -> NameIndex:

@@ -88,7 +88,8 @@ class View:
             lists = {name: _cut(events, self.stretches) for name, events in lists.items()}
             transcript = _begun_in(transcript, self.stretches)
         listings = [entry.listing for entry in self.entries]
-        changes: dict[str, object] = {name: by_onset(events) for name, events in lists.items()}
+        edges = {edge for some in layers.values() for stretch in some for edge in stretch}
+        changes: dict[str, object] = {name: _rejoined(events, edges) for name, events in lists.items()}
         changes["transcript"] = sorted(transcript, key=lambda utterance: utterance.start)
         changes["edited"] = any(listing.review for listing in listings)
         if self.gains_channels and timeline.channels:
@@ -300,8 +301,27 @@ def _outside(
             is_its_own = not set(event.channels).isdisjoint(layer.channels)
         else:  # of a mix, a timeline of other channels speaks only for the sounds that it has
             is_its_own = layer.channels == channels or event.label in labels
-        (replaced if is_its_own and admits(layer.filter, event.label) else kept).append(event)
+        # A person may mark a sound on a page whose filter leaves it out.
+        is_covered = admits(layer.filter, event.label) or (
+            event.label in labels
+            and any(e.label == event.label and e.overlap(event) > 0 for e in layer.events)
+        )
+        (replaced if is_its_own and is_covered else kept).append(event)
     return kept + _cut(replaced, _less(_ALWAYS, covered))
+
+
+def _rejoined(events: list[Event], edges: set[float]) -> list[Event]:
+    """In order. A sound that runs across the edge of a layer is one event again."""
+    joined: list[Event] = []
+    ending: dict[tuple[str, float], int] = {}
+    for event in by_onset(events):
+        if (place := ending.get((event.label, event.start))) is None or event.start not in edges:
+            place = len(joined)
+            joined.append(event)
+        else:
+            joined[place] = joined[place].model_copy(update={"end": event.end})
+        ending[event.label, event.end] = place
+    return joined
 
 
 def _cut(events: list[Event], stretches: list[Stretch]) -> list[Event]:
