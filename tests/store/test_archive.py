@@ -269,11 +269,20 @@ def test_the_index_lists_all_that_the_folder_holds():
 
 def test_a_new_captioner_clock_or_hierarchy_does_not_detect_again(tones):
     ok("describe in -o out -f json")
-    for flags in ("--tag 0", "--hierarchy none", "--recorded-at 2026-06-01T22:00"):
+    for flags in ("--captioner neural", "--tag 0", "--hierarchy none", "--recorded-at 2026-06-01T22:00"):
         before = tones.passes
         ok(f"describe in -o out -f json {flags}")
         assert tones.passes == before
         assert Path("out/a.wav.json").read_text() == ok(f"describe in/a.wav -f json {flags}").stdout
+
+
+def test_a_taggers_class_list_is_part_of_the_model(tones):
+    Path("ced").mkdir()
+    Path("ced/model.onnx").write_text("stands in for a network")
+    for passes, classes in ((1, "dog"), (1, "dog"), (2, "cat")):
+        Path("ced/class_labels_indices.csv").write_text(classes)
+        ok("describe in -o out --detector ced/model.onnx")
+        assert tones.passes == passes
 
 
 def test_a_folder_moves_with_its_recordings_and_its_ledger_names_no_user(tmp_path):
