@@ -1,6 +1,6 @@
 """Detectors beside YAMNet, on audio that none was tuned on. docs/results/detector.md has the method.
 
-python benchmarks/detector.py [--data FOLDER] [--detector built-in FOLDER] [--plot FILE] [--speed 1 10]
+python benchmarks/detector.py [--data FOLDER] [--detector built-in FOLDER] [--plot FILE]
 """
 
 import argparse
@@ -10,7 +10,6 @@ from typing import NamedTuple
 
 import numpy as np
 from detector_scenes import scene_rows
-from detector_speed import speed_rows
 from yamnet import HOP_SECONDS, Yamnet
 
 from earwitness.audio.decode import load
@@ -19,8 +18,10 @@ from earwitness.detection.segment import runs
 from earwitness.formats.audioset import read_everyday, read_ontology
 from earwitness.io.machine import data_folder
 from earwitness.metrics.classes import average_precision
+from earwitness.ontology.classes import known_classes
 from earwitness.pipeline import Hooks, Pipeline
 from earwitness.settings import Settings
+from earwitness.timeline import Event
 from earwitness.training.clips import WildClip, read_clips, read_wild
 
 HOUSEHOLD = (
@@ -101,6 +102,18 @@ class Peer:
     def __call__(self, samples: np.ndarray) -> Result:
         frames = self._frames(samples)
         return Result(clip_scores(frames), self._spans(frames, self.threshold))
+
+    def events(self, samples: np.ndarray) -> list[Event]:
+        """Its spans, each under the first built-in class of its sound."""
+        names = [
+            next((own for own in known_classes() if own.audioset_id in sound.ids), None)
+            for sound in self.everyday.sounds
+        ]
+        return [
+            Event(label=own.label, audioset_id=own.audioset_id, start=start, end=end, confidence=confidence)
+            for sound, start, end, confidence in self(samples).events
+            if (own := names[sound])
+        ]
 
     def _frames(self, samples: np.ndarray) -> np.ndarray:
         return self.everyday.frames(self.yamnet.scores(samples), self.yamnet.ids)
@@ -262,12 +275,9 @@ def plot_reliability(confidences: np.ndarray, right: np.ndarray, path: Path) -> 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--data", type=Path)
-    parser.add_argument(
-        "--detector", nargs="+", default=["built-in"], help="only the first is timed and plotted"
-    )
+    parser.add_argument("--detector", nargs="+", default=["built-in"], help="only the first is plotted")
     parser.add_argument("--plot", type=Path, help="draw how often events of each confidence are right")
     parser.add_argument("--by-sound", action="store_true", help="also print each sound's average precision")
-    parser.add_argument("--speed", type=float, nargs="*", default=[1, 10], metavar="HOURS")
     arguments = parser.parse_args()
     data = data_folder(arguments.data)
     everyday, wild = Everyday(data), read_wild(data)
@@ -281,8 +291,6 @@ def main() -> None:
     single_sound_rows(everyday, systems, clips)
     for cells in zip(*(scene_rows(clips, name) for name in names), strict=True):
         row(cells[0][0], *(figure for _, figure in cells), "", "")
-    for title, own, peers in speed_rows(tests, arguments.speed, names[0]):
-        row(title, own, *[""] * (len(names) - 1), peers, "")
 
 
 if __name__ == "__main__":

@@ -1,9 +1,14 @@
-"""Processor time and peak memory of whole processes, start-up included."""
+"""Processor time, wall time and peak memory of whole processes, start-up included.
 
+python benchmarks/detector_speed.py [--data FOLDER] [HOURS ...]
+"""
+
+import argparse
 import os
 import subprocess
 import sys
 import tempfile
+import time
 from collections.abc import Iterator
 from itertools import cycle, islice
 from pathlib import Path
@@ -12,12 +17,14 @@ import av
 import numpy as np
 
 from earwitness.audio.decode import load
-from earwitness.training.clips import WildClip
+from earwitness.io.machine import data_folder
+from earwitness.training.clips import WildClip, read_wild
 
 RATE = 44100
 PIECE_SECONDS = 10
 PIECES = 60
 PRODUCT = [sys.executable, "-m", "earwitness", "describe"]
+CALL = "import sys, earwitness; earwitness.describe(sys.argv[2], detector=sys.argv[1])"
 PEER = [sys.executable, str(Path(__file__).with_name("yamnet.py"))]
 # A process inherits its parent's peak memory, so the command is started from a small one.
 _METER = (
@@ -27,20 +34,28 @@ _METER = (
 
 
 def run(command: list[str], path: Path) -> tuple[float, float]:
-    """CPU seconds of all threads, and peak megabytes."""
-    environment = {name: value for name, value in os.environ.items() if not name.endswith("_NUM_THREADS")}
+    """CPU seconds of all threads, and peak megabytes. Only the peer gets its BLAS held to one thread."""
+    environment = {
+        name: value for name, value in os.environ.items() if not name.endswith(("_NUM_THREADS", "BYTECODE"))
+    }
     output = subprocess.check_output(
-        [sys.executable, "-S", "-c", _METER, *command, path], env=environment | {"OPENBLAS_NUM_THREADS": "1"}
+        [sys.executable, "-S", "-c", _METER, *command, path],
+        env=environment | ({"OPENBLAS_NUM_THREADS": "1"} if command == PEER else {}),
     )
     seconds, kilobytes = map(float, output.split())
     return seconds, kilobytes / 1024
 
 
 def measure(path: Path, repeats: int, detector: str) -> list[str]:
-    """The medians of the product and of the peer. They take turns, since a machine's speed drifts."""
-    product = [*PRODUCT, "--detector", detector]
-    medians = np.median([[run(product, path), run(PEER, path)] for _ in range(repeats)], axis=0)
-    return [f"{seconds:.{1 + (seconds < 2)}f} s, {megabytes:.0f} MB" for seconds, megabytes in medians]
+    """Medians of the command, the Python call and the peer. They take turns, as a machine's speed drifts."""
+
+    def timed(command: list[str]) -> tuple[float, ...]:
+        began = time.monotonic()
+        return *run(command, path), time.monotonic() - began
+
+    commands = [*PRODUCT, "--detector", detector], [sys.executable, "-c", CALL, detector], PEER
+    medians = np.median([list(map(timed, commands)) for _ in range(repeats)], axis=0)
+    return [f"{cpu:.2f} s ({wall:.2f} s), {megabytes:.0f} MB" for cpu, megabytes, wall in medians]
 
 
 def write_audio(path: Path, pieces: list[np.ndarray], count: int) -> None:
@@ -76,3 +91,15 @@ def speed_rows(clips: list[WildClip], lengths_hours: list[float], detector: str)
             for path in flac, mp3:
                 name = f"{hours:g} h of 44.1 kHz stereo {path.suffix[1:].upper()}"
                 yield name, *measure(path, 3 if hours <= 1 else 1, detector)
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--data", type=Path)
+    parser.add_argument("--detector", default="built-in")
+    parser.add_argument("hours", type=float, nargs="*", default=[1, 10])
+    arguments = parser.parse_args()
+    tests = [clip for clip in read_wild(data_folder(arguments.data)) if clip.split == "test"]
+    print("| CPU (wall), peak memory | Command | Python | YAMNet |\n|---|---|---|---|")
+    for cells in speed_rows(tests, arguments.hours, arguments.detector):
+        print(f"| {' | '.join(cells)} |", flush=True)
