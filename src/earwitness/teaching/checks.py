@@ -67,7 +67,7 @@ def cross_validate(
 
 
 def leave_one_out(learner: Learner, warnings: list[str]) -> dict[str, list[bool]]:
-    """For each folder's sound, whether each example gets its label and no other from what the rest teach."""
+    """For each sound, whether each example gets its label and no other when it is left out of teaching."""
     sounds = sounds_of(shot for shot in learner.shots if not shot.verdict)
     templates = [learner.templates_of(sound, learner.shots) for sound in sounds]
     recognised: dict[str, list[bool]] = defaultdict(list, {sound[0].label: [] for sound in sounds})

@@ -25,7 +25,9 @@ LONGEST_READ_SECONDS = 300
 LONGEST_EXAMPLE_SECONDS = 20
 MOST_EXAMPLES = 2000
 PCM_SCALE = 32767
-_KINDS = mimetypes.MimeTypes()  # Python's own list: a system's may call a .ts video text
+_MEDIA_TYPES = (
+    mimetypes.MimeTypes()
+)  # Python's own list of types, because a system's may list .ts videos as text
 SCENE_FRAMES = 125
 MARGIN_FRAMES = 3
 LONGEST_VARIED_SECONDS = 3
@@ -68,7 +70,7 @@ class Examples:
 
 
 def pcm(samples: np.ndarray) -> bytes:
-    """As a model file stores them."""
+    """The samples as 16-bit integers, which is how a model file stores them."""
     return np.rint(samples / max(1, np.abs(samples).max()) * PCM_SCALE).astype("<i2").tobytes()
 
 
@@ -133,7 +135,9 @@ def _is_wanted(path: Path) -> bool:
 
 
 def _may_be_audio(path: Path) -> bool:
-    return path.is_file() and not (_KINDS.guess_type(path.name)[0] or "").startswith(("text/", "image/"))
+    return path.is_file() and not (_MEDIA_TYPES.guess_type(path.name)[0] or "").startswith(
+        ("text/", "image/")
+    )
 
 
 def _read(paths: list[Path], folder: Path, warnings: list[str]) -> Iterator[Take]:
@@ -196,7 +200,7 @@ def varied(
     backdrops: Sequence[np.ndarray] = (),
     backdrop_db: tuple[float, float] = BACKDROP_DB,
 ) -> Iterator[View]:
-    """One new view of each take. They share scenes, as the encoder hears a sound among its neighbours."""
+    """One new view of each take. Several are laid end to end, so that each has neighbours, as in a recording."""
     scene: dict[int, np.ndarray] = {}
     for index in rng.permutation(len(takes)).tolist():
         sound = _altered(takes[index], rng)

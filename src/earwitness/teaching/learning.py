@@ -227,7 +227,7 @@ def _exemplars(sound: Sequence[Shot], confirmed: Sequence[Projected]) -> list[li
 
 
 def sounds_of(shots: Iterable[Shot]) -> list[list[Shot]]:
-    """A folder's examples are one sound. A label's reviewed events may be several: two dogs, say."""
+    """A folder's examples are one sound. The reviewed events of a label may be several, such as two dogs."""
     groups: defaultdict[tuple[str, bool, bool], list[Shot]] = defaultdict(list)
     for shot in shots:
         groups[shot.label, shot.present, shot.verdict is None].append(shot)
@@ -258,7 +258,7 @@ def _contradicts(other: Shot, sound: Sequence[Shot]) -> bool:
 
 
 def _guesses(frames: Frames, active: np.ndarray, there: Sequence[str]) -> frozenset[str]:
-    """What the detector takes a sound for, apart from the labels that are `there` and related classes."""
+    """The classes that the detector takes a sound for, apart from the labels that are `there` and related classes."""
     classes, peaks = built_in_detector().classes, frames.scores[active].max(axis=0)
     near = [sound.label for sound, peak in zip(classes, peaks, strict=True) if peak > GUESS_SHARE * sound.low]
     names = {name for label in near for name in (label, *ancestors(label, classes))}
@@ -282,7 +282,7 @@ def _scatter(parts: list[np.ndarray]) -> np.ndarray:
 
 
 def _threshold(direction: np.ndarray, sound: list[np.ndarray], background: list[np.ndarray]) -> float:
-    """Above the user's background too, but never so high that the examples themselves would fail."""
+    """Above the other sounds and the user's background, but not so high that the examples would fail."""
     closest = np.sort(built_in_projection().others @ direction)[-CLOSEST_OTHERS:].mean()
     loudest = max(((frames @ direction).max() for frames in background), default=0.0)
     typical = np.median([(frames @ direction).max() for frames in sound])

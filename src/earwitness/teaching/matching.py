@@ -18,7 +18,7 @@ from earwitness.ontology.classes import SoundClass
 PROJECTION_FILE = WEIGHTS / "teaching.npz"
 SLOPE = 14.0
 SHORTEST_WINDOW_FRAMES = 3
-# Templates more alike than this compete for a sound; others may sound together.
+# Of two templates with a cosine above this, only the better match counts. Others may match together.
 RIVAL_SIMILARITY = 0.15
 REACH_FRAMES = 8
 EXEMPLAR_WINDOW_FRAMES = 5
@@ -119,7 +119,7 @@ def _are_rivals(one: Template, other: Template) -> bool:
 
 
 def claimed(scores: np.ndarray) -> np.ndarray:
-    """(frames, templates): in or near an event of each taught sound."""
+    """(frames, templates): whether each frame is in or near an event of each taught sound."""
     inside = np.zeros(scores.shape, bool)
     for column, own in enumerate(scores.T):
         for first, last in runs(own > SoundClass.low):

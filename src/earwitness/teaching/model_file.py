@@ -82,7 +82,7 @@ def is_model(path: Path) -> bool:
 
 
 def is_as_written(path: Path) -> bool:
-    """For a model that no ledger lists. A zip program that edits one leaves its dates in it."""
+    """Whether a model is unedited, for one that no ledger lists. A zip program would leave dates in it."""
     again = io.BytesIO()
     with suppress(EarwitnessError), _opened(path) as archive:
         _Header.model_validate_json(archive.read(HEADER))
@@ -112,7 +112,7 @@ def stored_examples(path: Path) -> Examples:
 
 
 def read_model(path: Path) -> list[Template]:
-    """The templates. Those of other weights are learnt again, once, into the user's cache."""
+    """The templates. If they were learnt with other weights, they are learnt again, once, and cached."""
     with _opened(path) as archive:
         header = _header(path, archive)
         contents = zlib.crc32(repr([(each.filename, each.CRC) for each in archive.infolist()]).encode())

@@ -17,7 +17,7 @@ function showStatus(status) {
   const { doing, progress, is_stopped: isStopped, jobs_done: jobsDone } = status;
   const isPaused = isStopped && doing !== "teach";
   $("activity").hidden = !doing && !isStopped;
-  $("activity-text").textContent = isPaused ? "Describing is stopped" : [DOING[doing], progress[0]].filter(Boolean).join(": ");
+  $("activity-text").textContent = isPaused ? "Describing is stopped" : [DOING[doing], progress[0] && `${progress[0]} done`].filter(Boolean).join(": ");
   $("activity-bar").hidden = false;
   if (progress[1] || isPaused) $("activity-bar").value = progress[1];
   else $("activity-bar").removeAttribute("value");
