@@ -200,7 +200,10 @@ def varied(
     backdrops: Sequence[np.ndarray] = (),
     backdrop_db: tuple[float, float] = BACKDROP_DB,
 ) -> Iterator[View]:
-    """One new view of each take. Several are laid end to end, so that each has neighbours, as in a recording."""
+    """One new view of each take.
+
+    Several are laid end to end, so that each has neighbours, as in a recording.
+    """
     scene: dict[int, np.ndarray] = {}
     for index in rng.permutation(len(takes)).tolist():
         sound = _altered(takes[index], rng)

@@ -258,7 +258,9 @@ def _contradicts(other: Shot, sound: Sequence[Shot]) -> bool:
 
 
 def _guesses(frames: Frames, active: np.ndarray, there: Sequence[str]) -> frozenset[str]:
-    """The classes that the detector takes a sound for, apart from the labels that are `there` and related classes."""
+    """The classes that the detector takes a sound for, apart from the labels that are `there` and related
+    classes.
+    """
     classes, peaks = built_in_detector().classes, frames.scores[active].max(axis=0)
     near = [sound.label for sound, peak in zip(classes, peaks, strict=True) if peak > GUESS_SHARE * sound.low]
     names = {name for label in near for name in (label, *ancestors(label, classes))}
