@@ -65,38 +65,41 @@ def test_every_caption_is_true_and_names_only_what_was_heard(captioner, events, 
         ),
         (
             [("rain", 0, 6), ("dog", 1, 2), ("dog", 4, 5), ("door slam", 8, 9)],
-            "A dog barks twice while rain falls, then a door slams.",
+            "A dog barks twice while rain falls, followed by a door slamming.",
         ),
-        ([("rain", 0, 9), ("dog", 1, 2), ("cat", 5, 6)], "While rain falls, a dog barks, then a cat meows."),
+        (
+            [("rain", 0, 9), ("dog", 1, 2), ("cat", 5, 6)],
+            "While rain falls, a dog barks, followed by a cat meowing.",
+        ),
         (
             [("dog", 0, 1), ("cat", 2, 3), ("dog", 4, 5)],
             "A dog barks, then a cat meows, then a dog barks again.",
         ),
         (
             [("dog", 0, 1), ("cat", 2, 3), ("dog", 4, 5), ("cat", 6, 7)],
-            "A dog barks, then a cat meows, twice over.",
+            "A dog barks, followed by a cat meowing, twice over.",
         ),
         ([("train", 0, 9), ("train horn", 2, 5)], "A train passes by and blows its horn."),
-        ([("train horn", 0, 2), ("train", 3, 9)], "A train horn blows, then a train passes by."),
-        ([("door", 0, 2), ("creak", 0, 2), ("dog", 4, 5)], "A door creaks, then a dog barks."),
+        ([("train horn", 0, 2), ("train", 3, 9)], "A train horn blows, followed by a train passing by."),
+        ([("door", 0, 2), ("creak", 0, 2), ("dog", 4, 5)], "A door creaks, followed by a dog barking."),
         ([("engine idling", 0, 9), ("engine revving", 2, 5)], "An engine idles and revs."),
         ([("engine idling", 0, 4), ("engine revving", 5, 8)], "An engine idles, then revs."),
         ([("man speaking", 0, 9), ("woman speaking", 1, 4)], "A man and a woman speak."),
         (
             [("wind", 0, 9), ("bird", 0, 8), ("man speaking", 1, 4)],
-            "A man speaks as birds chirp and wind blows.",
+            "A man is speaking as birds are chirping and wind is blowing.",
         ),
         (
             [("knock", 0, 1), ("footsteps", 2, 5), ("door slam", 6, 7)],
             "Someone knocks, then footsteps, then a door slams.",
         ),
-        ([("music", 0, 5), ("drum", 9, 10)], "Music plays, then drums play."),
-        ([("music", 0, 5), ("piano", 6, 10)], "A piano plays."),
-        ([("engine", 0, 9), ("truck", 0, 9)], "A truck engine runs."),
-        ([("speech", 0, 2), ("man speaking", 3, 8)], "A man speaks."),
+        ([("music", 0, 5), ("drum", 9, 10)], "Music plays, followed by drums playing."),
+        ([("music", 0, 5), ("piano", 6, 10)], "A piano is playing."),
+        ([("engine", 0, 9), ("truck", 0, 9)], "A truck engine is running."),
+        ([("speech", 0, 2), ("man speaking", 3, 8)], "A man is speaking."),
         (
             [("my_kettle", 0, 2), ("Buckle (clothing)", 3, 4)],
-            "The sound of my kettle is heard, then a buckle sound.",
+            "The sound of my kettle is heard, followed by a buckle sound.",
         ),
     ],
 )
@@ -137,10 +140,16 @@ def test_a_count_is_never_dropped(captioner):
 @pytest.mark.parametrize(
     ("rows", "text"),
     [
-        ([("toilet flush", 0, 6, 0.9), ("pouring", 1, 5, 0.7), ("stream", 0, 7, 0.6)], "A toilet flushes."),
-        ([("siren", 0, 7, 0.9), ("alarm", 0, 6, 0.7)], "A siren wails."),
-        ([("toilet flush", 0, 4, 0.9), ("pouring", 6, 9, 0.7)], "A toilet flushes, then liquid pours."),
-        ([("speech", 0, 6, 0.9), ("child speaking", 6, 7, 0.3)], "Someone speaks."),
+        (
+            [("toilet flush", 0, 6, 0.9), ("pouring", 1, 5, 0.7), ("stream", 0, 7, 0.6)],
+            "A toilet is flushing.",
+        ),
+        ([("siren", 0, 7, 0.9), ("alarm", 0, 6, 0.7)], "A siren is wailing."),
+        (
+            [("toilet flush", 0, 4, 0.9), ("pouring", 6, 9, 0.7)],
+            "A toilet flushes, followed by liquid pouring.",
+        ),
+        ([("speech", 0, 6, 0.9), ("child speaking", 6, 7, 0.3)], "Someone is speaking."),
     ],
 )
 def test_one_source_is_told_once(rows, text):
@@ -158,7 +167,9 @@ def test_the_loudest_sound_and_a_lasting_voice_are_told_among_many():
 def test_an_unidentified_sound_is_told_by_its_description():
     bangs = heard((UNIDENTIFIED, 0, 2, 1, -10), description="three sharp bangs")
     hum = heard((UNIDENTIFIED, 0, 9), description="a low, steady hum")
-    assert tell([*bangs, *heard(("dog", 4, 5))]) == ["Three sharp bangs are heard, then a dog barks."]
+    assert tell([*bangs, *heard(("dog", 4, 5))]) == [
+        "Three sharp bangs are heard, followed by a dog barking."
+    ]
     assert tell([*hum, *heard(("dog", 4, 5))]) == ["A dog barks, with a low, steady hum."]
 
 

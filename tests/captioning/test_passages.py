@@ -89,8 +89,8 @@ def test_live_tells_the_order_across_captions():
 
 def test_ten_hours_of_rain_are_not_news():
     said = tell(events_of(("rain", 0, 36_000), ("dog", 5000, 5002)))
-    assert said[0] == "Rain falls."
-    assert set(said[1:]) == {"Rain can still be heard.", "Later, a dog barks while rain falls."}
+    assert said[0] == "Rain is falling."
+    assert set(said[1:]) == {"Rain can still be heard.", "Later, a dog barks while rain is falling."}
     assert len(said) <= 125
 
 
@@ -103,7 +103,7 @@ def test_a_sound_that_another_speaks_for_is_never_news():
 
 
 def test_a_steady_sound_that_comes_back_is_news():
-    assert tell(events_of(("music", 0, 3), ("music", 18, 21))) == ["Music plays.", "Music plays again."]
+    assert tell(events_of(("music", 0, 3), ("music", 18, 21))) == ["Music is playing.", "Music plays again."]
 
 
 def test_a_passage_breaks_where_the_sound_changes():

@@ -15,6 +15,7 @@ from earwitness.detection.frames import Frames
 from earwitness.ontology.phrases import listed, sentence
 
 _BRIEF_SECONDS = 2.5  # a longer event may hold many barks, so it is not counted
+_LASTING_SECONDS = 3.0
 _SHARED_SUBJECT = re.compile("(a person|someone|an engine|a train|a door|water) ")
 _SHARED_VERBS = ("speaks", "chirp", "plays", "runs", "rings")
 
@@ -47,7 +48,21 @@ class RuleNarrator:
     reads_frames = False
 
     def caption(self, passage: Passage, evidence: Evidence | None = None, tag: int | None = None) -> str:
-        return narrate(passage.steered(tag))
+        passage = passage.steered(tag)
+        return _with_aspect(narrate(passage), passage)
+
+
+def _with_aspect(text: str, passage: Passage) -> str:
+    """Puts a scene that goes on in the progressive, as people do: "A door slams while a man is speaking"."""
+    mentions, words = passage.outline.mentions, text[0].lower() + text[1:-1]
+    # A sequence stays in the simple present, as do clauses that share a subject or a verb.
+    is_plain = all(each.phrase.clause in words or each.phrase.gerund in words for each in mentions)
+    if not is_plain or len(passage.outline.phases) > 1 or all(m.seconds < _LASTING_SECONDS for m in mentions):
+        return text
+    for said in (each.phrase for each in mentions if each.phrase.manner != "counted" and each.seconds >= 1):
+        alone = rf"\b{re.escape(said.clause)}(?=$|,| and | while | as )"
+        words = re.sub(alone, said.progressive.replace("\\", r"\\"), words)
+    return sentence(words)
 
 
 def narrate(passage: Passage) -> str:
@@ -59,8 +74,11 @@ def narrate(passage: Passage) -> str:
     return framed(in_words(passage), passage)
 
 
-def in_words(passage: Passage) -> str:
-    """The outline as clauses. From the first phase that needs a noun phrase on, all are noun phrases."""
+def in_words(passage: Passage, only_then: bool = False) -> str:
+    """The outline as clauses. From the first phase that needs a noun phrase on, all are noun phrases.
+
+    An episode is worded with `only_then`, which keeps each step of a sequence a clause.
+    """
     outline, words, as_nouns = passage.outline, "", False
     for before, phase in pairwise([(), *outline.phases]):
         is_guess = bool(_hedge(phase, passage))
@@ -68,8 +86,8 @@ def in_words(passage: Passage) -> str:
         is_same_subject = subject and subject == _subject(phase[0].phrase.clause) and not as_nouns
         is_same_subject = is_same_subject and "horn" not in before[0].label
         # "Followed by" reads well once, and before a single sound.
-        is_second_of_two = before and len(outline.phases) == 2 and len(phase) == 1
-        if is_second_of_two and not as_nouns and (is_guess or phase[0].is_unidentified):
+        is_second_of_two = before and len(outline.phases) == 2 and len(phase) == 1 and not as_nouns
+        if is_second_of_two and (is_guess or phase[0].is_unidentified or not (only_then or is_same_subject)):
             words += f", {_hedge(phase, passage)}followed by {_gerund(phase[0], passage)}"
             continue
         as_nouns |= is_guess

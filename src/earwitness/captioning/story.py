@@ -127,7 +127,7 @@ def _incident(sounds: Sequence[Mention]) -> list[str]:
     outline = plan([event for each in sounds[:_MOST_IN_ORDER] for event in each.events], in_full=True)
     named = {mention.label for mention in outline.mentions}
     rest = [each for each in sounds if each.label not in named][:_MOST_OTHERS]
-    words = in_words(Passage(0, 0, outline))
+    words = in_words(Passage(0, 0, outline), only_then=True)
     heard = sum(len(each.events) for each in sounds if each.label in named)
     if heard > sum(len(mention.events) for mention in outline.mentions):  # they go on taking turns
         words = f"{words.replace(' twice', '')}, and so on"

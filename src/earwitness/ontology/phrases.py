@@ -24,6 +24,15 @@ class Phrase:
     gerund: str
     manner: str = ""
 
+    @property
+    def progressive(self) -> str:
+        """As in "a dog is barking", from where the clause and the gerund differ; else the clause."""
+        both = f"{self.clause}|{self.gerund}"
+        found = re.fullmatch(r"(.+) (\w+)[^|]*\|\1 (\w+ing\b(?! or ).*)", both)
+        found = found or re.fullmatch(r"(someone|something|a person) (\w+)[^|]*\|(\w+ing\b.*)", both)
+        is_singular = found and re.search("[^s]s$", found[2])
+        return f"{found[1]} {'is' if is_singular else 'are'} {found[3]}" if found else self.clause
+
 
 @lru_cache(maxsize=4096)
 def phrase(label: str, audioset_id: str | None = None) -> Phrase:

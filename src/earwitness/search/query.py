@@ -45,7 +45,8 @@ _WITHIN = re.compile(
 )
 _OPENING = re.compile(r"^(find |show me )?((the|a|all|any|every) )?(\w+ )?(where|in which) ")
 _ADVERBS = re.compile(
-    r"(^|\s+)((what is )?possibly|either|first|again|repeatedly|several times( over)?|on and off)(?=$|[\s,])"
+    r"(^|\s+)((what is |there is )?possibly|either|first|again|repeatedly|several times( over)?|on and off)"
+    r"(?=$|[\s,])"
 )
 _TIMES = re.compile(rf"\b(?:twice|(?:at least )?(\d+|{'|'.join(_NUMBERS)}) times)$")
 
