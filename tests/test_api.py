@@ -132,11 +132,11 @@ def test_scenes_of_unseen_sources_are_found_and_ordered(held_out):
 
 def test_a_steady_siren_has_no_seam(held_out):
     """Of the takes that it is sure of; how many those are is the benchmark's question."""
-    heard = [earwitness.describe(looped(take, 25 * 16000), sample_rate=16000) for take in held_out("siren")]
+    heard = [earwitness.describe(looped(take, 60 * 16000), sample_rate=16000) for take in held_out("siren")]
     sirens = [[event for event in timeline.events if event.label == "siren"] for timeline in heard]
     sure = [events for events in sirens if any(event.confidence > 0.6 for event in events)]
     assert len(sure) >= 2
-    assert all([event.end - event.start > 24 for event in events] == [True] for events in sure)
+    assert all([event.end - event.start > 54 for event in events] == [True] for events in sure)
 
 
 def test_an_empty_timeline_says_why(example):

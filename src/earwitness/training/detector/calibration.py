@@ -43,6 +43,7 @@ def calibrate(
                 (name or None for name, some in RULES["rivalries"].items() if label in some), rivalry
             ),
             "covered_by": sorted(with_descendants(RULES["covered_by"].get(label, ()))),
+            "gap_seconds": RULES["gap_seconds"].get(label, sound.gap_seconds),
             "shortest_seconds": RULES["shortest_seconds"].get(label),
             "precision": round(right / (right + wrong), 2) if true >= LEAST_CLIPS and right + wrong else None,
             "recall": round(right / true, 2) if true >= LEAST_CLIPS else None,
