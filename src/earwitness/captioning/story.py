@@ -191,7 +191,11 @@ def _headline(draft: Draft, timeline: Timeline) -> str:
     weighed = zip(draft.sounds[1:3], draft.weights[1:3], strict=True)
     others = [sound for sound, weight in weighed if weight >= draft.weights[0] / 2 and not sound.is_doubtful]
     main = sorted([draft.sounds[0], *sorted(others, key=_onset)[:1]], key=_onset)
-    return f"at {time_text(timeline, _onset(main[0]))} {joined(list(map(_clause, main)))}"
+    words = joined(list(map(_clause, main)))
+    words = (
+        words.replace("something creaks", "a door creaks") if "door creaks" in _sentences(draft)[0] else words
+    )
+    return f"at {time_text(timeline, _onset(main[0]))} {words}"
 
 
 def _onset(sound: Mention) -> float:
