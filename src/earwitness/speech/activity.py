@@ -14,6 +14,7 @@ from earwitness.timeline import Event, Filter, Stretch, Timeline, Utterance, uni
 SPEECH = "speech"
 # Far below what an event needs, so that speech under music is not missed. What is not sure is checked again.
 LEAST_SCORE, SURE_SCORE = 0.03, 0.7
+SURE_SECONDS = 2.0  # false alarms are brief
 
 
 class Speech(NamedTuple):
@@ -44,7 +45,8 @@ def speech_in(frames: Frames, columns: list[int]) -> Iterator[Speech]:
     )
     for row, own in enumerate(scores[..., columns].max(2, initial=0)):
         for first, last in runs(own > LEAST_SCORE):
-            yield Speech(edges[first], edges[last], row, bool(own[first:last].max() >= SURE_SCORE))
+            is_sure = own[first:last].max() >= SURE_SCORE or edges[last] - edges[first] >= SURE_SECONDS
+            yield Speech(edges[first], edges[last], row, bool(is_sure))
 
 
 def permitted(transcript: Iterable[Utterance], timeline: Timeline) -> list[Utterance]:
