@@ -35,6 +35,9 @@ THRESHOLD, THRESHOLD_SLOPE, CLOSEST_OTHERS = 0.225, 0.5, 4
 BACKGROUND_MARGIN = 0.03
 # A template of a single example needs a higher threshold, or the false alarms of all of them would add up.
 MOST_SINGLES, SINGLE_MARGIN = 10, 0.06
+# Examples that match each other by less than SAFE_EXCESS are of a sound that varies. Its threshold moves by
+# the difference, within MARGINS.
+SAFE_EXCESS, MARGINS = 0.11, (-0.08, 0.02)
 # A class that reaches this share of its own low threshold on an example is a guess at the sound.
 GUESS_SHARE = 0.4
 # Reviewed events of one label whose mean cosine is above this are taken for one sound.
@@ -121,11 +124,13 @@ class Learner:
 
     def templates_of(self, sound: Sequence[Shot], shots: Sequence[Shot]) -> list[Template]:
         """One for the sound and, if its examples are few, one for each: a new take may be like only one."""
-        singles = sound if 1 < len(sound) <= MOST_SINGLES and not sound[0].verdict else []
-        return [
-            self._template(sound, shots),
-            *(self._template([one], shots, SINGLE_MARGIN) for one in singles),
-        ]
+        if sound[0].verdict or not 1 < len(sound) <= MOST_SINGLES:
+            return [self._template(sound, shots)]
+        singles = {one: self._template([one], shots) for one in sound}
+        likeness = [max(_excess(singles[other], one) for other in sound if other is not one) for one in sound]
+        margin = float(np.clip(np.mean(likeness) - SAFE_EXCESS, *MARGINS))
+        stricter = (self._template([one], shots, margin + SINGLE_MARGIN) for one in sound)
+        return [self._template(sound, shots, margin), *stricter]
 
     def _template(self, sound: Sequence[Shot], shots: Sequence[Shot], margin: float = 0.0) -> Template:
         length = int(np.median([len(shot.sounding) for shot in sound]))
@@ -143,7 +148,7 @@ class Learner:
         return Template(
             label=sound[0].label if sound[0].present else None,
             direction=direction.tolist(),
-            threshold=_threshold(direction, frames, background) + margin,
+            threshold=_threshold(direction, frames, background, margin),
             window_frames=window,
             gap_seconds=1.0 if length > 25 else 0.5,
             replaces=sorted(frozenset().union(*(shot.replaces for shot in sound))),
@@ -249,6 +254,12 @@ def _alike(shots: list[Shot]) -> list[list[Shot]]:
     return list(filter(None, groups))
 
 
+def _excess(template: Template, shot: Shot) -> float:
+    """By how much the shot's best cosine passes the template's threshold."""
+    cosines = pooled(shot.views[0].points, template.window_frames) @ np.array(template.direction)
+    return float(cosines.max() - template.threshold)
+
+
 def _contradicts(other: Shot, sound: Sequence[Shot]) -> bool:
     """Whether a person said the opposite of `other` to what they said of `sound`."""
     if other.present == sound[0].present:
@@ -283,9 +294,12 @@ def _scatter(parts: list[np.ndarray]) -> np.ndarray:
     return frames.T @ frames / (len(frames) + 50)
 
 
-def _threshold(direction: np.ndarray, sound: list[np.ndarray], background: list[np.ndarray]) -> float:
+def _threshold(
+    direction: np.ndarray, sound: list[np.ndarray], background: list[np.ndarray], margin: float
+) -> float:
     """Above the other sounds and the user's background, but not so high that the examples would fail."""
     closest = np.sort(built_in_projection().others @ direction)[-CLOSEST_OTHERS:].mean()
     loudest = max(((frames @ direction).max() for frames in background), default=0.0)
     typical = np.median([(frames @ direction).max() for frames in sound])
-    return float(max(THRESHOLD + THRESHOLD_SLOPE * closest, min(loudest + BACKGROUND_MARGIN, 0.9 * typical)))
+    usual = THRESHOLD + THRESHOLD_SLOPE * closest + margin
+    return float(max(usual, min(loudest + BACKGROUND_MARGIN, 0.9 * typical)))

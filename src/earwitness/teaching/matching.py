@@ -99,9 +99,9 @@ def match(templates: Sequence[Template], points: np.ndarray) -> np.ndarray:
         [windows[t.window_frames] @ d for t, d in zip(templates, directions, strict=True)], axis=1
     )
     # A long window responds before the sound starts, so the shortest one sets the edges.
-    present = (windows[SHORTEST_WINDOW_FRAMES] @ directions.T > thresholds / 2) & points.any(
-        axis=1, keepdims=True
-    )
+    present = windows[SHORTEST_WINDOW_FRAMES] @ directions.T > thresholds / 2
+    # An event needs two frames, so a click in silence gets the frame after it too.
+    present &= np.convolve(points.any(axis=1), [1, 1])[:-1, None] > 0
     scores = present / (1 + np.exp(SLOPE * (thresholds - cosines)))
     nearby = nearby_maximum(scores)
     rivals = directions @ directions.T > RIVAL_SIMILARITY
