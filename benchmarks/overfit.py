@@ -16,7 +16,7 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from earwitness.captioning.neural import spell
+from earwitness.captioning.temporal import spell
 from earwitness.formats.multiact import AnnotatedActivity, AnnotatedEvent, AnnotatedStep
 from earwitness.networks.features import FeatureExtractor, Sound
 from earwitness.ontology.taxonomy import read_taxonomy

@@ -8,7 +8,7 @@ from types import ModuleType
 
 from earwitness.activities import model
 from earwitness.activities.recognise import ChaptersOnly, Hierarchy, Recogniser
-from earwitness.captioning import narrator, neural
+from earwitness.captioning import narrator, temporal
 from earwitness.captioning.rules import Captioner, RuleNarrator
 from earwitness.detection.frames import Detector
 from earwitness.detection.named import find_detector
@@ -16,7 +16,7 @@ from earwitness.errors import EarwitnessError, needs_extra
 from earwitness.io.machine import WEIGHTS
 from earwitness.teaching.detector import with_taught
 
-DEFAULT_CAPTIONER = "rules"  # the neural one does not beat it beyond the noise in benchmarks/captions.py
+DEFAULT_CAPTIONER = "rules"  # no learned one beats it beyond the noise in benchmarks/temporal_captioner.py
 
 
 def load_detector(name: str = "built-in", threads: int | None = None, sounds: Path | None = None) -> Detector:
@@ -31,16 +31,18 @@ def load_detector(name: str = "built-in", threads: int | None = None, sounds: Pa
 
 
 def load_captioner(name: str | None = None) -> Captioner:
-    """The default, "rules", "neural", a folder made by `earwitness train`, or a hub id."""
+    """The default, "rules", "neural", "temporal", a folder made by `earwitness train`, or a hub id."""
     name = name or DEFAULT_CAPTIONER
     if name == "rules":
         return RuleNarrator()
     if name == "neural":
-        return neural.NeuralCaptioner()
-    if Path(name, neural.DECODER_FILE).is_file():
-        return neural.NeuralCaptioner(Path(name), name)
+        return narrator.Narrator(WEIGHTS / narrator.FILE_NAME, name)
+    if name == "temporal":
+        return temporal.OnnxCaptioner()
+    if Path(name, temporal.DECODER_FILE).is_file():
+        return temporal.OnnxCaptioner(Path(name), name)
     if (stored := Path(name, narrator.FILE_NAME)).is_file():
-        return narrator.StoredNarrator(stored, name)
+        return narrator.Narrator(stored, name)
     with _papers(f"the captioner {name}") as papers:
         return papers.load_captioner(name)
 

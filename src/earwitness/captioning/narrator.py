@@ -1,4 +1,4 @@
-"""Runs the narrators that users trained with `earwitness train narrator`, up to release 0.2.
+"""`--captioner neural`, and the narrators that users trained with release 0.2.
 
 A narrator is an attention GRU that reads a sentence's events, and chooses greedily among its rewordings.
 """
@@ -9,17 +9,17 @@ from pathlib import Path
 import numpy as np
 
 from earwitness.captioning.beam_search import END, UNKNOWN, beam_search
-from earwitness.captioning.neural import open_captioner
 from earwitness.captioning.paraphrases import Paraphraser, follow
 from earwitness.captioning.passages import Passage
 from earwitness.captioning.rules import Evidence, in_telling_order, narrate
+from earwitness.captioning.temporal import open_captioner
 from earwitness.ontology.classes import ancestors
 
 FILE_NAME = "narrator.onnx"
 _MENTIONS, _FACTS = 4, 8
 
 
-class StoredNarrator:
+class Narrator:
     reads_frames = False
 
     def __init__(self, path: Path, name: str) -> None:

@@ -151,7 +151,7 @@ def compare_captioners(
     seed: Seed = 0,
     seeds: Annotated[int, Option(min=1, help="How many to train from, for the mean and the spread.")] = 1,
 ) -> None:
-    """Train all four captioners, small, and print their scores. Its temp-tag is `--captioner neural`."""
+    """Train all four captioners, small, and print their scores. Its temp-tag is `--captioner temporal`."""
     with needs_extra("train", "training"):
         from earwitness.papers.xie2023.training import study
 

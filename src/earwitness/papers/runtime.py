@@ -8,9 +8,9 @@ import numpy as np
 import torch
 
 from earwitness.audio.windows import windows
-from earwitness.captioning.neural import columns
 from earwitness.captioning.passages import Passage
 from earwitness.captioning.rules import Evidence, RuleNarrator
+from earwitness.captioning.temporal import columns
 from earwitness.detection.audibility import audible_frames
 from earwitness.detection.encoder import FILE_WINDOWS, LIVE_WINDOWS
 from earwitness.detection.frames import Detector, Frames

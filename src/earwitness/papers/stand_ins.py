@@ -10,7 +10,7 @@ import numpy as np
 import torch
 
 from earwitness.audio.spectra import SAMPLE_RATE
-from earwitness.captioning.neural import columns
+from earwitness.captioning.temporal import columns
 from earwitness.detection.builtin import BuiltInDetector
 from earwitness.detection.encoder import Encoder
 from earwitness.networks.features import FeatureExtractor, digest

@@ -16,7 +16,7 @@ from tests import synthetic
 torch = pytest.importorskip("torch")
 
 from earwitness.captioning.beam_search import END
-from earwitness.captioning.neural import SCORE_STEPS, NeuralCaptioner, spell
+from earwitness.captioning.temporal import SCORE_STEPS, OnnxCaptioner, spell
 from earwitness.cli import app
 from earwitness.errors import EarwitnessError
 from earwitness.networks import features
@@ -139,7 +139,11 @@ def test_a_small_captioner_hears_a_pipe_and_writes_the_same_in_onnx(corpus, tmp_
     piped = subprocess.run(command, input=recording.read_bytes(), capture_output=True, check=True)
     assert b"Steam hisses." in piped.stdout
 
-    model, exported, written = CaptioningModel.load(tmp_path), NeuralCaptioner(tmp_path / "onnx"), set()
+    model, exported, written = (
+        CaptioningModel.load(tmp_path / "onnx"),
+        OnnxCaptioner(tmp_path / "onnx"),
+        set(),
+    )
     for path, tag in product(sorted(recording.parent.iterdir())[:4], range(4)):
         sound = features.Sound("", Excerpt(path).load)
         written.add(text := spell(exported.search(sound.frames(model.extractor).numpy(), tag), model.words))

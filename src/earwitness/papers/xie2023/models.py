@@ -11,7 +11,7 @@ from pydantic import BaseModel
 from torch import Tensor, nn
 from torch.nn.utils.rnn import pad_sequence
 
-from earwitness.captioning.neural import in_steps, score_frames, spell
+from earwitness.captioning.temporal import in_steps, score_frames, spell
 from earwitness.networks import checkpoints, features
 from earwitness.networks.features import FeatureExtractor, Sound
 from earwitness.papers import stand_ins

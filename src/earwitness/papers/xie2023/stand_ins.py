@@ -1,11 +1,16 @@
 """Not in the paper: the built-in detector in the place of the paper's SED."""
 
-from earwitness.captioning.neural import columns
+from collections.abc import Sequence
+
+import numpy as np
+
+from earwitness.captioning.temporal import columns
 from earwitness.detection.frames import Frames
 from earwitness.detection.segment import segment
 from earwitness.networks.features import FeatureExtractor, Sound
 from earwitness.papers.stand_ins import detector
 from earwitness.papers.xie2023.tags import released_tag
+from earwitness.timeline import Event
 
 
 class BuiltInSed:
@@ -15,9 +20,15 @@ class BuiltInSed:
         self.extractor, self.name, self.width = extractor, f"sed-{extractor.name}", extractor.width
 
     def tag(self, sound: Sound) -> int:
-        hop, labels = self.extractor.hop_seconds, [each.label for each in detector().classes]
-        scores = columns(sound.frames(self.extractor).numpy(), self.extractor.labels, labels)
-        found = segment([Frames(0, len(scores) * hop, hop, scores, scores.max(1) > 0)], detector().classes)
-        events = [event for detections in found for event in detections.closed]
-        spans = [(labels.index(e.label), round(e.start / hop), round(e.end / hop)) for e in events]
+        hop, labels = self.extractor.hop_seconds, self.extractor.labels
+        names = [each.label for each in detector().classes]
+        events = events_in(sound.frames(self.extractor).numpy(), labels, hop)
+        spans = [(names.index(e.label), round(e.start / hop), round(e.end / hop)) for e in events]
         return released_tag(spans)
+
+
+def events_in(scores: np.ndarray, labels: Sequence[str], hop: float) -> list[Event]:
+    """From (frames, labels), `hop` seconds apart."""
+    scores = columns(scores, labels, [each.label for each in detector().classes])
+    found = segment([Frames(0, len(scores) * hop, hop, scores, scores.max(1) > 0)], detector().classes)
+    return [event for detections in found for event in detections.closed]

@@ -1,4 +1,4 @@
-"""Writes a small temp-tag captioner as the two ONNX files that captioning/neural.py runs."""
+"""Writes a small temp-tag captioner as the two ONNX files that captioning/temporal.py runs."""
 
 import io
 import warnings
@@ -10,7 +10,7 @@ import onnx
 import torch
 from torch import Tensor
 
-from earwitness.captioning import neural
+from earwitness.captioning import temporal
 from earwitness.io.writes import atomic_path
 from earwitness.papers.xie2023.models import CaptioningModel
 from earwitness.papers.xie2023.temporal_captioner import Clips, Encoded
@@ -19,11 +19,13 @@ _MEMORY = ["memory", "memory_keys", "padding", "clip", "first_input"]
 
 
 def export(model: CaptioningModel, folder: Path) -> None:
-    network, labels, device = model.network, model.extractor.labels, model.network.frame_mean.device
-    notes = neural.Vocabulary(labels=list(labels), words=model.words, width=network.shape.width)
+    """The PyTorch weights are saved beside them."""
+    model.save(folder)
+    network, labels = model.network.cpu(), model.extractor.labels
+    notes = temporal.Vocabulary(labels=list(labels), words=model.words, width=network.shape.width)
 
     def encode(frames: Tensor, tag: Tensor) -> list[Tensor]:
-        encoded = network.encode(Clips(frames[None], torch.tensor([neural.SCORE_STEPS]), frames, tag))
+        encoded = network.encode(Clips(frames[None], torch.tensor([temporal.SCORE_STEPS]), frames, tag))
         return [getattr(encoded, name) for name in _MEMORY]
 
     def decode(words: Tensor, state: Tensor, memory: Tensor, keys: Tensor, *rest: Tensor) -> list[Tensor]:
@@ -43,10 +45,8 @@ def export(model: CaptioningModel, folder: Path) -> None:
         with atomic_path(folder / name) as partial:
             partial.write_bytes(built.SerializeToString())
 
-    network.cpu()
-    clip = {"frames": torch.zeros(neural.SCORE_STEPS, len(labels)), "tag": torch.tensor([0])}
-    write(neural.ENCODER_FILE, encode, clip, _MEMORY)
+    clip = {"frames": torch.zeros(temporal.SCORE_STEPS, len(labels)), "tag": torch.tensor([0])}
+    write(temporal.ENCODER_FILE, encode, clip, _MEMORY)
     step = {"words": torch.tensor([4, 4]), "state": torch.zeros(2, notes.width)}
     memory = dict(zip(_MEMORY, encode(**clip), strict=True))
-    write(neural.DECODER_FILE, decode, step | memory, ["logits", "next_state"])
-    network.to(device)
+    write(temporal.DECODER_FILE, decode, step | memory, ["logits", "next_state"])

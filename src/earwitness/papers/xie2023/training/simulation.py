@@ -6,7 +6,7 @@ from functools import cache
 
 import numpy as np
 
-from earwitness.captioning.neural import SCORE_STEPS
+from earwitness.captioning.temporal import SCORE_STEPS
 from earwitness.ontology.classes import ancestors
 from earwitness.training.detector.labels import most_specific, named_in, with_ancestors
 

@@ -1,10 +1,11 @@
-"""Not in the paper: how the small captioners learn with little audio. This made `--captioner neural`.
+"""Not in the paper: how the small captioners learn with little audio. This made `--captioner temporal`.
 
 One network is first trained on captions alone, with simulated detector scores. Each variant starts from it,
 and goes on with the paper's recipe on the clips that have audio, with some of the first captions among them.
 """
 
 from collections.abc import Iterator, Sequence
+from copy import deepcopy
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from random import Random
@@ -12,8 +13,8 @@ from random import Random
 import numpy as np
 import torch
 
-from earwitness.captioning.neural import in_steps
 from earwitness.captioning.relations import caption_tag
+from earwitness.captioning.temporal import in_steps
 from earwitness.formats.label_tables import read_captions
 from earwitness.networks.features import FeatureExtractor, Sound
 from earwitness.papers import stand_ins
@@ -21,6 +22,7 @@ from earwitness.papers.xie2023.models import CaptioningModel
 from earwitness.papers.xie2023.sed import Sed
 from earwitness.papers.xie2023.stand_ins import BuiltInSed
 from earwitness.papers.xie2023.temporal_captioner import NO_TAG, TemporalCaptioner
+from earwitness.papers.xie2023.training import self_critical
 from earwitness.papers.xie2023.training.captioner_recipe import (
     Captioned,
     Corpus,
@@ -81,7 +83,9 @@ def train_small(
         clips = recorded if variant.endswith("prob") and isinstance(corpus.sed, Sed) else recorded + rehearsed
         model = train(model, corpus._replace(training=clips), recipe, folder)
         if variant == "temp-tag":
-            export(model, folder / "onnx")
+            tuned = replace(model, network=deepcopy(model.network))
+            self_critical.tune(tuned, clips, recipe.seed)
+            export(tuned, folder / "onnx")
         yield model
 
 
@@ -97,15 +101,9 @@ def inherit(network: TemporalCaptioner, pretrained: TemporalCaptioner) -> None:
 def read_research_data(data: Path, cache: Path) -> tuple[Corpus, list[str], dict[str, list[Captioned]]]:
     """The real and generated clips with captions, the training captions, and the real test clips by name."""
     wild, extractor = read_wild(data), stand_ins.scores()
-    splits: dict[str, list[Captioned]] = {
-        "train": [],
-        "tune audiocaps": [],
-        "test audiocaps": [],
-        "timed": [],
-    }
+    splits: dict[str, list[Captioned]] = {"train": [], "tune audiocaps": [], "test audiocaps": []}
     for clip in with_progress([*wild, *read_generated(data, wild)], "listening"):
-        timed = clip.split == "test" and clip.events
-        part = "timed" if timed else "train" if clip.split == "train" else f"{clip.split} {clip.set}"
+        part = "train" if clip.split == "train" else f"{clip.split} {clip.set}"
         if clip.captions and part in splits:
             excerpt = Excerpt(clip.path)
             (sound := Sound(excerpt.key, excerpt.load, cache)).frames(extractor)
@@ -115,4 +113,5 @@ def read_research_data(data: Path, cache: Path) -> tuple[Corpus, list[str], dict
     tables = map(read_captions, (data / "audiocaps" / "train.csv", data / "clotho" / "development.csv"))
     texts = [t for rows in tables for row in rows if Path(row.name).stem not in real for t in row.captions]
     corpus = Corpus(splits["train"], splits["tune audiocaps"], extractor, BuiltInSed(extractor))
-    return corpus, texts, {"audiocaps": splits["test audiocaps"], "timed": splits["timed"]}
+    test = splits["test audiocaps"]
+    return corpus, texts, {"audiocaps": test, "timed": [clip for clip in test if clip.events]}

@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import earwitness
-from earwitness.captioning import neural
+from earwitness.captioning import temporal
 from earwitness.captioning.beam_search import END, FIRST, beam_search
 from earwitness.captioning.paraphrases import Paraphraser, follow, wordings
 from earwitness.captioning.passages import relate, replay
@@ -73,28 +73,28 @@ def test_wordings_agree_in_number_and_hold_no_word_of_time():
 
 
 def test_a_sound_that_it_does_not_know_keeps_its_name():
-    [text] = tell(events_of(("dog", 0, 2), ("espresso machine", 4, 6)), "neural")
+    [text] = tell(events_of(("dog", 0, 2), ("espresso machine", 4, 6)), "temporal")
     assert "espresso machine" in text
     assert caption_tag(text) == 2
 
 
 def test_the_shipped_network_follows_its_scores_and_its_tag_when_it_decodes_freely():
-    captioner = neural.NeuralCaptioner()
+    captioner = temporal.OnnxCaptioner()
     labels, words = captioner.vocabulary.labels, captioner.vocabulary.words
     for first, second in [("dog", "man speaking"), ("man speaking", "dog")]:
         [passage] = relate(replay(events_of((first, 0, 4), (second, 5, 10))))
         texts = [
-            neural.spell(captioner.search(neural.scores_of(passage, labels), t), words) for t in range(3)
+            temporal.spell(captioner.search(temporal.scores_of(passage, labels), t), words) for t in range(3)
         ]
         assert list(map(caption_tag, texts)) == [0, 1, 2]
         assert texts[2].index(first[:3]) < texts[2].index(second[:3])
 
 
 def test_a_recording_and_its_stored_timeline_get_the_same_captions(example):
-    fresh = earwitness.describe(example, captioner="neural")
-    again = earwitness.describe(earwitness.describe(example, captioner="rules"), captioner="neural")
+    fresh = earwitness.describe(example, captioner="temporal")
+    again = earwitness.describe(earwitness.describe(example, captioner="rules"), captioner="temporal")
     assert fresh.captions == again.captions
-    assert fresh.models["captioner"] == "neural"
+    assert fresh.models["captioner"] == "temporal"
 
 
 def test_beam_search_finds_what_greedy_search_misses():
@@ -110,10 +110,11 @@ def test_beam_search_finds_what_greedy_search_misses():
 
 
 @pytest.mark.parametrize(
-    "path", [WEIGHTS / neural.DECODER_FILE, Path(__file__).parents[1] / "fixtures/v1/narrator/narrator.onnx"]
+    "path",
+    [WEIGHTS / temporal.DECODER_FILE, Path(__file__).parents[1] / "fixtures/v1/narrator/narrator.onnx"],
 )
 def test_a_damaged_or_newer_model_is_refused(tmp_path, path):
-    shutil.copy(WEIGHTS / neural.ENCODER_FILE, tmp_path)
+    shutil.copy(WEIGHTS / temporal.ENCODER_FILE, tmp_path)
     whole = path.read_bytes()
     newer = whole.replace(b'version": 1', b'version": 2').replace(b'version":1', b'version":2')
     for content, cause in [(whole[:999], "cannot load"), (newer, "newer")]:

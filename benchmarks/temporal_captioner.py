@@ -1,6 +1,6 @@
 """The shipped captioner beside the rules, on real clips, for docs/results/temporal-captioning.md.
 
-Usage: python benchmarks/neural_captioner.py [--data FOLDER] [--narrator FOLDER] [TEMP-TAG FOLDER ...]
+Usage: python benchmarks/temporal_captioner.py [--data FOLDER] [TEMP-TAG FOLDER ...]
 
 Each folder is one seed's temp-tag from `earwitness train compare-captioners`. With none, it scores the
 shipped weights.
@@ -13,9 +13,9 @@ from pathlib import Path
 from statistics import fmean, stdev
 
 import earwitness
-from earwitness.captioning.neural import NeuralCaptioner, scores_of, spell
 from earwitness.captioning.passages import relate, replay
 from earwitness.captioning.rules import Evidence
+from earwitness.captioning.temporal import OnnxCaptioner, scores_of, spell
 from earwitness.io.machine import data_folder
 from earwitness.loading import load_captioner
 from earwitness.metrics.titles import title
@@ -26,12 +26,12 @@ from earwitness.training.reporting import markdown_table
 KEYS = ("cider_d", "bleu_4", "rouge_l", "acc_temp", "f1_temp", "order_precision", "order_recall")
 
 
-def same_in_pytorch(folder: Path, exported: NeuralCaptioner, passages: list) -> int:
+def same_in_pytorch(folder: Path, exported: OnnxCaptioner, passages: list) -> int:
     """How many passages get the same free caption from the ONNX files and from the PyTorch network."""
     from earwitness.networks.features import Sound
     from earwitness.papers.xie2023.models import CaptioningModel
 
-    model, same = CaptioningModel.load(folder), 0
+    model, same = CaptioningModel.load(folder / "onnx"), 0
     for passage in passages:
         scores = scores_of(passage, exported.vocabulary.labels)
         sound = Sound.of(scores[:0]).with_frames(model.extractor.name, scores)
@@ -43,7 +43,6 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folders", nargs="*", type=Path)
     parser.add_argument("--data", type=Path)
-    parser.add_argument("--narrator", help="a folder with the narrator.onnx of release 0.2")
     parser.add_argument("--split", default="test", help="tune is for trying things out")
     arguments = parser.parse_args()
     wild = read_wild(data_folder(arguments.data))
@@ -66,16 +65,15 @@ def main() -> None:
 
     score("one constant sentence", lambda _: CONSTANT_CAPTION)
     score_captioner("`rules`", load_captioner("rules"))
-    if arguments.narrator:
-        score_captioner("the narrator of 0.2", load_captioner(arguments.narrator))
+    score_captioner("`neural`, the narrator", load_captioner("neural"))
     for folder in arguments.folders or [None]:
-        network = NeuralCaptioner(folder / "onnx") if folder else NeuralCaptioner()
+        network = OnnxCaptioner(folder / "onnx") if folder else OnnxCaptioner()
 
         def freely(passage, network=network) -> str:
             words = network.search(scores_of(passage, network.vocabulary.labels), passage.tag)
             return spell(words, network.vocabulary.words)
 
-        score_captioner("`neural`", network)
+        score_captioner("`temporal`", network)
         score("the same network, decoding freely", freely)
         if folder:
             every = [passage for own in passages for passage in own]
@@ -87,11 +85,11 @@ def main() -> None:
 
     rows = [[name, *(cell(reports, key) for key in KEYS)] for name, reports in runs.items()]
     print(f"\n{len(clips)} clips\n\n{markdown_table(['Captioner', *map(title, KEYS)], rows)}")
-    print("CIDEr-D by seed:", *(f"{100 * report['cider_d']:.1f}" for report in runs["`neural`"]))
+    print("CIDEr-D by seed:", *(f"{100 * report['cider_d']:.1f}" for report in runs["`temporal`"]))
     print("Orders asserted by the rules:", runs["`rules`"][0]["order_asserted"])
-    extra = seconds["`neural`"] - seconds["`rules`"]
+    extra = seconds["`temporal`"] - seconds["`rules`"]
     print(
-        f"`neural` adds {1000 * extra / len(clips):.1f} ms a clip: {extra / with_rules:.1%} of the CPU time"
+        f"`temporal` adds {1000 * extra / len(clips):.1f} ms a clip: {extra / with_rules:.1%} of the CPU time"
     )
 
 
