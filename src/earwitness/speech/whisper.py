@@ -77,9 +77,10 @@ class Whisper:
             language, probability, _ = self._model.detect_language(samples)
             usual_language = language if probability >= SURE_LANGUAGE else usual_language
             language = usual_language or language
-        return [
-            each for each in self._decode(samples, language) if each.probability >= LEAST_MEAN_PROBABILITY
-        ], usual_language
+        found = [([word.text for word in each.words], each) for each in self._decode(samples, language)]
+        # Once it has invented a sentence, it repeats it with growing confidence.
+        invented = [texts for texts, each in found if each.probability < LEAST_MEAN_PROBABILITY]
+        return [each for texts, each in found if texts not in invented], usual_language
 
     def _decode(self, samples: np.ndarray, language: str) -> Iterator[Sentence]:
         # At any other temperature it samples, and two runs would give different words.
@@ -95,9 +96,8 @@ class Whisper:
                 words: list[Word] = []
                 for word in segment.words:
                     start, text = word.start, word.word.strip()
-                    if (
-                        words and not word.word.startswith(" ") and language not in UNSPACED_LANGUAGES
-                    ):  # as in "e", "-mail"
+                    is_suffix = not word.word.startswith(" ") and language not in UNSPACED_LANGUAGES
+                    if words and is_suffix:  # as in "e", "-mail"
                         start, text = words[-1].start, words.pop().text + text
                     elif not words or words[-1].text.endswith(SENTENCE_ENDS):
                         start = max(start, word.end - SECONDS_PER_BYTE * len(text.encode()))
