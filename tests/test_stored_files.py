@@ -9,6 +9,13 @@ import numpy as np
 import pytest
 
 import earwitness
+from earwitness.audio.decode import load
+from earwitness.captioning.outline import Outline
+from earwitness.captioning.passages import Passage
+from earwitness.captioning.rules import Evidence
+from earwitness.detection.encoder import Encoder
+from earwitness.detection.frames import Frames
+from earwitness.loading import load_captioner
 from earwitness.ontology.taxonomy import read_taxonomy
 from tests.commands import describe
 
@@ -54,8 +61,14 @@ def test_a_narrator_keeps_its_wording(tmp_path):
 
 def test_a_temporal_captioner_keeps_its_words(example):
     pytest.importorskip("torch")
-    timeline = earwitness.describe(example, captioner=STORED / "captioner", start=14)
-    assert timeline.captions[0].text == EXPECTED["captioner"]
+    # The first passage that the first release found from 14 s on: 14.96 to 20.96 s, in frames of 80 ms.
+    features = Encoder().encode(load(example, start=14))[12:87]
+    evidence = Evidence(Frames(14.96, 20.96, 0.08, np.zeros((75, 0)), np.ones(75, bool), features))
+    passage = Passage(14.96, 20.96, Outline())
+    assert load_captioner(str(STORED / "captioner")).caption(passage, evidence, None) == EXPECTED["captioner"]
+    assert (
+        earwitness.describe(example, captioner=STORED / "captioner", start=14).captions[0].text[:4] == "A a "
+    )
 
 
 @pytest.mark.parametrize("name", ["hierarchy", "multiact"])

@@ -11,7 +11,7 @@ from dataclasses import replace
 from itertools import groupby, pairwise
 from pathlib import Path
 from statistics import fmean
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 import torch
@@ -151,7 +151,8 @@ class TrainedHierarchy:
         for (label, _), group in groupby(range(len(steps)), lambda index: (named[index][0], pauses[index])):
             own, chances = zip(*((steps[index], named[index][1]) for index in group), strict=True)
             span = Span(start=own[0].start, end=own[-1].end)
-            parts, texts = (label, own, inside(events, span)), {}
+            parts = label, own, inside(events, span)
+            texts: dict[str, Any] = {}
             for target in ("caption", "summary"):
                 texts[target] = cue(self.taxonomy, "subactivities", parts)
                 if writer := self.models.get(target):

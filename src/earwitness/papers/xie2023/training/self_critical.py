@@ -39,8 +39,8 @@ def tune(model: CaptioningModel, clips: Sequence[Captioned], seed: int) -> None:
     optimiser = torch.optim.Adam((network := model.network.cpu().eval()).parameters(), RATE)
     torch.manual_seed(seed)
     for batch in shuffled_batches(examples, BATCH, rng):
-        inputs, pieces, references = zip(*batch, strict=True)
-        texts, log_chances = _draw(network, stack(inputs), pieces * DRAWS)
+        encoded, pieces, references = zip(*batch, strict=True)
+        texts, log_chances = _draw(network, stack(encoded), pieces * DRAWS)
         rewards = torch.tensor(
             [cider_d(texts[at : at + len(batch)], references) for at in range(0, len(texts), len(batch))]
         )
