@@ -132,7 +132,7 @@ class Settings:
     )
     detector: str = _option("built-in", "detect", "NAME", "built-in, ced, a folder, or a model hub id.")
     captioner: str | None = _option(
-        None, "caption", "NAME", "rules, neural, a folder, or a model hub id.", shown="rules"
+        None, "caption", "NAME", "rules, neural, temporal, a folder, or a model hub id.", shown="rules"
     )
     tag: int | None = _option(
         None,
