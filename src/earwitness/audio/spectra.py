@@ -1,7 +1,7 @@
-"""The built-in detector's two spectrograms of 16 kHz audio. Each network holds its own mel filters.
+"""The spectrograms that the encoder and the detector read, of 16 kHz audio. Each holds its own mel filters.
 
 The networks take the empty upper half of telephone audio for a muffled sound, and name it wrongly. Most
-sounds go on above a cutoff much as they were just below it, so it is filled with a mirror image.
+sounds go on above a cutoff much as they were just below it, so the bandwidth is extended with a mirror image.
 """
 
 from functools import cache
@@ -34,7 +34,7 @@ def spectrum(samples: np.ndarray) -> np.ndarray:
 
 
 def fine_spectrum(samples: np.ndarray) -> np.ndarray:
-    """Fine enough to part an engine's harmonics: (samples,) to (samples // 320, 513) magnitudes."""
+    """Fine enough to resolve an engine's harmonics: (samples,) to (samples // 320, 513) magnitudes."""
     padded = np.pad(samples, (FINE_FFT_SAMPLES - FINE_HOP_SAMPLES) // 2)
     return _magnitudes(padded, FINE_FFT_SAMPLES, FINE_HOP_SAMPLES, len(samples) // FINE_HOP_SAMPLES)
 
@@ -46,7 +46,7 @@ def _magnitudes(padded: np.ndarray, size: int, hop: int, count: int) -> np.ndarr
         # With a float scale factor NumPy keeps to single precision, which is twice as fast.
         transformed = np.fft.rfft(columns[first : first + step] * _hann(size), norm="forward")
         np.abs(transformed, out=magnitudes[first : first + step])
-    return widened(magnitudes)
+    return bandwidth_extended(magnitudes)
 
 
 @cache
@@ -54,7 +54,7 @@ def _hann(size: int) -> np.ndarray:
     return np.hanning(size + 1)[:-1].astype(np.float32)
 
 
-def widened(magnitudes: np.ndarray) -> np.ndarray:
+def bandwidth_extended(magnitudes: np.ndarray) -> np.ndarray:
     """(columns, bins) up to 8 kHz, mirrored above the cutoff if they have one."""
     inner = magnitudes[2:-2]  # the cut ends of a window click, at all frequencies
     power = np.einsum("cb,cb->b", inner, inner)

@@ -1,4 +1,4 @@
-"""Which frames hold anything to hear. The encoder hears every window at full level, so it cannot tell."""
+"""Which frames hold anything to hear. The network levels its input, so it cannot tell faint from loud."""
 
 import numpy as np
 

@@ -23,16 +23,17 @@ from earwitness.detection.encoder import (
     whole_frames,
 )
 from earwitness.detection.frames import Frames
+from earwitness.detection.rivals import family_columns
 from earwitness.errors import EarwitnessError
 from earwitness.io.documents import read_stored
 from earwitness.io.machine import WEIGHTS, usable_cores
-from earwitness.ontology.classes import SoundClass, lineages
+from earwitness.ontology.classes import SoundClass
 
 FORMAT_VERSION = 2
 DESCRIPTION_FILE = "detector.json"
 HEAD_FILE = "detector.onnx"
 CNN_FILE = "picture.onnx"
-# Decoding takes one thread, and feeds no more than this many.
+# The one thread that decodes cannot keep more than this many busy.
 MOST_THREADS = 6
 CNN_WIDTH, STEP_FRAMES = 1536, 4
 # The CNN is local, so its windows need only overlap. Long ones waste less, and all begin on a step.
@@ -98,7 +99,7 @@ class BuiltInDetector:
         self._cnn = open_network(folder / CNN_FILE) if self._cnn_share else None
         self._threads = threads or min(usable_cores(), MOST_THREADS)
         self._pool = ThreadPoolExecutor(self._threads)  # one for all the streams, such as a file's channels
-        # What is fitted on the CNN's features holds for the shipped weights alone.
+        # Taught sounds are matched on the features of the shipped CNN, and on no other's.
         self._shares_cnn_features = folder == WEIGHTS
 
     def detect(
@@ -149,9 +150,7 @@ class Calibration:
         self._slopes = np.array([entry.slope for entry in entries], np.float32)
         self._offsets = np.array([entry.offset for entry in entries], np.float32)
         self._context = ContextPrior(description.context, classes) if description.context else None
-        lines = [{label, *broader} for label, broader in lineages(classes).items()]
-        families = [[child for child, line in enumerate(lines) if sound.label in line] for sound in classes]
-        self._families = {parent: family for parent, family in enumerate(families) if len(family) > 1}
+        self._families = {parent: own for parent, own in enumerate(family_columns(classes)) if len(own) > 1}
         self._voices = [column for column, s in enumerate(classes) if s.parent == "speech" and not s.rivalry]
 
     def __call__(self, logits: np.ndarray) -> np.ndarray:

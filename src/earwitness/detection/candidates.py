@@ -45,7 +45,7 @@ class Candidates:
     def _best(self, peaks: np.ndarray, start: float, end: float) -> list[Event]:
         best: list[Event] = []
         covered: set[str] = set()
-        # Of a class and a kind of it with the same score, the kind comes first.
+        # Of a class and its child with the same score, the child comes first.
         for column in np.lexsort((np.array([-len(line) for line in self._broader]), -peaks)):
             sound = self._classes[column]
             if len(best) == GUESSES or peaks[column] < _FAINTEST_SCORE:

@@ -1,4 +1,4 @@
-"""Judges each sound of a window with the others in it, and with how common it is in real life.
+"""The context prior of version 1 detectors, which judges each sound of a window with the others in it.
 
 A window is taken to hold one of the sets of sounds that people have named together. A set's posterior is the
 root of its count times the evidence for its sounds, and a sound's share of all sets shifts its logits.
@@ -11,9 +11,9 @@ from pydantic import BaseModel, PositiveInt
 
 from earwitness.ontology.classes import SoundClass, lineages
 
-# A peak logit above the neutral one speaks for a set; the scale tempers it.
+# A peak logit above the neutral one is evidence for the sets that hold its class.
 _NEUTRAL_LOGIT, _EVIDENCE_SCALE = -1.0, 0.7
-# Bounds the shift, so that a clear sound is told in the unlikeliest company.
+# Clamps the prior, so that it cannot suppress a confident detection.
 _LEAST_SHARE = 0.01
 
 

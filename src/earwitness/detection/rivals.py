@@ -11,19 +11,23 @@ LEAD_RATIO = 2.0
 _NOBODY = -1
 
 
+def family_columns(classes: Sequence[SoundClass]) -> list[list[int]]:
+    """For each class, its own column and those of all classes below it."""
+    lines = [{label, *broader} for label, broader in lineages(classes).items()]
+    return [[column for column, line in enumerate(lines) if sound.label in line] for sound in classes]
+
+
 class Rivalry:
     """The leader keeps the lead until a rival takes it, or until the leader stops sounding.
 
     While rivals sound and none leads, all are silenced, so that their parent class is named instead.
+    Rivals with no common parent leave such frames to the likeliest.
     """
 
     def __init__(self, name: str, classes: Sequence[SoundClass], lows: np.ndarray) -> None:
         self._columns = [column for column, s in enumerate(classes) if s.rivalry == name and s.told]
-        lines = [{label, *broader} for label, broader in lineages(classes).items()]
-        self._families = [
-            [child for child, line in enumerate(lines) if classes[column].label in line]
-            for column in self._columns
-        ]
+        families = family_columns(classes)
+        self._families = [families[column] for column in self._columns]
         self._has_parent = any(sound.label == name for sound in classes)
         self._lows, self._leader = lows[self._columns], _NOBODY
 

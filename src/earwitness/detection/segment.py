@@ -12,7 +12,7 @@ from earwitness.detection.rivals import Rivalry
 from earwitness.ontology.classes import SoundClass, lineages
 from earwitness.timeline import Event
 
-# A parent class waits this long for a child to be recognised, and keeps as far from the child's events.
+# A parent class waits this long for a child to be recognised, and makes no event this near to the child's.
 PATIENCE_SECONDS = 1.0
 # A run that is recognised late is taken to have begun at most this long before.
 LOOKBACK_SECONDS = 20.0
@@ -43,7 +43,10 @@ def runs(mask: np.ndarray) -> list[tuple[int, int]]:
 
 
 def shifted(threshold: float, sensitivity: float) -> float:
-    """Each 0.1 of sensitivity above a half divides the threshold's odds by 1.65."""
+    """The threshold at this sensitivity.
+
+    A higher one lowers it, and so finds more sounds and more false ones.
+    """
     odds = threshold / max(1 - threshold, 1e-6) * math.exp(5 * (0.5 - sensitivity))
     return odds / (1 + odds)
 

@@ -1,4 +1,4 @@
-"""Nothing loud goes unmentioned: events for the stretches that no class accounts for, from any detector."""
+"""Events for the loud stretches that no class accounts for, whatever the detector."""
 
 import math
 from collections.abc import Iterable, Iterator, Sequence
@@ -138,7 +138,10 @@ class _Unexplained:
         return list(closed)
 
     def _explained_by(self, event: Event, slices: np.ndarray, edges: np.ndarray, now: float) -> np.ndarray:
-        """All that it spans, except that rain does not account for a bang."""
+        """The slices that the event spans.
+
+        A steady sound, such as rain, does not explain a sudden loud one.
+        """
         spanned = (edges[1:] > event.start - _MARGIN_SECONDS) & (edges[:-1] < event.end + _MARGIN_SECONDS)
         is_even = not _EVEN_SOUNDS.isdisjoint([event.label, *ancestors(event.label)])
         if is_even and len(own := self._meter.between(event.start, min(event.end, now))):
@@ -186,7 +189,10 @@ class _Unexplained:
             )
 
     def _is_part_of(self, slices: np.ndarray, neighbour: Event) -> bool:
-        """The detector often loses a sound for a while. What is no louder, and like it, is that sound."""
+        """Whether the slices continue their neighbour: no louder, and like it.
+
+        Detectors often lose a sound.
+        """
         own = self._meter.between(neighbour.start, min(neighbour.end, self._done_until + self._patience))
         if not len(own):
             return True
@@ -202,8 +208,8 @@ class _Unexplained:
         frames = self._frames.between(stretch.start, stretch.end)
         if frames and len(frames.scores) and may_guess and not self._tones.around(stretch.span):
             peaks = frames.scores.max(0)
-            for sound, own, kinds in self._families:
-                if (score := float(max(peaks[own], 1 - np.prod(1 - peaks[kinds])))) >= self._least_score:
+            for sound, own, children in self._families:
+                if (score := float(max(peaks[own], 1 - np.prod(1 - peaks[children])))) >= self._least_score:
                     confidence = round(score, 3)
                     return Event(
                         label=sound.label,
@@ -227,19 +233,22 @@ def _extend(stretches: list[_Stretch], start: float, end: float) -> None:
 
 
 def _families(classes: Sequence[SoundClass]) -> list[tuple[SoundClass, int, list[int]]]:
-    """Each broader class that is told, the narrowest first, with its column and its kinds' columns."""
-    kinds: dict[str | None, list[int]] = {}
+    """Each parent class that is reported, the narrowest first, with its column and those of its children."""
+    children: dict[str | None, list[int]] = {}
     for column, sound in enumerate(classes):
-        kinds.setdefault(sound.parent, []).append(column)
+        children.setdefault(sound.parent, []).append(column)
     broader = lineages(classes)
     families = [
-        (s, column, kinds[s.label]) for column, s in enumerate(classes) if s.told and s.label in kinds
+        (s, column, children[s.label]) for column, s in enumerate(classes) if s.told and s.label in children
     ]
     return sorted(families, key=lambda family: -len(broader[family[0].label]))
 
 
 class _Tones:
-    """A detector hears beeps where a steady tone begins and ends. The tone is one sound, so they go."""
+    """A detector hears beeps where a steady tone begins and ends.
+
+    This drops them, as the tone is one sound.
+    """
 
     def __init__(self, meter: acoustics.Meter, start: float) -> None:
         self._meter, self._now = meter, start

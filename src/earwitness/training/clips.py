@@ -85,18 +85,8 @@ def read_clips(data: Path) -> list[Clip]:
         ids, source = _names(row.get("audioset_ids")), row.text("source")
         labels = labeller.labels([*ids, f"{row.text('set')}:{row.get('label')}"])
         path, epic_class = data / "clips" / row.text("path"), row.get("epic_class") or ""
-        clips.append(
-            Clip(
-                path,
-                labels,
-                ids,
-                epic_class,
-                source,
-                row.text("set"),
-                split_of(source),
-                row.number("seconds"),
-            )
-        )
+        name, seconds = row.text("set"), row.number("seconds")
+        clips.append(Clip(path, labels, ids, epic_class, source, name, split_of(source), seconds))
     needed = indispensable_sources(clips)
     return [replace(clip, split="train") if clip.source in needed else clip for clip in clips]
 

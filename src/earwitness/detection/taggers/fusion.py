@@ -1,7 +1,9 @@
 """One list of classes from a tagger's and the built-in detector's, and one score from their two."""
 
+import tomllib
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from pathlib import Path
 
 import numpy as np
 
@@ -12,45 +14,20 @@ from earwitness.ontology.classes import SoundClass, ancestors, lineages
 _HIGH = 0.5
 _NEGLIGIBLE = 1e-8
 _STEADY_GAP_SECONDS = 1.5
-# A tagger gives a siren the label Alarm as well, since AudioSet files it there. The class table does not,
-# so both would be told. Each of these keeps only the probability that the others leave unexplained.
-_ALSO_COVERS = {
-    "alarm": ("siren", "horn", "whistle"),
-    "bleat": ("sheep", "goat"),
-    "car": ("car passing", "horn", "tyres squealing", "car alarm"),
-    "chicken, rooster": ("hen", "rooster"),
-    "clock": ("clock ticking", "tick"),
-    "crackle": ("fire",),
-    "door": ("doorbell", "knock"),
-    "explosion": ("gunshot", "fireworks"),
-    "farm animal": ("fowl",),
-    "fowl": ("hen", "rooster", "duck"),
-    "glass": ("glass breaking", "clink"),
-    "hiss": ("steam", "snake"),
-    "keyboard (musical)": ("piano", "synthesizer"),
-    "mechanisms": ("clock ticking", "tick", "fan", "sewing machine"),
-    "music": ("bell",),
-    "ocean": ("waves",),
-    "percussion": ("drum", "cymbal"),
-    "sizzle": ("frying",),
-    "telephone": ("telephone ringing",),
-    "tick": ("clock ticking",),
-    "tools": ("power tool", "sawing", "hammering"),
-    "water": ("rain",),
-    "wind instrument, woodwind instrument": ("flute", "clarinet", "saxophone"),
-}
+_OVERLAPS = tomllib.loads(Path(__file__).with_name("overlaps.toml").read_text(encoding="utf-8"))
 
 
 @dataclass(frozen=True)
 class Fusion:
-    """Chosen by benchmarks/taggers.py --tune. Nothing is fitted class by class, so it suits any tagger.
+    """Chosen by benchmarks/taggers.py --tune. Nothing is fitted class by class.
 
     weight: the tagger's, in the geometric mean of the two probabilities.
     floor: is added to each probability and taken off the mean, so that neither model has a veto.
     threshold, steady_threshold: the mean that makes an event, and one of a background sound such as wind.
-    broad_threshold: that of "animal" and "vehicle", which the two models may score for different kinds.
+    broad_threshold: that of "animal" and "vehicle", which the two models may score for different children.
     alone_threshold: the probability that makes an event of a class that only the tagger knows.
-    kind_threshold: the same for a kind of a built-in class. It is higher, as the kind takes that one's place.
+    kind_threshold: the same for a child of a built-in class. It is higher, since the child replaces that
+    class.
     low: the score down to which an event reaches. Each threshold is scaled to a score of 0.5.
     """
 
@@ -88,7 +65,7 @@ class Mixer:
                 kinds[broader].append(column)
         self._kinds = np.concatenate(list(kinds.values()))
         self._kind_starts = np.cumsum([0, *map(len, kinds.values())])[:-1]
-        pairs = [(broad, other) for broad, others in _ALSO_COVERS.items() for other in others]
+        pairs = [(broad, other) for broad, others in _OVERLAPS.items() for other in others]
         overlaps = [list(map(labels.index, pair)) for pair in pairs if set(pair) <= kinds.keys()]
         self._covering, self._covered = np.array(overlaps, int).reshape(-1, 2).T
 
@@ -112,7 +89,7 @@ class Mixer:
         self._caps = np.array([_nearest(lines[sound.label], theirs) for sound in rest], int)
 
     def with_kinds(self, probabilities: np.ndarray) -> np.ndarray:
-        """A tagger's output, with each class as likely as the likeliest of its kinds."""
+        """A tagger's output, with each class as likely as the likeliest of its child classes."""
         own = probabilities.copy()
         np.subtract.at(own, self._covering, probabilities[self._covered])
         own[own < _NEGLIGIBLE] = 0  # arithmetic on subnormal numbers is slow
@@ -137,7 +114,7 @@ class Mixer:
 
 
 def _union(names: Sequence[str], built_in: Sequence[SoundClass], low: float) -> list[SoundClass]:
-    """Each class once, with its kinds after it."""
+    """Each class once, followed by its child classes."""
     theirs = {sound.label: sound for sound in audioset_classes(names, low, _HIGH)}
     rest = {sound.label: sound for sound in built_in if sound.label not in theirs}
     classes = theirs if len(rest) > len(built_in) / 2 else theirs | rest

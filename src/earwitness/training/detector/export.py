@@ -5,20 +5,16 @@ import tempfile
 import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
+from functools import partial
 from pathlib import Path
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
 import onnx
 import onnxruntime
 import torch
-from onnxruntime.quantization import (
-    CalibrationDataReader,
-    QuantFormat,
-    QuantType,
-    quantize_dynamic,
-    quantize_static,
-)
+from onnxruntime.quantization import QuantFormat, QuantType, quantize_dynamic, quantize_static
 from torch import Tensor, nn
 from torch.nn import functional
 
@@ -70,7 +66,7 @@ class WhisperLayers(nn.Module):
         tokens = outputs[0] + positions
         for layer in self.layers:
             tokens = _layer(tokens, layer)
-            # A sound is the same wherever in the window it falls.
+            # Without the positions, the features do not depend on where in the window a sound falls.
             outputs.append(tokens - positions)
         return _pool(torch.cat(outputs, 1), 2)
 
@@ -95,7 +91,7 @@ def export_cnn(network: Cnn, spectra: Sequence[np.ndarray], path: Path) -> None:
         quantize_static(
             traced,
             traced,
-            _Inputs(spectra),
+            SimpleNamespace(get_next=partial(next, ({"input": spectrum} for spectrum in spectra), None)),
             quant_format=QuantFormat.QOperator,
             op_types_to_quantize=["Conv", "Add", "Relu"],
             nodes_to_quantize=layers,
@@ -108,23 +104,15 @@ def export_cnn(network: Cnn, spectra: Sequence[np.ndarray], path: Path) -> None:
 def _quantise_products(source: str, path: Path) -> None:
     """All but the first, the mel filters, whose 80 dB of range are more than int8 holds."""
     products = [node.name for node in onnx.load(source).graph.node if node.op_type == "MatMul"]
-    with atomic_path(path) as partial:
+    with atomic_path(path) as temporary:
         quantize_dynamic(
             source,
-            partial,
+            temporary,
             op_types_to_quantize=["MatMul"],
             nodes_to_exclude=products[:1],
             extra_options={"DefaultTensorType": onnx.TensorProto.FLOAT},
             **_WEIGHTS,
         )
-
-
-class _Inputs(CalibrationDataReader):
-    def __init__(self, arrays: Sequence[np.ndarray]) -> None:
-        self._inputs = ({"input": array} for array in arrays)
-
-    def get_next(self) -> dict[str, np.ndarray] | None:
-        return next(self._inputs, None)
 
 
 @contextmanager

@@ -7,7 +7,7 @@ import io
 from collections import Counter
 from collections.abc import Callable, Sequence
 from functools import cache
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import av
 import numpy as np
@@ -65,7 +65,7 @@ class Mixer:
 
     def mix(self, rng: np.random.Generator) -> tuple[np.ndarray, ...]:
         """(columns, bands) powers, and the fields of their `Labels`. Some are two mixtures, end to end."""
-        cuts = [0, *[rng.integers(12, FRAMES - 12)] * (rng.random() < SPLICED_SHARE), FRAMES]
+        cuts = [0, *[int(rng.integers(12, FRAMES - 12))] * (rng.random() < SPLICED_SHARE), FRAMES]
         powers, labels = zip(*(self._part(frames, rng) for frames in np.diff(cuts)), strict=True)
         total = np.concatenate([own * np.float32(10 ** rng.uniform(-1, 1)) for own in powers])
         if rng.random() < NARROW_SHARE:
@@ -207,7 +207,7 @@ def _coded(samples: np.ndarray, codec: str, bit_rate: int) -> np.ndarray:
     frame = av.AudioFrame.from_ndarray(samples[None], format="flt", layout="mono")
     frame.sample_rate = SAMPLE_RATE
     with av.open(file := io.BytesIO(), "w", format="matroska") as container:
-        stream = container.add_stream(codec, SAMPLE_RATE, {"b": str(bit_rate)}, layout="mono")
+        stream: Any = container.add_stream(codec, SAMPLE_RATE, {"b": str(bit_rate)}, layout="mono")
         container.mux([*stream.encode(frame), *stream.encode(None)])
     resampler = av.AudioResampler("flt", "mono", SAMPLE_RATE)
     with av.open(io.BytesIO(file.getvalue()), "r") as container:

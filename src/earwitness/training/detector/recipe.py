@@ -71,8 +71,11 @@ class Training:
         if self._recipe.init:
             for own, first in zip(network.parameters(), self._start().parameters(), strict=True):
                 own.data.lerp_(first.data, START_SHARE)
-            rng = np.random.default_rng(self._recipe.seed)
-            update_bn((draw_batch(self._mixers[stage], rng) for _ in range(_STATISTICS_BATCHES)), network)
+            rng, count = (
+                np.random.default_rng(self._recipe.seed),
+                min(_STATISTICS_BATCHES, self._recipe.steps),
+            )
+            update_bn((draw_batch(self._mixers[stage], rng) for _ in range(count)), network)
         return network.eval()
 
     def _start(self) -> Cnn:
@@ -96,7 +99,7 @@ class Training:
 
 
 def train_detector(corpus: Corpus, recipe: Recipe, output: Path) -> Description:
-    def spectrum_of(row: int) -> np.ndarray:
+    def spectrum_of(row: int | np.integer) -> np.ndarray:
         return fine_spectrum(levelled(load(corpus.recordings[row].path)))
 
     some = list(map(spectrum_of, range(0, len(corpus.kinds), len(corpus.kinds) // _RANGE_RECORDINGS + 1)))
