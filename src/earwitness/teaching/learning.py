@@ -38,8 +38,10 @@ MOST_SINGLES, SINGLE_MARGIN = 10, 0.06
 # Examples that match each other by less than SAFE_EXCESS are of a sound that varies. Its threshold moves by
 # the difference, within MARGINS.
 SAFE_EXCESS, MARGINS = 0.11, (-0.08, 0.02)
-# A class that reaches this share of its own low threshold on an example is a guess at the sound.
-GUESS_SHARE = 0.4
+# A class that reaches this share of its own low threshold on an example is a guess at the sound. The share is
+# small, because the guesses change from take to take.
+GUESS_SHARE = 0.1
+MISTAKEN_SHARE = 0.4  # the same, for the moments of a rejected event that led to its label
 # Reviewed events of one label whose mean cosine is above this are taken for one sound.
 SAME_SOUND = 0.3
 # Audio whose cosine with a rejected moment is above SAME_AUDIO is that audio again. A moment becomes an
@@ -71,7 +73,7 @@ class Shot:
         (points, active), classes = self.views[0], built_in_detector().classes
         columns = [column for column, sound in enumerate(classes) if is_kind_of(sound.label, self.label)]
         shares = (self.frames.scores[:, columns] / [classes[c].low for c in columns]).max(axis=1, initial=0)
-        chosen = (active & (shares > GUESS_SHARE)) | (_span(self.verdict, self.frames) & (shares > 1))
+        chosen = (active & (shares > MISTAKEN_SHARE)) | (_span(self.verdict, self.frames) & (shares > 1))
         return pooled(points, EXEMPLAR_WINDOW_FRAMES)[chosen if chosen.any() else active]
 
     @property
