@@ -66,7 +66,7 @@ class Mixer:
     def mix(self, rng: np.random.Generator) -> tuple[np.ndarray, ...]:
         """(columns, bands) powers, and the fields of their `Labels`. Some are two mixtures, end to end."""
         cuts = [0, *[int(rng.integers(12, FRAMES - 12))] * (rng.random() < SPLICED_SHARE), FRAMES]
-        powers, labels = zip(*(self._part(frames, rng) for frames in np.diff(cuts)), strict=True)
+        powers, labels = zip(*(self._part(frames, rng) for frames in np.diff(cuts).tolist()), strict=True)
         total = np.concatenate([own * np.float32(10 ** rng.uniform(-1, 1)) for own in powers])
         if rng.random() < NARROW_SHARE:
             total = total @ _narrowing(CUTOFFS_HZ[rng.random() < 0.25][0])
