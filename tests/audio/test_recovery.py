@@ -184,8 +184,7 @@ def test_neither_low_gain_nor_a_wild_sample_hides_a_sound(yard, gain_db, wild):
     if wild:
         samples[40000] = wild
     timeline = earwitness.describe(samples, sample_rate=16000)
-    assert [event.label for event in sure(timeline)] == ["crow", "crow", "drum"]
-    assert "guitar" in [event.label for event in timeline.events]
+    assert [event.label for event in sure(timeline)] == ["crow", "crow", "music", "drum"]
     times = [[(event.start, event.end) for event in events] for events in (sure(timeline), expected)]
     np.testing.assert_allclose(*times, atol=0.25)
     assert len(timeline.warnings) == bool(wild)
@@ -198,7 +197,9 @@ def test_a_train_of_clicks_is_not_wild():
 def test_a_quiet_take_whose_floor_was_rounded_to_zero(yard):
     samples = np.rint(yard[0] * 10 ** (-50 / 20) * 32768).astype(np.int16)
     events = sure(earwitness.describe(samples, sample_rate=16000))
-    assert [event.start for event in events] == pytest.approx([event.start for event in yard[1]], abs=0.25)
+    for event, expected in zip(events, yard[1], strict=True):
+        # The chord swells slowly, so its onset is less sharp than a caw's or a drum's.
+        assert event.start == pytest.approx(expected.start, abs=0.6 if event.label == "music" else 0.25)
 
 
 def test_a_long_faint_sound_stands_out_from_the_floor_before_it():

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import cache
 from graphlib import TopologicalSorter
 
 import numpy as np
@@ -163,15 +164,18 @@ class _Segmenter:
         self.tracks = list(order.static_order())
         lows = np.array([shifted(sound.low, sensitivity) for sound in classes])
         names = dict.fromkeys(sound.rivalry for sound in classes)
-        self.rivalries = [Rivalry(name, classes, lows) for name in names if name]
+        # Each channel has its own: a man on one microphone is no rival of a woman on another.
+        self.rivalries = cache(lambda channel: [Rivalry(name, classes, lows) for name in names if name])
         self.waiting = np.empty((0, len(classes)), np.float32)
         self.waiting_edges = np.empty(0)
 
     def add(self, block: Frames) -> Detections:
         edges = np.append(block.start + block.hop_seconds * np.arange(len(block.scores)), block.end)
-        scores = block.scores.copy()
-        for rivalry in self.rivalries:
-            rivalry.silence_losers(scores)
+        channels = (block.channel_scores.values if block.channel_scores else block.scores[None]).copy()
+        for channel, own in enumerate(channels):
+            for rivalry in self.rivalries(channel):
+                rivalry.silence_losers(own)
+        scores = channels.max(0)
         self.waiting = np.concatenate([self.waiting, scores])
         self.waiting_edges = np.concatenate([self.waiting_edges[:-1], edges])
         closed = self._push([track for track in self.tracks if not track.covering], scores, edges)
