@@ -6,6 +6,7 @@ import shutil
 import socket
 import threading
 from contextlib import suppress
+from http.client import HTTPException
 from pathlib import Path
 from urllib.parse import urlsplit
 
@@ -118,7 +119,7 @@ def test_a_kill_at_any_moment_loses_no_verdict_that_was_answered(tmp_path, examp
     described(tmp_path / "a.wav", example, *events)
     path, answered = tmp_path / "a.wav.json", []
     for delay in (0.05, 0.13):
-        with App(tmp_path) as app, suppress(OSError):
+        with App(tmp_path) as app, suppress(OSError, HTTPException):  # a kill may cut an answer short
             for event in events[len(answered) :]:  # the first may have been saved without an answer
                 app.ask("verdict", rejecting(event), name="a.wav")
                 answered.append(event.start)

@@ -29,7 +29,7 @@ if TYPE_CHECKING:
     from earwitness.pipeline import Pipeline
 
 T = TypeVar("T")
-_adapter = cache(TypeAdapter)
+_adapter: Callable[[Any], TypeAdapter] = cache(TypeAdapter)
 OnProgress = Callable[[float, float | None], object]
 OnJobProgress = Callable[[Job, float, float | None], object]
 

@@ -203,10 +203,8 @@ def _recordings(entries: Sequence[Entry], aliases: dict[str, str]) -> Iterator[l
         if own_id:
             occurrences[entry, own_id] += 1
             any_clock = own_id, occurrences[entry, own_id]
-            by_contents = [
-                *([(own_id, key) for key in clock_keys(piece.clock)] or [any_clock]),
-                *_file_ties(entry, place, own_id, aliases),
-            ]
+            by_contents = [(own_id, key) for key in clock_keys(piece.clock)]
+            by_contents = [*(by_contents or [any_clock]), *_file_ties(entry, place, own_id, aliases)]
         by_name = _name_ties(entry, piece) if is_loose else []
         group = next((groups[tie] for tie in by_contents or by_name if tie in groups), None)
         if group is None:
