@@ -147,6 +147,18 @@ def test_whisper_hears_only_the_speech_and_only_when_asked(scene):
     assert said(earwitness.describe("a.wav", transcribe=True, start=30)) == [("charlie", 50)]
 
 
+def test_a_stretch_that_whisper_skips_among_others_is_given_to_it_alone(monkeypatch):
+    hear = Whisper.sentences
+
+    def lazily(*arguments):
+        [sentence], language = hear(*arguments)
+        return [sentence._replace(words=sentence.words[:3])], language
+
+    monkeypatch.setattr(Whisper, "sentences", lazily)
+    words = [("alpha", round(start + 0.8 * number, 1)) for start in (2, 20) for number in range(3)]
+    assert said(earwitness.describe(spoken(words, 25), sample_rate=RATE, transcribe=True)) == words
+
+
 def test_words_are_added_to_an_archive_without_detecting_again_and_go_without_the_flag(scene):
     describe("a.wav", "-o", "out", "-f", "json")
     passes, Whisper.windows = Detector.passes, ()

@@ -27,6 +27,7 @@ MARGIN_SECONDS = 0.6  # around each stretch of speech, for the words that the de
 PAUSE_SECONDS = 0.8  # a shorter one between two margins is kept
 _SPLIT_WITHIN_SECONDS, _QUIET_SECONDS = 8.0, 0.2
 _SAME_WORD_SECONDS = 0.6
+_SHORTEST_RETRIED_SECONDS = 1.0
 
 
 class _Clip(NamedTuple):
@@ -148,17 +149,24 @@ class Transcription:
 
     def _flush(self, row: int, channel: _Channel) -> None:
         clips, channel.packed = channel.packed, []
-        if not clips:
-            return
-        samples = np.concatenate([clip.samples for clip in clips])
+        if clips:
+            self._write_down(row, clips)
+
+    def _write_down(self, row: int, clips: list[_Clip]) -> None:
+        samples, unheard = np.concatenate([clip.samples for clip in clips]), dict(enumerate(clips))
         sentences, self._language = self._whisper.sentences(samples, self._language)
         number = (self._numbers[row] if row < len(self._numbers) else row + 1) if self._numbers else None
         for sentence in sentences:
-            for words in self._unpacked(sentence.words, clips):
+            for place, words in self._unpacked(sentence.words, clips):
+                unheard.pop(place, None)
                 self._found.append((sentence.probability, Utterance.of(words, sentence.language, number)))
+        # Whisper may skip a clip among others, above all one that repeats the words before it.
+        for clip in unheard.values() if len(clips) > 1 else ():
+            if len(clip.samples) >= (_SHORTEST_RETRIED_SECONDS + 2 * MARGIN_SECONDS) * WHISPER_RATE:
+                self._write_down(row, [clip])
 
-    def _unpacked(self, words: list[Word], clips: list[_Clip]) -> Iterator[list[Word]]:
-        """The words on the recording's time, in one list for each clip that holds any."""
+    def _unpacked(self, words: list[Word], clips: list[_Clip]) -> Iterator[tuple[int, list[Word]]]:
+        """The words on the recording's time, with the place of each clip that holds any."""
         edges = [0.0, *accumulate(len(clip.samples) / WHISPER_RATE for clip in clips)]
 
         def place_of(word: Word) -> int:
@@ -172,10 +180,13 @@ class Transcription:
                 [round(min(max(time, low), high) + shift, 3) for time in (word.start, word.end)]
                 for word in listed
             ]
-            yield [
-                Word(start=start, end=end, text=word.text)
-                for (start, end), word in zip(times, listed, strict=True)
-            ]
+            yield (
+                place,
+                [
+                    Word(start=start, end=end, text=word.text)
+                    for (start, end), word in zip(times, listed, strict=True)
+                ],
+            )
 
 
 def _without_bleed(found: list[tuple[float, Utterance]]) -> list[Utterance]:
