@@ -6,7 +6,7 @@ import io
 import os
 import sys
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, TextIO
 
 import typer
 
@@ -51,11 +51,12 @@ def main() -> None:
         os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     gc.set_threshold(700, 10, 100)  # a full collection during the imports costs a twentieth of a short run
     _prepare_output()
+    output = sys.stdout  # on a broken pipe, Typer puts a wrapper there that hides the failure
     try:
         try:
             _plain_switches(typer.main.get_command(app))(prog_name="earwitness")
         finally:
-            _flush_output()
+            _flush(output)
     except EarwitnessError as error:
         say(str(error))
         sys.exit(2 if isinstance(error, UsageError) else 1)
@@ -90,10 +91,10 @@ def _plain_switches(command: Any) -> Any:
     return command
 
 
-def _flush_output() -> None:
+def _flush(output: TextIO) -> None:
     try:
-        sys.stdout.flush()
+        output.flush()
     except OSError:
         # Python flushes again at exit, and would report the same failure a second time.
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        os.dup2(os.open(os.devnull, os.O_WRONLY), output.fileno())
         raise

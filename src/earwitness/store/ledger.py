@@ -109,4 +109,6 @@ class Ledger:
 
 
 def _connect(path: str | Path) -> sqlite3.Connection:
-    return sqlite3.connect(path, PATIENCE_SECONDS, isolation_level="IMMEDIATE", check_same_thread=False)
+    return sqlite3.connect(
+        path, timeout=PATIENCE_SECONDS, isolation_level="IMMEDIATE", check_same_thread=False
+    )
