@@ -109,8 +109,10 @@ class Library:
         """The recording's timeline with all its verdicts. If it `is_edited`, its sentences are stale."""
         with self.lock:
             seen, timeline = self._latest
-            if not timeline or seen != (name, stamp_of(self.entry(name).path)):
-                self._latest = (name, stamp_of(self.entry(name).path)), (timeline := self._read(name))
+            now = name, stamp_of(self.entry(name).path)
+            if not timeline or seen != now:
+                timeline = self._read(name)
+                self._latest = now, timeline
             return timeline
 
     def worded(self, name: str) -> Timeline:

@@ -17,7 +17,7 @@ from earwitness.saved import read_timeline
 from earwitness.settings import Settings, Stage
 from earwitness.store.catalogue import Catalogue
 from earwitness.store.identity import ID_LENGTH, Sighting, digest, identify, sight
-from earwitness.store.inputs import Job, find_jobs, is_audio, is_timeline
+from earwitness.store.inputs import Job, find_jobs, is_audio, is_timeline, name_and_length
 from earwitness.store.listing import FILE, with_ids
 from earwitness.store.locate import Locator
 from earwitness.store.store import Store
@@ -136,10 +136,8 @@ class Driver:
         def stage(name: Stage, kind: type[T], run: Callable[[], T], reuse: bool = True) -> T:
             if not (store and ids and all(ids)):
                 return run()
-            key, adapter = (
-                job_key(self.keys.of(name, *self._detection_stages()), job, [name, *ids]),
-                _adapter(kind),
-            )
+            key = job_key(self.keys.of(name, *self._detection_stages()), job, [name, *ids])
+            adapter = _adapter(kind)
             kept = store.stage(key) if reuse and not force else None
             result = adapter.validate_json(kept) if kept else run()
             stages[name] = key, kept or adapter.dump_json(result).decode()
@@ -186,16 +184,13 @@ class Driver:
         name: str = "events",
     ) -> Described:
         """Events that are already known. Their `recording` lends its length, its clock and its sound."""
-        from earwitness.audio.decode import open_recording
         from earwitness.audio.timing import with_metadata
 
         known = Timeline(source=name, duration=0, events=list(events), warnings=list(warnings))
         if recording is None:
             return Described(self.pipeline.from_timeline(known))
-        with open_recording(recording) as opened:
-            known = known.model_copy(
-                update={"source": opened.name, "duration": opened.expected_seconds or 0.0}
-            )
+        source, seconds = name_and_length(recording)
+        known = known.model_copy(update={"source": source, "duration": seconds or 0.0})
         audio = [sight(recording)] if isinstance(recording, Path) else []
         known = with_ids(known, [audio[0].recording_id if audio else _stream_id(recording)])
         known = with_metadata(known, recording, **self.settings.changed("clock"))

@@ -11,7 +11,7 @@ from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from pathlib import Path
 from secrets import token_hex
-from typing import Any, Literal, Self, TextIO
+from typing import Literal, Self, TextIO
 
 from earwitness import export
 from earwitness.driver.driver import Described, Driver, OnProgress
@@ -158,12 +158,14 @@ def describe_file(job: Job, plan: Plan, on_progress: OnProgress | None = None) -
         driver.load_models(job.source)
         try:
             with destination.scores_file(outputs.missing(key, "", False)) as scores:
-                options: dict[str, Any] = {
-                    "store": store,
-                    "force": destination.force,
-                    "on_progress": on_progress,
-                }
-                described = driver.describe(job, sources=sources, scores=scores, **options)
+                described = driver.describe(
+                    job,
+                    sources=sources,
+                    store=store,
+                    force=destination.force,
+                    scores=scores,
+                    on_progress=on_progress,
+                )
                 result = _stage_outputs(job, plan, store, record, described, scores)
         except Exception as error:
             return JobResult.failed(job, error, record)
@@ -201,10 +203,8 @@ def _stage_outputs(
     is_new = destination.force or not outputs.record or outputs.record.key != record.key
     saved, timeline = outputs.path("json"), described.timeline
     at_name = plan.reviews.at(saved)
-    own, reviews = (
-        Entry.of(timeline, str(saved), record.sources),
-        plan.reviews.for_job(saved, record, store.aliases),
-    )
+    own = Entry.of(timeline, str(saved), record.sources)
+    reviews = plan.reviews.for_job(saved, record, store.aliases)
     if (view := with_reviews(own, reviews, store.aliases)).layers:
         reviewed = view.read(store)
         if not timeline.is_transcribed:  # words are written only on request, whatever the review holds

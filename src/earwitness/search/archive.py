@@ -97,8 +97,7 @@ class Archive:
         entries += self._describe_rest(entries)
         current = {self._id(piece.recording_id) for entry in entries for piece in entry.listing.pieces}
         for entry, now in stale.items():
-            shown = entry.path.removesuffix(".json") if entry.slot == ANALYSIS else entry.path
-            line = f"{shown}: stale, and left out: {now.path} has changed since it was described"
+            line = f"{_shown(entry)}: stale, and left out: {now.path} has changed since it was described"
             if now.recording_id in current:
                 self.notes.warnings.append(line)
             else:
@@ -109,9 +108,7 @@ class Archive:
         if repeats := [
             (loser, winner) for loser, winner in result.repeats.items() if loser.path != winner.path
         ]:
-            loser, winner = (
-                each.path.removesuffix(".json" * (each.slot == ANALYSIS)) or each.name for each in repeats[0]
-            )
+            loser, winner = (_shown(each) or each.name for each in repeats[0])
             self.notes.warnings.append(
                 f"{counted(len(repeats), 'timeline')} repeating a recording, which counts once;"
                 f" {loser} gives way to {winner}"
@@ -353,6 +350,11 @@ def _has_clock(job: Job, known: set[str | None]) -> bool:
     has_it = bool(known & keys if keys else known)
     known |= keys or {None}
     return has_it
+
+
+def _shown(entry: Entry) -> str:
+    """Its path for a message. A timeline that only the ledger holds has no JSON file to name."""
+    return entry.path.removesuffix(".json") if entry.slot == ANALYSIS else entry.path
 
 
 def _named(entries: list[Entry], inside: str) -> list[Entry]:

@@ -81,8 +81,10 @@ def find(text: str, archive: Archive, min_confidence: float = 0.0, limit: int | 
         known = [*sorted(labels), *(sound.label for sound in classes)]
         return parse(text, SoundWords(classes, known), known, is_said)
 
-    read(archive.saved_labels)  # a query that cannot be read should not wait for any analysis
-    query = read(archive.labels | archive.saved_labels)
+    saved_labels = archive.saved_labels
+    query = read(saved_labels)  # a query that cannot be read should not wait for any analysis
+    if not archive.labels <= saved_labels:
+        query = read(archive.labels | saved_labels)
     warnings, passed_over = archive.notes.warnings, Counter[str]()
     if query.passed_over:
         quoted = [f'"{word}"' for word in query.passed_over]

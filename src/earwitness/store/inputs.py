@@ -14,6 +14,7 @@ from earwitness.store.ledger import LEDGER_NAME
 from earwitness.store.store import Store
 
 if TYPE_CHECKING:
+    from earwitness.audio.decode import Source
     from earwitness.audio.sources import Joined
 
 MEDIA_ENDINGS = tuple(
@@ -126,10 +127,10 @@ def is_audio(path: Path) -> bool:
         return False
 
 
-def name_and_length(path: Path) -> tuple[str, float | None]:
+def name_and_length(source: "Source") -> tuple[str, float | None]:
     from earwitness.audio.decode import open_recording
 
-    with open_recording(path) as recording:
+    with open_recording(source) as recording:
         return recording.name, recording.expected_seconds
 
 
