@@ -1,16 +1,16 @@
 """Chapters: the stretches of any recording in which the mix of sounds stays the same."""
 
 import math
-from collections import Counter, defaultdict
 from collections.abc import Sequence
 from itertools import pairwise
 
 import numpy as np
+from more_itertools import map_reduce
 
 from earwitness.activities.grid import presence, running_total
 from earwitness.ontology.classes import ancestors, without_relatives
 from earwitness.ontology.phrases import DOUBTFUL, listed, noun
-from earwitness.timeline import Chapter, Event, Span
+from earwitness.timeline import Chapter, Event, Span, union
 
 SHORTEST_RECORDING_SECONDS = 120.0
 MOST_CHAPTERS = 20
@@ -63,9 +63,7 @@ def recorded_chapters(events: Sequence[Event], recorded: Sequence[Span]) -> list
 
 def _mix(events: Sequence[Event], start: float, hop: float, frames: int) -> np.ndarray:
     """(frames, columns). A sound also fills its family's column, so a car is nearer to a bus than to rain."""
-    seconds: dict[str, float] = defaultdict(float)
-    for event in events:
-        seconds[event.label] += event.end - event.start + 2 * LINGER_SECONDS
+    seconds = map_reduce(events, lambda e: e.label, lambda e: e.seconds + 2 * LINGER_SECONDS, sum)
     labels = sorted(seconds, key=seconds.__getitem__, reverse=True)[:MOST_LABELS]
     families: dict[str, int] = {}
     columns = {
@@ -89,7 +87,7 @@ def _cuts(mix: np.ndarray, shortest: float) -> list[int]:
     lengths = grid[None, :] - grid[:, None]
     explained = (squares[:, None] + squares[None, :] - 2 * products) / lengths.clip(1)
     explained[lengths < shortest] = -np.inf
-    # At this penalty, a new sound earns a chapter only if it lasts as long as the shortest one.
+    # At this penalty, a new sound gets its own chapter only if it lasts as long as the shortest chapter.
     cuts = [int(edge) for edge in grid[_partition(explained, penalty=shortest)]]
     reach = int(grid[1])
     for i in range(1, len(cuts) - 1):
@@ -128,13 +126,13 @@ def _describe(events: Sequence[Event], edges: Sequence[float]) -> list[Chapter]:
 
 
 def _chapter(events: Sequence[Event], start: float, end: float) -> Chapter:
-    share = _shares(events, start, end)
-    times = Counter(event.label for event in events)
+    by_label = map_reduce(events, lambda event: event.label)
+    share = {label: _share(own, start, end) for label, own in by_label.items()}
     sounds = sorted(share, key=lambda label: (-share[label], label))
     named = without_relatives(sounds[: 4 * NAMED])
     steady = [label for label in named if share[label] >= STEADY_SHARE][:NAMED]
     others = [label for label in named if share[label] < STEADY_SHARE]
-    returning = [label for label in others if times[label] > 1][:NAMED]
+    returning = [label for label in others if len(by_label[label]) > 1][:NAMED]
     sure = {event.label for event in events if event.confirmed or event.confidence >= DOUBTFUL}
 
     def nouns(labels: Sequence[str]) -> str:
@@ -150,12 +148,7 @@ def _chapter(events: Sequence[Event], start: float, end: float) -> Chapter:
     return Chapter(start=start, end=end, text=text, sounds=sounds)
 
 
-def _shares(events: Sequence[Event], start: float, end: float) -> dict[str, float]:
-    """How much of the chapter each label fills."""
-    shares: dict[str, float] = defaultdict(float)
-    reached: dict[str, float] = defaultdict(lambda: start)
-    for event in sorted(events, key=lambda event: event.start):
-        until = max(reached[event.label], min(event.end + LINGER_SECONDS, end))
-        shares[event.label] += max(0, until - max(event.start, reached[event.label])) / (end - start)
-        reached[event.label] = until
-    return shares
+def _share(events: Sequence[Event], start: float, end: float) -> float:
+    """How much of the chapter these events fill."""
+    spans = union((max(event.start, start), min(event.end + LINGER_SECONDS, end)) for event in events)
+    return sum(max(0, last - first) for first, last in spans) / (end - start)

@@ -1,13 +1,15 @@
-"""Events as a grid: how much of each frame each kind of sound fills."""
+"""Events as a grid: how much of each frame each sound class fills."""
 
 import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from functools import cache
 
 import numpy as np
 
-from earwitness.ontology.classes import known_classes
-from earwitness.ontology.taxonomy import Taxonomy, plain
+from earwitness.io.tables import label_key
+from earwitness.ontology.classes import ancestors, known_classes
+from earwitness.ontology.taxonomy import Taxonomy
 from earwitness.timeline import Event
 
 HOP_SECONDS = 1.0
@@ -64,51 +66,37 @@ def smooth(grid: np.ndarray, reach: int) -> np.ndarray:
     return grid.clip(0)
 
 
+def grid_of(spans: Sequence[tuple[float, float, int]], start: float, end: float) -> Grid:
+    """The grid from `start` to `end`, of spans of (start, end, column) in seconds."""
+    hop = max(HOP_SECONDS, (end - start) / MOST_FRAMES)
+    places = {column: place for place, column in enumerate(sorted({column for *_, column in spans}))}
+    in_frames = (((on - start) / hop, (off - start) / hop, places[column]) for on, off, column in spans)
+    return Grid(
+        start, hop, list(places), presence(in_frames, max(1, math.ceil((end - start) / hop)), len(places))
+    )
+
+
 class SoundColumns:
     """Maps labels of any origin to a model's columns. A label fills its own and those of related labels.
 
-    So what is learnt of one holds for the others. An annotated event is related to the labels that it is
-    heard as; a detector's label, to its broader classes and the first event that is heard as it.
+    So what is learnt of one holds for the others. An annotated event is related to the labels in its
+    `heard_as`. A detector's label is related to its parent classes, and to the first event that lists it.
     """
 
     def __init__(self, names: Sequence[str], taxonomy: Taxonomy) -> None:
         self._taxonomy = taxonomy
-        self._index = {plain(name): column for column, name in enumerate(names)}
-        self._parents = {plain(sound.label): sound.parent for sound in known_classes()}
-        self._columns: dict[str, list[int]] = {}
-
-    def columns(self, label: str) -> list[int]:
-        if label not in self._columns:
-            related = {plain(name) for name in self._related(label)}
-            self._columns[label] = sorted(self._index[name] for name in related if name in self._index)
-        return self._columns[label]
-
-    def _related(self, label: str) -> list[str]:
-        related = [label]
-        while parent := self._parents.get(plain(related[-1])):
-            related.append(parent)
-        event = self._taxonomy.find("events", label)
-        if event and plain(label) not in self._parents:
-            return [*related, *event.heard_as[:1]]
-        return [*related, *self._taxonomy.events_for(label)[:1]]
+        self._index = {label_key(name): column for column, name in enumerate(names)}
+        self._built_in = {label_key(sound.label): sound.label for sound in known_classes()}
+        self.columns = cache(self._columns)
 
     def grid(self, events: Sequence[Event], start: float, end: float) -> Grid:
-        hop = max(HOP_SECONDS, (end - start) / MOST_FRAMES)
-        columns = sorted({column for event in events for column in self.columns(event.label)})
-        place = {column: i for i, column in enumerate(columns)}
-        spans = (
-            ((event.start - start) / hop, (event.end + LINGER_SECONDS - start) / hop, place[column])
-            for event in events
-            for column in self.columns(event.label)
-        )
-        return Grid(
-            start, hop, columns, presence(spans, max(1, math.ceil((end - start) / hop)), len(columns))
-        )
+        spans = [
+            (e.start, e.end + LINGER_SECONDS, column) for e in events for column in self.columns(e.label)
+        ]
+        return grid_of(spans, start, end)
 
-
-def stretches(events: Sequence[Event], pause_seconds: float = 0.0) -> np.ndarray:
-    """(n, 2): the start and end of each stretch of sound, in which no silence is longer than the pause."""
-    starts, ends = np.array(sorted((event.start, event.end) for event in events)).reshape(-1, 2).T
-    reached = np.maximum.accumulate(ends)
-    breaks = np.flatnonzero(starts[1:] - reached[:-1] > pause_seconds)
-    return np.column_stack([np.r_[starts[:1], starts[breaks + 1]], np.r_[reached[breaks], reached[-1:]]])
+    def _columns(self, label: str) -> list[int]:
+        own, event = self._built_in.get(label_key(label), ""), self._taxonomy.find("events", label)
+        partners = event.heard_as if event and not own else self._taxonomy.events_for(label)
+        related = set(map(label_key, [label, *ancestors(own), *partners[:1]]))
+        return sorted(self._index[name] for name in related if name in self._index)

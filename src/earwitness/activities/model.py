@@ -15,7 +15,7 @@ from earwitness.ontology.taxonomy import Taxonomy
 
 FORMAT_VERSION = 1
 FILE_NAME = "hierarchy.json"
-# That a sound is there at all says more than how much of it there is.
+# An exponent below 1, since whether a sound occurs matters more than how much of it there is.
 COMPRESSION = 0.4
 # No single frame may rule a class out.
 FLOOR = 0.003

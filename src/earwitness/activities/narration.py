@@ -4,10 +4,12 @@ import math
 from collections import defaultdict
 from collections.abc import Sequence
 
+from more_itertools import map_reduce
+
 from earwitness.io.text import counted
 from earwitness.ontology.phrases import DOUBTFUL, listed, phrase, sentence
 from earwitness.ontology.taxonomy import Category, Taxonomy
-from earwitness.timeline import UNIDENTIFIED, Event, Span, Subactivity
+from earwitness.timeline import UNIDENTIFIED, Activity, Event, Span, Subactivity
 
 MOST_SENTENCES = 8
 MOST_IN_SUMMARY = 3
@@ -16,11 +18,12 @@ LONG_SECONDS = 90.0  # from here on, a part's length is worth saying
 JOINTS = ("then", "next,", "after that,")
 
 
-def narrate(
-    activity: Category, parts: Sequence[Subactivity], events: Sequence[Event], taxonomy: Taxonomy
-) -> tuple[str, str]:
-    """The caption follows the longest parts in order. The summary says where the time went."""
-    return _caption(parts, events, taxonomy), _summary(activity, parts, taxonomy)
+def narrated(
+    activity: Activity, parts: Sequence[Subactivity], events: Sequence[Event], taxonomy: Taxonomy
+) -> Activity:
+    """The caption follows the longest sub-activities in order. The summary says where the time went."""
+    texts = {"caption": _caption(parts, events, taxonomy), "summary": _summary(activity, parts, taxonomy)}
+    return activity.model_copy(update=texts)
 
 
 def _caption(parts: Sequence[Subactivity], events: Sequence[Event], taxonomy: Taxonomy) -> str:
@@ -31,12 +34,10 @@ def _caption(parts: Sequence[Subactivity], events: Sequence[Event], taxonomy: Ta
     said: dict[str, list[str]] = {}
     for part in sorted(longest, key=lambda part: part.start):
         category = categories[part.label]
-        words = (
-            f"{_clause(category)} again" if category.name in said else category.sentence or _clause(category)
-        )
+        words = f"{_clause(category)} again" if part.label in said else category.sentence or _clause(category)
         if part.seconds >= LONG_SECONDS:
             words += f" for {_length(part.seconds)}"
-        earlier = said.setdefault(category.name, [])
+        earlier = said.setdefault(part.label, [])
         if new := [sound for sound in _sounds_in(part, events, taxonomy) if sound not in earlier]:
             words += f", with the sound of {listed(new)}"
             earlier += new
@@ -50,18 +51,17 @@ def _caption(parts: Sequence[Subactivity], events: Sequence[Event], taxonomy: Ta
     return " ".join(sentences)
 
 
-def _summary(activity: Category, parts: Sequence[Subactivity], taxonomy: Taxonomy) -> str:
-    seconds: dict[Category, float] = defaultdict(float)
+def _summary(activity: Activity, parts: Sequence[Subactivity], taxonomy: Taxonomy) -> str:
     categories = {category.name: category for category in taxonomy.subactivities}
-    for part in parts:
-        seconds[categories[part.label]] += part.seconds
-    whole = parts[-1].end - parts[0].start
+    seconds = map_reduce(parts, lambda part: categories[part.label], lambda part: part.seconds, sum)
+    name = next(each.phrase or each.name for each in taxonomy.activities if each.name == activity.label)
     main, *others = sorted(seconds, key=seconds.__getitem__, reverse=True)[:MOST_IN_SUMMARY]
-    sentences = [f"{activity.phrase or activity.name} lasts {_length(whole)}"]
+    sentences = [f"{name} lasts {_length(activity.seconds)}"]
     if not others:
         sentences.append(f"throughout, {_clause(main)}")
     else:
-        share = "most of the time" if seconds[main] > whole / 2 else f"for {_length(seconds[main])}"
+        is_most = seconds[main] > activity.seconds / 2
+        share = "most of the time" if is_most else f"for {_length(seconds[main])}"
         sentences += [f"{share}, {_clause(main)}", f"at other times, {', and '.join(map(_clause, others))}"]
     return " ".join(map(sentence, sentences))
 
@@ -77,12 +77,15 @@ def _length(seconds: float) -> str:
 
 
 def _sounds_in(span: Span, events: Sequence[Event], taxonomy: Taxonomy) -> list[str]:
-    """The sure sounds that are typical of a stretch: heard often or long, and not mainly outside it."""
+    """The confident sounds that are typical of a stretch: heard often or long, and not mainly outside it."""
     weight: dict[str, float] = defaultdict(float)
     for event in events:
-        inside = event.overlap(span)
         is_sure = event.confirmed or event.confidence >= DOUBTFUL
-        if inside > 0 and is_sure and event.label not in ("background", UNIDENTIFIED):
+        if (
+            (inside := event.overlap(span)) > 0
+            and is_sure
+            and event.label not in ("background", UNIDENTIFIED)
+        ):
             weight[event.label] += (1 + math.sqrt(inside)) * inside / event.seconds
     main = sorted(weight, key=weight.__getitem__, reverse=True)[:MOST_SOUNDS]
     return list(dict.fromkeys(_sound(label, taxonomy) for label in main))

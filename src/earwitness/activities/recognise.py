@@ -1,4 +1,4 @@
-"""The built-in hierarchy: is this the right kind of place, which sub-activities, and which activities."""
+"""The built-in hierarchy: finds the stretches in its kind of place, and their steps and activities."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
@@ -8,21 +8,18 @@ import numpy as np
 
 from earwitness.activities.chapters import find_chapters
 from earwitness.activities.grid import (
-    HOP_SECONDS,
-    MOST_FRAMES,
     Grid,
     SoundColumns,
-    presence,
+    grid_of,
     running_total,
-    stretches,
 )
 from earwitness.activities.model import FLOOR, Model, best_runs
-from earwitness.activities.narration import narrate
+from earwitness.activities.narration import narrated
 from earwitness.audio.decode import Source
 from earwitness.ontology.taxonomy import Taxonomy
-from earwitness.timeline import Activity, Chapter, Event, Subactivity, within
+from earwitness.timeline import Activity, Chapter, Event, Stretch, Subactivity, union, within
 
-# A clip is told by its captions; it takes longer than this to be an activity.
+# Anything shorter is a clip, which its captions describe, and not an activity.
 SHORTEST_SECONDS = 30.0
 # No sub-activity or activity reaches over a longer silence.
 PAUSE_SECONDS = 180.0
@@ -73,103 +70,80 @@ class Recogniser:
     ) -> Structure:
         structure = Structure(chapters=find_chapters(events, duration, start))
         for scene in self._scenes([event for event in events if self._sounds.columns(event.label)]):
-            subactivities = self.subactivities(scene)
-            structure.subactivities.extend(subactivities)
-            structure.activities.extend(self.activities(subactivities, scene))
+            parts = self.subactivities(scene)
+            structure.subactivities.extend(parts)
+            structure.activities.extend(self.activities(parts, scene))
         return structure
 
     def _scenes(self, events: Sequence[Event]) -> Iterator[list[Event]]:
         """The events of each stretch that sounds like the model's kind of place."""
-        for heard in within(events, stretches(events, PAUSE_SECONDS).tolist()):
-            if _seconds(heard) < SHORTEST_SECONDS:
-                continue
+        for heard in filter(_is_long_enough, within(events, _sounding(events, PAUSE_SECONDS))):
             pieces = _Pieces(heard, self._sounds)
             scores = pieces.scores(self.model.place.probabilities(pieces.grid), silence_weight=0.0)
-            spans = [
-                pieces.span(first, last) for first, last, here in best_runs(scores, PLACE_PENALTY) if here
-            ]
-            yield from (scene for scene in within(heard, spans) if _seconds(scene) >= SHORTEST_SECONDS)
+            runs = best_runs(scores, PLACE_PENALTY)
+            spans = [pieces.span(first, last) for first, last, is_here in runs if is_here]
+            yield from filter(_is_long_enough, within(heard, spans))
 
     def subactivities(self, events: Sequence[Event]) -> list[Subactivity]:
         """The sub-activities of one scene, taking it for granted that this is the model's kind of place."""
-        pieces = _Pieces(events, self._sounds)
+        pieces, names = _Pieces(events, self._sounds), self.model.taxonomy.names("subactivities")
         probabilities = self.model.steps.probabilities(pieces.grid)
-        penalty = (SUBACTIVITY_PENALTY - FOLLOWS_WEIGHT * np.array(self.model.follows)).clip(
-            SUBACTIVITY_PENALTY / 3
-        )
-        names = self.model.taxonomy.names("subactivities")
-        subactivities: list[Subactivity] = []
-        for first, last, subactivity in best_runs(pieces.scores(probabilities, SILENCE_WEIGHT), penalty):
+        penalty = SUBACTIVITY_PENALTY - FOLLOWS_WEIGHT * np.array(self.model.follows)
+        runs = best_runs(pieces.scores(probabilities, SILENCE_WEIGHT), penalty.clip(SUBACTIVITY_PENALTY / 3))
+        found = []
+        for first, last, column in runs:
             start, end = pieces.span(first, last)
             if end > start:
-                confidence = _mean(probabilities[:, subactivity], pieces.grid, start, end)
-                subactivities.append(
-                    Subactivity(label=names[subactivity], start=start, end=end, confidence=confidence)
-                )
-        return subactivities
+                confidence = _mean(probabilities[:, column], pieces.grid, start, end)
+                found.append(Subactivity(label=names[column], start=start, end=end, confidence=confidence))
+        return found
 
     def activities(
-        self, subactivities: Sequence[Subactivity], events: Sequence[Event], whole: bool = False
+        self, parts: Sequence[Subactivity], events: Sequence[Event], whole: bool = False
     ) -> list[Activity]:
-        """Runs of sub-activities, with captions and summaries. `whole`: they are known to be one."""
-        if not subactivities:
+        """Runs of sub-activities, with captions and summaries. `whole` says that all are one activity."""
+        if not parts:
             return []
         taxonomy = self.model.taxonomy
-        grid = subactivity_grid(subactivities, taxonomy)
+        grid = subactivity_grid(parts, taxonomy)
         probabilities = self.model.activities.probabilities(grid)
         total = running_total(np.log(probabilities + FLOOR))
-        starts, ends = np.array([(subactivity.start, subactivity.end) for subactivity in subactivities]).T
+        starts, ends = np.array([(part.start, part.end) for part in parts]).T
         scores = total[grid.frame_at(ends)] - total[grid.frame_at(starts)]
-        allowed = {
-            subactivity.name: [subactivity.may_stand_in(activity.name) for activity in taxonomy.activities]
-            for subactivity in taxonomy.subactivities
-        }
-        scores -= FORBIDDEN * ~np.array([allowed[subactivity.label] for subactivity in subactivities])
+        names = taxonomy.names("activities")
+        allowed = {inner.name: list(map(inner.may_stand_in, names)) for inner in taxonomy.subactivities}
+        scores -= FORBIDDEN * ~np.array([allowed[part.label] for part in parts])
         runs = best_runs(scores, np.inf if whole else ACTIVITY_PENALTY)
-        spans = [(subactivities[first].start, subactivities[last - 1].end) for first, last, _ in runs]
+        spans = [(parts[first].start, parts[last - 1].end) for first, last, _ in runs]
         found = []
-        for (first, last, kind), (start, end), heard in zip(runs, spans, within(events, spans), strict=True):
-            label = taxonomy.activities[kind].name
-            caption, summary = narrate(taxonomy.activities[kind], subactivities[first:last], heard, taxonomy)
-            confidence = _mean(probabilities[:, kind], grid, start, end)
-            found.append(
-                Activity(
-                    label=label, start=start, end=end, confidence=confidence, caption=caption, summary=summary
-                )
-            )
+        for (first, last, column), (start, end), heard in zip(
+            runs, spans, within(events, spans), strict=True
+        ):
+            confidence = _mean(probabilities[:, column], grid, start, end)
+            activity = Activity(label=names[column], start=start, end=end, confidence=confidence)
+            found.append(narrated(activity, parts[first:last], heard, taxonomy))
         return found
 
 
-def subactivity_grid(subactivities: Sequence[Subactivity], taxonomy: Taxonomy) -> Grid:
+def subactivity_grid(parts: Sequence[Subactivity], taxonomy: Taxonomy) -> Grid:
     """Which sub-activity fills each frame: the input of the activity classifier."""
-    start, end = (
-        min(subactivity.start for subactivity in subactivities),
-        max(subactivity.end for subactivity in subactivities),
-    )
-    hop = max(HOP_SECONDS, (end - start) / MOST_FRAMES)
-    columns = {name: i for i, name in enumerate(taxonomy.names("subactivities"))}
-    spans = (
-        ((subactivity.start - start) / hop, (subactivity.end - start) / hop, columns[subactivity.label])
-        for subactivity in subactivities
-    )
-    return Grid(
-        start, hop, list(columns.values()), presence(spans, int((end - start) / hop) + 1, len(columns))
-    )
+    names = taxonomy.names("subactivities")
+    spans = [(part.start, part.end, names.index(part.label)) for part in parts]
+    return grid_of(spans, min(part.start for part in parts), max(part.end for part in parts))
 
 
 class _Pieces:
-    """A stretch cut wherever an event starts or ends, though only once a frame: labels change only there."""
+    """A stretch cut at the edges of its events, at most once a frame. A label can change only at a cut."""
 
     def __init__(self, events: Sequence[Event], sounds: SoundColumns) -> None:
-        self._sounding = stretches(events)
+        self._sounding = np.array(_sounding(events))
         start, end = self._sounding[0, 0], self._sounding[-1, 1]
         self.grid = sounds.grid(events, start, end)
         # Onsets come first, so that a frame with both is cut at the onset.
         times = np.r_[sorted(event.start for event in events), [event.end for event in events]]
-        frames, first = np.unique(
-            self.grid.frame_at(times).clip(0, len(self.grid.values) - 1), return_index=True
-        )
-        self._frames = np.r_[frames, len(self.grid.values)]
+        length = len(self.grid.values)
+        frames, first = np.unique(self.grid.frame_at(times).clip(0, length - 1), return_index=True)
+        self._frames = np.r_[frames, length]
         self._times = np.r_[times[first], end]
 
     def scores(self, probabilities: np.ndarray, silence_weight: float) -> np.ndarray:
@@ -186,8 +160,12 @@ class _Pieces:
         return float(max(start, starts[opening])), float(min(end, ends[closing]))
 
 
-def _seconds(events: Sequence[Event]) -> float:
-    return max(event.end for event in events) - min(event.start for event in events) if events else 0.0
+def _sounding(events: Sequence[Event], pause_seconds: float = 0.0) -> list[Stretch]:
+    return union(((event.start, event.end) for event in events), pause_seconds)
+
+
+def _is_long_enough(events: Sequence[Event]) -> bool:
+    return bool(events) and max(e.end for e in events) - min(e.start for e in events) >= SHORTEST_SECONDS
 
 
 def _mean(probabilities: np.ndarray, grid: Grid, start: float, end: float) -> float:

@@ -37,7 +37,7 @@ class Draft:
     """An episode before it is worded.
 
     `sounds` are those to name, the most important first, and `weights` their importance. `events` also holds
-    the detector's second guesses at them. `companion` is the thunder of a storm.
+    the other classes that the detector gave to the same sources. `companion` is the thunder of a storm.
     """
 
     kind: Literal["incident", "lasting", "returning"]
@@ -89,9 +89,7 @@ def find_episodes(events: Sequence[Event], seconds: float) -> list[Draft]:
     brief = _unexplained(by_onset(event for event in events if id(event) not in taken), lasting)
     for draft in lasting:
         share = math.sqrt(min(heard_seconds(draft.events) / seconds, 1))
-        draft.weights = [
-            max(scale.weight(each), _sureness(each) * (0.3 + 0.4 * share)) for each in draft.sounds
-        ]
+        draft.weights = [max(scale.weight(one), _sureness(one) * (0.3 + 0.4 * share)) for one in draft.sounds]
     groups = list(_incidents(brief))
     behind = _during([group[0] for group in groups], lasting)
     incidents = [_incident(group, scale, each) for group, each in zip(groups, behind, strict=True)]
@@ -116,13 +114,13 @@ class _Scale:
         above_db = sound.level_db - max([self._quiet_db, *floors])
         loudness = 0.6 if sound.events[0].level_dbfs is None else min(max(above_db / 25, 0), 1)
         rarity = max(self._occasions[sound.events[0].label], 1) ** -0.5
-        # A few seconds of wind or music are more often a slip of the detector's than news.
+        # A few seconds of wind or music are more often a false detection than something notable.
         interest = 0.4 if sound.phrase.manner == "steady" and sound.seconds < 5 else _interest(sound.label)
         return _sureness(sound) * (0.3 + 0.7 * loudness) * (0.6 + 0.4 * rarity) * interest
 
 
 def _sureness(sound: Mention) -> float:
-    """A guess counts for less than its confidence, and an unidentified sound as a weak guess."""
+    """The confidence, lowered further for a doubtful sound. An unidentified sound gets a low fixed value."""
     confidence = min(max(sound.confidence, 0), 1)
     return 0.2 if sound.is_unidentified else confidence * (0.75 if sound.is_doubtful else 1)
 
@@ -150,7 +148,7 @@ def _lasts(run: list[Event]) -> bool:
 
 
 def _lasting_together(runs: list[list[Event]]) -> list[Draft]:
-    """Drops a run that is a second guess at a weightier one, and joins steady runs that coincide."""
+    """Drops a run that is another name for a more important one, and joins steady runs that coincide."""
     alone = [Draft("lasting", [Mention(tuple(run))], list(run)) for run in runs]
     alone.sort(key=lambda draft: draft.start)
     around = _during([draft.events[len(draft.events) // 2] for draft in alone], alone)
@@ -218,7 +216,7 @@ def _unexplained(events: list[Event], lasting: list[Draft]) -> list[Event]:
         else:
             rest.append(event)
     for storm in (draft for draft in lasting if draft.companion):
-        # Thunder at one moment of a long rain is news, and has its own time.
+        # Thunder that comes at only one moment of a long rain gets its own episode, with its own time.
         if storm.companion[-1].start - storm.companion[0].start < storm.seconds / 4:
             rest += storm.companion
             storm.companion = []
@@ -241,7 +239,7 @@ def _incidents(events: list[Event]) -> Iterator[list[Event]]:
 
 
 def _incident(events: list[Event], scale: _Scale, backgrounds: list[Draft]) -> Draft:
-    """It names each source once, and leaves out sounds that matter far less than its main one."""
+    """An episode that names each source once, without the sounds that matter far less than the main one."""
     sources = {sound.label for sound in ranked(events, (), most=_MOST_SOUNDS)}
     sounds = [sound for sound in by_sound(events) if sound.label in sources]
     weighed = [(scale.weight(sound, backgrounds), sound) for sound in sounds]

@@ -4,6 +4,8 @@ from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field
 from functools import cached_property, lru_cache
 
+from more_itertools import map_reduce
+
 from earwitness.ontology.classes import ancestors
 from earwitness.ontology.phrases import DOUBTFUL, Phrase, phrase
 from earwitness.timeline import UNIDENTIFIED, Event, by_onset
@@ -57,7 +59,7 @@ def certainty(event: Event) -> float:
 
 
 def is_asserted(event: Event) -> bool:
-    """Whether a person vouches for it, in a review or a table, so that it is no slip of the detector's."""
+    """Whether a person gave or confirmed it, in a table or a review, so that it is no false detection."""
     return event.confirmed or (event.confidence == 1 and event.level_dbfs is None)
 
 
@@ -108,7 +110,7 @@ class Mention:
 
     @cached_property
     def salience(self) -> float:
-        """Sure, loud and long sounds matter most, but a bang of half a second still counts for much."""
+        """Confident, loud and long sounds matter most, but a bang of half a second still counts for much."""
         sureness = _UNIDENTIFIED_WEIGHT if self.is_unidentified else self.confidence
         loudness = 2 ** ((self.level_db - _USUAL_DB) / _DOUBLING_DB)
         return sureness**2 * loudness * (0.6 + 0.4 * min(self.seconds / 4, 1))
@@ -123,10 +125,7 @@ class Mention:
 
 
 def by_sound(events: Iterable[Event]) -> tuple[Mention, ...]:
-    grouped: dict[str, list[Event]] = {}
-    for event in events:
-        grouped.setdefault(name_of(event), []).append(event)
-    return tuple(Mention(tuple(group)) for group in grouped.values())
+    return tuple(Mention(tuple(own)) for own in map_reduce(events, name_of).values())
 
 
 def ranked(events: Iterable[Event], captioned: Collection[Event], most: int = _MOST_TRIED) -> list[Mention]:
@@ -151,7 +150,7 @@ def ranked(events: Iterable[Event], captioned: Collection[Event], most: int = _M
 
 
 def _representative(sound: Mention, sounds: list[Mention]) -> Mention:
-    """Of a parent and a child class on one source, the child, unless only the parent is sure."""
+    """Of a parent and a child class for one source, the child, unless only the parent is confident."""
     others = [each for each in sounds if each is not sound]
     children = (each for each in others if _is_same_source(sound, each) and not _is_unsure_child(each, sound))
     parents = (each for each in others if _is_same_source(each, sound) and _is_unsure_child(sound, each))
@@ -180,10 +179,10 @@ def _implied_by(label: str) -> list[str]:
 
 
 def _is_needless(sound: Mention, better: Mention) -> bool:
-    """Whether a sentence that has the better sound should do without this one."""
+    """Whether to leave this sound out of a sentence that already names the `better` one."""
     if sound.phrase.clause == better.phrase.clause:
         return True
-    if sound.is_unidentified:  # only a steady one, or a much louder one, is worth its words
+    if sound.is_unidentified:  # it is named only if it is steady, or much louder
         is_slight = better.is_unidentified or sound.phrase.manner != "steady"
         return is_slight and not better.is_doubtful and sound.level_db < better.level_db + _STANDS_OUT_DB
     if all(map(is_asserted, sound.events)):

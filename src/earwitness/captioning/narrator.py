@@ -11,7 +11,7 @@ import numpy as np
 from earwitness.captioning.beam_search import END, UNKNOWN, beam_search
 from earwitness.captioning.paraphrases import Paraphraser, follow
 from earwitness.captioning.passages import Passage
-from earwitness.captioning.rules import Evidence, in_telling_order, narrate
+from earwitness.captioning.rules import Evidence, narrate
 from earwitness.captioning.temporal import open_captioner
 from earwitness.ontology.classes import ancestors
 
@@ -29,7 +29,7 @@ class Narrator:
         # Its first four words are the tags, which stand where the search expects END and UNKNOWN.
         self._own_ids = np.arange(len(ids))
         self._own_ids[[END, UNKNOWN]] = ids["<end>"], ids["<unknown>"]
-        self._paraphraser = Paraphraser(ids, progressive=False)
+        self._paraphraser = Paraphraser(ids, with_progressives=False)
 
     def caption(self, passage: Passage, evidence: Evidence, tag: int | None) -> str:
         passage = passage.steered(tag)
@@ -49,8 +49,11 @@ class Narrator:
     def _read(self, passage: Passage) -> dict[str, np.ndarray]:
         """Each mention's class and broadest class, and its measures, in the order of the sentence."""
         labels, facts = np.zeros((1, _MENTIONS, 2), np.int64), np.zeros((1, _MENTIONS, _FACTS), np.float32)
-        phases = [passage.outline.backdrop, *map(in_telling_order, passage.outline.phases)]
-        named = [(number, mention) for number, phase in enumerate(phases) for mention in phase]
+        named = [(0, mention) for mention in passage.outline.backdrop]
+        for number, phase in enumerate(passage.outline.phases, 1):
+            # As in training: by onset, but with the longest sound last, or the longest steady one.
+            last = max(phase, key=lambda mention: (mention.phrase.manner == "steady", mention.seconds))
+            named += [(number, mention) for mention in sorted(phase, key=lambda mention: mention is last)]
         for row, (number, mention) in enumerate(named):
             line = [mention.label, *ancestors(mention.label)]
             labels[0, row] = self._label_ids[line[0]], self._label_ids.get(line[-1], 0)

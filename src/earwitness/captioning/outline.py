@@ -63,9 +63,8 @@ def plan(
     A `tag` allows only its own kinds of relation; sounds that need another are left out.
     An outline `in_full`, as an episode has, names more sounds, and rests on all the events of each.
     """
-    planner = _Planner(
-        growing, SEQUENTIAL + SIMULTANEOUS if tag is None else tag, MOST_MENTIONS + 2 * in_full
-    )
+    allowed_tag = SEQUENTIAL | SIMULTANEOUS if tag is None else tag
+    planner = _Planner(growing, allowed_tag, MOST_MENTIONS + 2 * in_full)
     sounds = ranked(events, captioned)
     outline = planner.fill(sounds)
     if tag is not None and outline.tag != tag:
@@ -110,9 +109,7 @@ class _Planner:
     def _arrange(self, sounds: list[Mention]) -> Outline | None:
         """The best outline that names all these sounds, if there is one."""
         # Only a sound that is heard with every other one can be a backdrop.
-        behind = [
-            one for one in sounds if all(one is other or self._together(one, other) for other in sounds)
-        ]
+        behind = [one for one in sounds if all(one is each or self._together(one, each) for each in sounds)]
         longest_first = sorted(behind, key=lambda sound: -sound.seconds)
         found = []
         for backdrop in chain(*(combinations(longest_first, size) for size in range(min(len(sounds), 3)))):
@@ -138,7 +135,9 @@ class _Planner:
         return all(self._together(*pair) for pair in pairs)
 
     def _phases(self, events: list[Event]) -> list[Phase]:
-        """Cut wherever all before is sequential to all after, then join neighbours that add no sound."""
+        """Cuts where every earlier event is sequential to every later one, then joins neighbouring phases
+        if the sounds of one include those of the other.
+        """
         groups: list[list[Event]] = []
         reach = -1  # the last event that is tied to an earlier one
         for position, event in enumerate(events):

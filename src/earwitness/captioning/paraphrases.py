@@ -14,7 +14,7 @@ from earwitness.captioning.beam_search import END, UNKNOWN, Words
 from earwitness.captioning.passages import Passage
 from earwitness.captioning.rules import narrate
 from earwitness.ontology.classes import class_table
-from earwitness.ontology.phrases import Phrase, sentence
+from earwitness.ontology.phrases import Phrase, progressive, sentence
 
 _LASTING_SECONDS, _UNBROKEN_SECONDS = 2.0, 8.0
 _UNREAD = ("possibly", "next", "later")  # People's captions lack these, so the network is not shown them.
@@ -26,13 +26,13 @@ Trie = dict[int | None, Any]
 class Paraphraser:
     """Spells the rewordings of a passage in the `ids` of one network's vocabulary."""
 
-    def __init__(self, ids: Mapping[str, int], *, progressive: bool = True) -> None:
-        self._ids, self._progressive = ids, progressive
+    def __init__(self, ids: Mapping[str, int], *, with_progressives: bool = True) -> None:
+        self._ids, self._with_progressives = ids, with_progressives
         self._trie = lru_cache(4096)(self._build)
 
     def pieces(self, passage: Passage) -> list[Trie]:
         """One trie for each sound, with the words that lead up to it, and one for the sentence's end."""
-        *sounds, (ending,) = _alternatives(passage, self._progressive)
+        *sounds, (ending,) = _alternatives(passage, self._with_progressives)
         return [*map(self._trie, sounds), self._trie((ending,), END)]
 
     def _build(self, texts: tuple[str, ...], *last: int) -> Trie:
@@ -58,16 +58,15 @@ def follow(pieces: list[Trie], words: Words) -> tuple[list[int], str]:
     return [word for word in choices if word is not None], sentence(text)
 
 
-def _alternatives(passage: Passage, progressive: bool) -> Iterator[tuple[str, ...]]:
+def _alternatives(passage: Passage, with_progressives: bool) -> Iterator[tuple[str, ...]]:
     """The rules' sentence, cut after each sound. Each piece comes with the texts that may stand for it."""
     mentions, text = passage.outline.mentions, narrate(passage)
     by_name = {name: one for one in mentions for name in (one.phrase.gerund, one.phrase.clause)}
     names = "|".join(map(re.escape, sorted(by_name, key=len, reverse=True))) or "(?!)"
     rest = text[0].lower() + text[1:-1]
     # In "an engine idles and revs" one clause lends its subject to another, and so must stay as it is.
-    merged = (
-        one.phrase for one in mentions if one.phrase.clause not in rest and one.phrase.gerund not in rest
-    )
+    phrases = [mention.phrase for mention in mentions]
+    merged = (phrase for phrase in phrases if phrase.clause not in rest and phrase.gerund not in rest)
     lent = {word for phrase in merged for word in phrase.clause.split()} - {"a", "an"}
     while found := re.search(rf"(, then |(?<!,) while |(?<!,) as |)\b({names})\b", rest):
         (joint, name), before, rest = found.groups(), rest[: found.start()], rest[found.end() :]
@@ -77,14 +76,14 @@ def _alternatives(passage: Passage, progressive: bool) -> Iterator[tuple[str, ..
         mention, is_behind = by_name[name], joint in (" while ", " as ")
         clauses, progressives, gerunds = wordings(mention.label, mention.phrase)
         has_adverb = not re.match(r"$|,| and | while | as ", rest)
-        if progressive and mention.seconds >= _LASTING_SECONDS and not has_adverb:
+        if with_progressives and mention.seconds >= _LASTING_SECONDS and not has_adverb:
             clauses += progressives
         forms = {joint: clauses if name == mention.phrase.clause else gerunds}
         # A noun phrase reads well only where no further clause hangs on it.
         is_last = re.fullmatch(r"[^,]*", rest) and not re.search(r"\b(while|as|and)\b", rest)
         if is_behind:
             forms |= {" while ": clauses, " as ": clauses} | ({" with ": gerunds} if is_last else {})
-            # "And" would make news of a sound that was there before, or lengthen a list.
+            # "And" would present a sound that was there before as new, or lengthen a list.
             if mention.events[0].start >= passage.start and " and " not in text:
                 forms[" and "] = clauses
         elif joint == ", then " and is_last:
@@ -111,10 +110,5 @@ def wordings(label: str, phrase: Phrase) -> tuple[tuple[str, ...], ...]:
         forms = verb if is_plural else singular, participle
         clause, gerund = (f"{subject} {form}{space}{rest}" for form in forms)
         pairs += [(clause, gerund)] * (verb != "occur")
-    # The two forms of a pair differ first in their verb, whose ending shows the subject's number.
-    progressives = [
-        f"{found[1]} {'is' if re.search('[^s]s$', found[2]) else 'are'} {found[3]}"
-        for clause, gerund in pairs
-        if (found := re.fullmatch(r"(.+) (\w+)[^|]*\|\1 (\w+ing\b(?! or ).*)", f"{clause}|{gerund}"))
-    ]
-    return tuple(clause for clause, _ in pairs), tuple(progressives), tuple(gerund for _, gerund in pairs)
+    clauses, gerunds = zip(*pairs, strict=True)
+    return clauses, tuple(filter(None, map(progressive, clauses, gerunds))), gerunds

@@ -23,7 +23,7 @@ _LIVE_WAIT_SECONDS = 1.5  # for a sound that overlaps the one that has just clos
 
 @dataclass(frozen=True)
 class Link:
-    """What ties a passage to the one before: an opening word, a sound that is back, or no news at all."""
+    """What ties a passage to the one before: an opening word, a sound that is back, or nothing new at all."""
 
     opening: Literal["", "next", "later"] = ""
     again: str | None = None
@@ -183,18 +183,19 @@ class _Cutter:
         start, end = _stretch(outline, [event for event in events if event not in old], start, cut)
         link = self._link(outline, news)
         self.captioned.update(outline.events)
-        for event in outline.events:
-            self.last_heard[name_of(event)] = max(event.end, self.last_heard.get(name_of(event), event.end))
+        self._note_heard(outline.events)
         return Passage(start, end, outline, link)
+
+    def _note_heard(self, events: Iterable[Event]) -> None:
+        for event in events:
+            self.last_heard[name_of(event)] = max(event.end, self.last_heard.get(name_of(event), event.end))
 
     def _old(self, events: list[Event]) -> set[Event]:
         """The captioned events, and those of a steady sound that has hardly paused since its caption."""
         old, until = set(), dict(self.last_heard)
         for event in events:
-            goes_on = (
-                _is_steady(event) and event.start - until.get(name_of(event), -math.inf) < _LAPSE_SECONDS
-            )
-            if goes_on or event in self.captioned:
+            pause = event.start - until.get(name_of(event), -math.inf)
+            if (_is_steady(event) and pause < _LAPSE_SECONDS) or event in self.captioned:
                 old.add(event)
                 until[name_of(event)] = max(event.end, until[name_of(event)])
         return old
@@ -215,10 +216,7 @@ class _Cutter:
         return Link(opening="later" if pause >= _RETURN_SECONDS else "next")
 
     def _move_past(self, events: list[Event], cut: float) -> None:
-        old = self._old(events)
-        for event in events:
-            if event in old:
-                self.last_heard[name_of(event)] = max(event.end, self.last_heard[name_of(event)])
+        self._note_heard(self._old(events))
         last_end = max(event.end for event in events)
         # An event of no length is ahead of a cursor that stands on it.
         is_instant = any(event.start == last_end for event in events)
@@ -233,7 +231,7 @@ def _is_sliver(event: Event, start: float, end: float) -> bool:
 
 
 def _stretch(outline: Outline, news: list[Event], earliest: float, latest: float) -> tuple[float, float]:
-    """The span of the named sounds' new events, widened until every named sound can be heard in it."""
+    """The span of the named sounds' new events, extended until every named sound can be heard in it."""
     named = {mention.label for mention in outline.mentions}
     covered = [event for event in news if name_of(event) in named] or outline.events
     start, end = min(event.start for event in covered), max(event.end for event in covered)

@@ -7,12 +7,13 @@ from itertools import chain, pairwise
 from typing import Protocol
 
 import numpy as np
+from more_itertools import map_reduce
 
 from earwitness.captioning.mentions import Mention
 from earwitness.captioning.outline import Phase
 from earwitness.captioning.passages import Passage
 from earwitness.detection.frames import Frames
-from earwitness.ontology.phrases import listed, sentence
+from earwitness.ontology.phrases import listed, progressive, sentence
 
 _BRIEF_SECONDS = 2.5  # a longer event may hold many barks, so it is not counted
 _LASTING_SECONDS = 3.0
@@ -22,7 +23,7 @@ _SHARED_VERBS = ("speaks", "chirp", "plays", "runs", "rings")
 
 @dataclass(frozen=True)
 class Evidence:
-    """What there is of a passage beside its events.
+    """A passage's frames and audio, for captioners that read more than its events.
 
     `audio` decodes the passage's samples at a given rate; it is None on a pipe and without a recording.
     `labels` name the columns of the frames' scores.
@@ -40,7 +41,7 @@ class Captioner(Protocol):
     reads_frames: bool
 
     def caption(self, passage: Passage, evidence: Evidence, tag: int | None) -> str:
-        """One sentence about the passage. `tag` is the user's wish, if there is one."""
+        """One sentence about the passage. `tag` is the user's --tag, if one was given."""
 
 
 class RuleNarrator:
@@ -61,7 +62,10 @@ def _with_aspect(text: str, passage: Passage) -> str:
         return text
     for said in (each.phrase for each in mentions if each.phrase.manner != "counted" and each.seconds >= 1):
         alone = rf"\b{re.escape(said.clause)}(?=$|,| and | while | as )"
-        words = re.sub(alone, said.progressive.replace("\\", r"\\"), words)
+        # The gerund of "someone knocks" is "knocking", which lacks the subject.
+        lent = "".join(re.findall("^(?:someone|something|a person) ", said.clause)) + said.gerund
+        ongoing = progressive(said.clause, said.gerund) or progressive(said.clause, lent) or said.clause
+        words = re.sub(alone, ongoing.replace("\\", r"\\"), words)
     return sentence(words)
 
 
@@ -105,7 +109,7 @@ def in_words(passage: Passage, only_then: bool = False) -> str:
 
 
 def _together(phase: Phase, passage: Passage, as_nouns: bool) -> str:
-    """The sure sounds, with the steady ones behind "while", then the doubtful ones under one "possibly"."""
+    """The confident sounds, with the steady ones after "while", then the doubtful under one "possibly"."""
     sure = [mention for mention in phase if not _hedge([mention], passage)]
     doubtful = listed([_gerund(mention, passage) for mention in phase if mention not in sure])
     if not sure:
@@ -115,9 +119,7 @@ def _together(phase: Phase, passage: Passage, as_nouns: bool) -> str:
         words = listed([(_gerund if as_nouns else _clause)(mention, passage) for mention in sure])
     else:
         is_door_creak = {"door", "creak"} <= {mention.label for mention in named}
-        front, back = _front_and_back(
-            [each for each in named if not (is_door_creak and each.label == "door")]
-        )
+        front, back = _front_and_back([one for one in named if not (is_door_creak and one.label == "door")])
         words = joined([_clause(mention, passage) for mention in front])
         if back:
             joint = "while" if len(front + back) == 2 and not passage.outline.backdrop else "as"
@@ -129,11 +131,12 @@ def _together(phase: Phase, passage: Passage, as_nouns: bool) -> str:
 
 
 def _front_and_back(sounds: list[Mention]) -> tuple[list[Mention], list[Mention]]:
-    """Voices lead. Steady sounds go to the back, or else the longest one. One source stays on one side."""
-    sources: dict[str, list[Mention]] = {}
-    for sound in sorted(sounds, key=lambda sound: (not sound.is_voice, -sound.salience)):
-        sources.setdefault(_shared_words(sound.phrase.clause), []).append(sound)
-    groups = list(sources.values())
+    """The sounds before "while", voices first, and those after it: the steady ones, or else the longest.
+
+    Sounds that share a subject or a verb stay on one side.
+    """
+    ordered = sorted(sounds, key=lambda sound: (not sound.is_voice, -sound.salience))
+    groups = list(map_reduce(ordered, lambda sound: _shared_words(sound.phrase.clause)).values())
     steady = [group for group in groups if any(sound.phrase.manner == "steady" for sound in group)]
     longest = sorted(groups, key=lambda group: group[0].seconds / (2 if group is groups[0] else 1))[1:][-1:]
     back = [] if steady == groups else steady or longest
@@ -153,11 +156,8 @@ def _subject(clause: str) -> str:
 
 def joined(clauses: list[str]) -> str:
     """Says a shared subject or verb once: "an engine idles and revs", "a man and a woman speak"."""
-    groups: dict[str, list[str]] = {}
-    for clause in clauses:
-        groups.setdefault(_shared_words(clause), []).append(clause)
     said = []
-    for shared, own in groups.items():
+    for shared, own in map_reduce(clauses, _shared_words).items():
         if len(own) == 1 or shared == own[0]:
             said += own[:1]
         elif shared in _SHARED_VERBS:
@@ -182,15 +182,9 @@ def _gerund(mention: Mention, passage: Passage) -> str:
 
 
 def _hedge(mentions: Sequence[Mention], passage: Passage) -> str:
-    """A sound that the sentence is sure of once is not doubted where it comes back."""
+    """The word "possibly", unless the sentence is confident of one of these sounds, here or elsewhere."""
     labels = {mention.label for mention in mentions}
     return "possibly " * all(one.is_doubtful for one in passage.outline.mentions if one.label in labels)
-
-
-def in_telling_order(phase: Phase) -> list[Mention]:
-    """By onset, except that the longest sound, a steady one if there is any, goes last, after "while"."""
-    back = max(phase, key=lambda mention: (mention.phrase.manner == "steady", mention.seconds))
-    return [*(mention for mention in phase if mention is not back), back]
 
 
 def how_often(mention: Mention, passage: Passage) -> str:

@@ -36,20 +36,17 @@ def with_story(timeline: Timeline, is_silent: bool = True) -> Timeline:
     else:
         drafts = find_episodes(events, timeline.analysed_seconds)
         places = {id(event): place for place, event in enumerate(events)}
-        episodes = [
-            Episode(
-                start=draft.start,
-                end=draft.end,
-                text=" ".join([*map(sentence, _sentences(draft)), *_quotation(draft, timeline)]),
-                events=sorted(
-                    places[id(e)] for e in draft.events if draft.start <= e.start and e.end <= draft.end
-                ),
-                importance=draft.importance,
-            )
-            for draft in drafts
-        ]
+        episodes = [_episode(draft, timeline, places) for draft in drafts]
         summary = _summary(drafts, timeline)
     return timeline.model_copy(update={"episodes": episodes, "summary": summary})
+
+
+def _episode(draft: Draft, timeline: Timeline, places: dict[int, int]) -> Episode:
+    """`places` gives each event's index in the timeline, by its `id`."""
+    start, end = draft.start, draft.end
+    text = " ".join([*map(sentence, _sentences(draft)), *_quotation(draft, timeline)])
+    inside = sorted(places[id(event)] for event in draft.events if start <= event.start and event.end <= end)
+    return Episode(start=start, end=end, text=text, events=inside, importance=draft.importance)
 
 
 def time_text(timeline: Timeline, seconds: float) -> str:
@@ -68,14 +65,14 @@ def _length(seconds: float) -> str:
 
 
 def _times(events: Sequence[Event]) -> str:
-    """As in "twice"; "up to twice" if most of the events, but not all, are guesses."""
+    """As in "twice"; "up to twice" if most of the events, but not all, are doubtful."""
     guesses = sum(certainty(event) < DOUBTFUL for event in events)
     words = _TIMES.get(len(events), f"{len(events):,} times")
     return f"up to {words}" if len(events) / 2 < guesses < len(events) else words
 
 
 def _phrase(sound: Mention) -> Phrase:
-    """What was measured of one unidentified sound need not hold of the next."""
+    """Unidentified events with different descriptions get the general phrase, as no one of them fits all."""
     is_mixed = sound.is_unidentified and len({event.description for event in sound.events}) > 1
     return phrase(sound.events[0].label) if is_mixed else sound.phrase
 
@@ -192,9 +189,8 @@ def _headline(draft: Draft, timeline: Timeline) -> str:
     others = [sound for sound, weight in weighed if weight >= draft.weights[0] / 2 and not sound.is_doubtful]
     main = sorted([draft.sounds[0], *sorted(others, key=_onset)[:1]], key=_onset)
     words = joined(list(map(_clause, main)))
-    words = (
-        words.replace("something creaks", "a door creaks") if "door creaks" in _sentences(draft)[0] else words
-    )
+    if "door creaks" in _sentences(draft)[0]:
+        words = words.replace("something creaks", "a door creaks")
     return f"at {time_text(timeline, _onset(main[0]))} {words}"
 
 

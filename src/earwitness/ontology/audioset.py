@@ -17,23 +17,28 @@ ONTOLOGY_TABLE = Path(__file__).with_name("audioset.csv")
 
 
 @cache
+def ontology_rows() -> list[dict[str, str]]:
+    with ONTOLOGY_TABLE.open(encoding="utf-8", newline="") as table:
+        return list(csv.DictReader(table))
+
+
+@cache
 def _ontology() -> dict[str, dict[str, str]]:
     """Rows by id and by name, in lower case. An id has the row of its first name."""
-    with ONTOLOGY_TABLE.open(encoding="utf-8", newline="") as table:
-        rows = list(csv.DictReader(table))
-    return {row[key].casefold(): row for row in reversed(rows) for key in ("name", "audioset_id")}
+    return {row[key].casefold(): row for row in reversed(ontology_rows()) for key in ("name", "audioset_id")}
 
 
 @cache
 def _by_id_and_name() -> dict[str, SoundClass]:
-    own = [sound.audioset_id for sound in known_classes() if sound.audioset_id]
-    names = [row["name"] for row in _ontology().values()]
-    classes = audioset_classes([*names, *own], SoundClass.low, SoundClass.high)
-    return {
-        key: sound
-        for name, sound in zip(names, classes, strict=False)
-        for key in (name, sound.audioset_id or name)
-    }
+    return {row[key]: _class_named(row[key]) for row in ontology_rows() for key in ("name", "audioset_id")}
+
+
+def _class_named(name: str) -> SoundClass:
+    """Classes that describe a room or a recording ("Inside, small room") are scored, but not reported."""
+    if not (row := _ontology().get(name.casefold())):
+        return SoundClass(name)
+    unreported = SoundClass(row["name"].lower(), row["audioset_id"], told=False)
+    return classes_by_id().get(row["audioset_id"], unreported)
 
 
 def audioset_class(label: str) -> SoundClass | None:
@@ -60,18 +65,8 @@ def _sound_keys() -> dict[str, str]:
 
 
 def audioset_classes(names: Sequence[str], low: float, high: float) -> list[SoundClass]:
-    """One class for each name or id, as the class table has it. Names that AudioSet lacks stay.
-
-    Classes that describe a room or a recording ("Inside, small room") are scored, but make no events.
-    """
-    rows = [_ontology().get(name.casefold()) for name in names]
-    classes = [
-        classes_by_id().get(row["audioset_id"])
-        or SoundClass(row["name"].lower(), row["audioset_id"], told=False)
-        if row
-        else SoundClass(name)
-        for name, row in zip(names, rows, strict=True)
-    ]
+    """One class for each name or id, as the class table has it. Names that AudioSet lacks are kept."""
+    classes = list(map(_class_named, names))
     labels = {sound.label for sound in classes}
 
     def parent(sound: SoundClass) -> str | None:

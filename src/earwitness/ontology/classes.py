@@ -14,11 +14,12 @@ class SoundClass:
     """One column of a detector's scores.
 
     An event is a run of frames above `low` that reaches `high`; runs at most `gap_seconds` apart
-    are one event. `parent` is the label of the broader class. A class that is not `told` makes no
+    are one event. `parent` is the label of the broader class. A class whose `told` is false makes no
     events of its own, and is reported as its parent.
 
-    Of the classes that share a `rivalry`, one at a time makes events. A class makes none beside an event of
-    a class in `covered_by`, which names the same source better, and none shorter than `shortest_seconds`.
+    Classes that share a `rivalry` compete, so that only one of them has an event at a time. A class has no
+    event beside one of a class in `covered_by`, which names the same source better, and no event shorter than
+    `shortest_seconds`.
     """
 
     label: str
@@ -79,12 +80,9 @@ def lineages(classes: Sequence[SoundClass]) -> dict[str, list[str]]:
 
 def stand_ins(classes: Sequence[SoundClass]) -> dict[str, str | None]:
     """For each label that is not reported, the nearest parent class that is."""
-    told = {sound.label for sound in classes if sound.told}
-    return {
-        label: next((name for name in broader if name in told), None)
-        for label, broader in lineages(classes).items()
-        if label not in told
-    }
+    reported, broader = {sound.label for sound in classes if sound.told}, lineages(classes)
+    unreported = (label for label in broader if label not in reported)
+    return {label: next(filter(reported.__contains__, broader[label]), None) for label in unreported}
 
 
 @cache
@@ -105,9 +103,8 @@ def is_broad(label: str) -> bool:
 
 def without_relatives(labels: Sequence[str]) -> list[str]:
     """Drop a label whose ancestor or descendant came earlier: "water" after "tap running"."""
-    named: dict[str, list[str]] = {}
+    kept: list[str] = []
     for label in labels:
-        broader = ancestors(label)
-        if not any(other in broader or label in line for other, line in named.items()):
-            named[label] = broader
-    return list(named)
+        if not any(other in ancestors(label) or label in ancestors(other) for other in kept):
+            kept.append(label)
+    return kept

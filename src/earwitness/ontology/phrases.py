@@ -25,13 +25,15 @@ class Phrase:
     manner: str = ""
 
     @property
-    def progressive(self) -> str:
-        """As in "a dog is barking", from where the clause and the gerund differ; else the clause."""
-        both = f"{self.clause}|{self.gerund}"
-        found = re.fullmatch(r"(.+) (\w+)[^|]*\|\1 (\w+ing\b(?! or ).*)", both)
-        found = found or re.fullmatch(r"(someone|something|a person) (\w+)[^|]*\|(\w+ing\b.*)", both)
-        is_singular = found and re.search("[^s]s$", found[2])
-        return f"{found[1]} {'is' if is_singular else 'are'} {found[3]}" if found else self.clause
+    def verb(self) -> str:
+        """The gerund's verb, such as "barking"; empty for one such as "a bang"."""
+        return ["", *re.findall(r"\w+ing\b", self.gerund)][-1]
+
+
+def progressive(clause: str, gerund: str) -> str | None:
+    """The progressive of "a dog barks" and "a dog barking". None unless the two share their subject."""
+    found = re.fullmatch(r"(.+) (\w+)[^|]*\|\1 (\w+ing\b(?! or ).*)", f"{clause}|{gerund}")
+    return f"{found[1]} {'is' if re.search('[^s]s$', found[2]) else 'are'} {found[3]}" if found else None
 
 
 @lru_cache(maxsize=4096)

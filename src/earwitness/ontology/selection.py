@@ -82,11 +82,14 @@ def _selection(only: tuple[str, ...], ignore: tuple[str, ...]) -> Selection:
 
 def as_known(events: Iterable[Event]) -> list[Event]:
     """Labels that are a built-in class, however typed, or an AudioSet id or name, get its label and id."""
-    known = {label_key(s.label): s for s in known_classes()}
-    return [
-        event.model_copy(update={"label": sound.label, "audioset_id": sound.audioset_id})
-        if not event.audioset_id
-        and (sound := known.get(label_key(event.label)) or audioset_class(event.label))
-        else event
-        for event in events
-    ]
+    known = {label_key(sound.label): sound for sound in known_classes()}
+
+    def renamed(event: Event) -> Event:
+        sound = known.get(label_key(event.label)) or audioset_class(event.label)
+        return (
+            event.model_copy(update={"label": sound.label, "audioset_id": sound.audioset_id})
+            if sound
+            else event
+        )
+
+    return [event if event.audioset_id else renamed(event) for event in events]

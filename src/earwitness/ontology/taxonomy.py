@@ -1,11 +1,18 @@
 """The names that an annotation may use, at three levels, from a TOML file that users write."""
 
 import tomllib
-from functools import cache
 from pathlib import Path
-from typing import Any, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator, model_validator
+from pydantic import (
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    ValidationError,
+    field_validator,
+    model_validator,
+)
 
 from earwitness.errors import EarwitnessError
 from earwitness.io.documents import check_version
@@ -18,6 +25,10 @@ FILE_NAME = "taxonomy.toml"
 
 Level = Literal["activities", "subactivities", "events"]
 LEVELS: tuple[Level, ...] = ("activities", "subactivities", "events")
+
+Labels = Annotated[
+    tuple[str, ...], BeforeValidator(lambda given: [given] if isinstance(given, str) else given)
+]
 
 plain = label_key
 
@@ -41,15 +52,10 @@ class Category(BaseModel):
 
     name: str = Field(min_length=1)
     description: str = ""
-    inside: tuple[str, ...] = ()
+    inside: Labels = ()
     phrase: str = ""
     sentence: str = ""
-    heard_as: tuple[str, ...] = ()
-
-    @field_validator("inside", "heard_as", mode="before")
-    @classmethod
-    def _one_or_many(cls, value: Any) -> Any:
-        return [value] if isinstance(value, str) else value
+    heard_as: Labels = ()
 
     @property
     def marks(self) -> list[list[str]]:
@@ -81,11 +87,9 @@ class Taxonomy(BaseModel):
     def _entries(cls, level: Any) -> Any:
         """A level is a table of `name = description` or `name = {...}`, or a list of names or tables."""
         if isinstance(level, dict):
-            tables = {
-                name: each if isinstance(each, dict) else {"description": each}
-                for name, each in level.items()
-            }
-            return [_with_field_names(table, Category) | {"name": name} for name, table in tables.items()]
+            tables = (each if isinstance(each, dict) else {"description": each} for each in level.values())
+            named = zip(level, tables, strict=True)
+            return [_with_field_names(table, Category) | {"name": name} for name, table in named]
         if isinstance(level, list):
             return [{"name": entry} if isinstance(entry, str) else entry for entry in level]
         return level
@@ -123,36 +127,25 @@ class Taxonomy(BaseModel):
         """The event of this name, or else those whose `heard_as` has the label, likeliest first."""
         if event := self.find("events", label):
             return [event.name]
+        heard = {event.name: list(map(label_key, event.heard_as)) for event in self.events}
         ranks = {
-            event.name: rank
-            for event in self.events
-            for rank, heard in enumerate(event.heard_as)
-            if label_key(heard) == label_key(label)
+            name: keys.index(label_key(label)) for name, keys in heard.items() if label_key(label) in keys
         }
         return sorted(ranks, key=ranks.__getitem__)
 
 
 def read_taxonomy(path: Path | None = None) -> Taxonomy:
     """Read a taxonomy file, or the one in a data set's folder. With no path, MultiAct's."""
-    if path is None:
-        return _built_in()
-    path = path / FILE_NAME if path.is_dir() else path
+    path = path / FILE_NAME if path and path.is_dir() else path or BUILT_IN
     try:
         content = _with_field_names(tomllib.loads(read_text(path)), Taxonomy)
         check_version(path, content.get("format_version"), FORMAT_VERSION)
         return Taxonomy.model_validate(content)
     except tomllib.TOMLDecodeError as error:
-        raise EarwitnessError(
-            f"{path}: not TOML: {error} (text and names with spaces need quotes)"
-        ) from error
+        raise EarwitnessError(f"{path}: not TOML: {error} (text and names with spaces need quotes)") from None
     except ValidationError as error:
         # A misspelt key also shows as a missing one, and is the better clue.
         fault = min(error.errors(), key=lambda fault: fault["type"] != "extra_forbidden")
         place = [f"entry {part + 1}" if isinstance(part, int) else part for part in fault["loc"]]
         cause = "unknown key" if fault["type"] == "extra_forbidden" else fault["msg"]
         raise EarwitnessError(": ".join([str(path), *place, cause.removeprefix("Value error, ")])) from error
-
-
-@cache
-def _built_in() -> Taxonomy:
-    return read_taxonomy(BUILT_IN)

@@ -7,6 +7,7 @@ from collections.abc import Collection, Iterable, Sequence
 from difflib import get_close_matches
 from functools import cache
 
+from more_itertools import map_reduce
 from snowballstemmer.english_stemmer import EnglishStemmer
 
 from earwitness.io.tables import label_key
@@ -28,29 +29,18 @@ class SoundWords:
         own |= {sound.label: sound for sound in classes if sound.parent or sound.label not in own}
         own |= {label: SoundClass(label) for label in labels if label not in own}
         self._ancestors = lineages(list(own.values()))
+        self._by_spelling = map_reduce(own, label_key)
         self._children: dict[str, set[str]] = defaultdict(set)
-        self._spelt: dict[str, set[str]] = defaultdict(set)
         for label, broader in self._ancestors.items():
-            self._spelt[label_key(label)].add(label)
             for name in broader:
                 self._children[name].add(label)
-        self._found: dict[str, frozenset[str]] = {}
+        self.named = cache(self._named)
 
     def knows(self, label: str) -> bool:
         return label in self._ancestors
 
     def ancestors(self, label: str) -> list[str]:
         return self._ancestors.get(label, [])
-
-    def named(self, text: str) -> frozenset[str]:
-        """The labels that `text` names; none if it names nothing.
-
-        A label typed as it is stands for itself. Otherwise the labels with a name or phrase of the same
-        words are meant or, failing those, the labels that have all of its words.
-        """
-        if text not in self._found:
-            self._found[text] = frozenset(self._look_up(text))
-        return self._found[text]
 
     def covered(self, text: str) -> frozenset[str]:
         """The labels named, with their child classes. "car" covers passing cars, but not trucks."""
@@ -60,11 +50,8 @@ class SoundWords:
 
     def is_name(self, text: str, labels: Collection[str] = (), built_in: bool = False) -> bool:
         """Whether `text` is a whole name. With `built_in`, a class of AudioSet's must be in `labels`."""
-        return any(
-            _stems(text) in _stem_sets(label)
-            and not (built_in and _is_audioset(label) and label not in labels)
-            for label in self.named(text)
-        )
+        named = (label for label in self.named(text) if _stems(text) in _stem_sets(label))
+        return any(not built_in or not _is_audioset(label) or label in labels for label in named)
 
     def distant(self, text: str) -> frozenset[str]:
         """The child classes that `text` covers but does not fit: a train horn, for "car horn"."""
@@ -94,17 +81,22 @@ class SoundWords:
         phrases |= {form for phrase in phrases for form in _inflected(phrase)}
         return sorted({label.lower(), *(phrase for phrase in phrases if label in self.covered(phrase))})
 
-    def _look_up(self, text: str) -> set[str]:
-        spelt, stems = self._spelt.get(label_key(text), set()), _stems(text)
+    def _named(self, text: str) -> frozenset[str]:
+        """The labels that `text` names; none if it names nothing.
+
+        A label typed as it is stands for itself. Otherwise the labels with a name or phrase of the same
+        words are meant or, failing those, the labels that have all of its words.
+        """
+        spelt, stems = frozenset(self._by_spelling.get(label_key(text), ())), _stems(text)
         if not all(map(_is_audioset, spelt)) or not stems:
             return spelt
-        holding = {label for label in self._ancestors if stems <= _all_stems(label)}
+        holding = frozenset(label for label in self._ancestors if stems <= _all_stems(label))
         same = spelt | {label for label in holding if stems in _stem_sets(label)}
         # "A dog" and "dogs" mean what "dog" does, and not AudioSet's "canidae, dogs, wolves" as well.
         if any(_stems(label) == stems and not _is_audioset(label) for label in same):
-            same = {label for label in same if not _is_audioset(label)}
-        # A user's own "my kettle" is meant by "kettle", whatever else is.
-        return same | (holding - class_table().keys()) if same else holding
+            same = frozenset(label for label in same if not _is_audioset(label))
+        # "Kettle" always includes a user's own "my kettle", even if a built-in class matches too.
+        return same | holding.difference(class_table()) if same else holding
 
 
 def _is_audioset(label: str) -> bool:
