@@ -156,6 +156,34 @@ def test_one_source_is_told_once(rows, text):
     assert tell(heard(*rows)) == [text]
 
 
+@pytest.mark.parametrize(
+    ("one", "other", "text"),
+    [
+        ("car passing", "traffic", "Traffic is passing by."),
+        ("vehicle", "truck", "A truck engine is running."),
+        ("engine", "motorcycle", "A motorcycle engine is running."),
+        ("aircraft", "airplane", "An airplane engine is running."),
+        ("water", "stream", "Water is flowing in a stream."),
+        ("tap running", "washing up", "Water is running in a sink."),
+        ("crying", "baby crying", "A baby is crying."),
+        ("bell", "church bell", "Church bells are ringing."),
+        ("beep", "smoke alarm", "A smoke alarm is beeping."),
+    ],
+)
+@pytest.mark.parametrize("times", [[(0, 3), (6, 10)], [(6, 10), (0, 3)], [(0, 10), (3, 7)]])
+def test_near_synonyms_are_one_sound_in_either_order_and_together(one, other, text, times):
+    assert tell(heard((one, *times[0], 0.9), (other, *times[1], 0.8))) == [text]
+
+
+def test_a_doubtful_synonym_gives_way_to_a_confident_one():
+    assert tell(heard(("car passing", 0, 2, 0.9), ("traffic", 6, 10, 0.3))) == ["A car passes by."]
+
+
+def test_other_sources_with_the_same_verb_are_both_named():
+    [text] = tell(heard(("car passing", 0, 3), ("train", 6, 10)))
+    assert text == "A car passes by, followed by a train passing by."
+
+
 def test_the_loudest_sound_and_a_lasting_voice_are_told_among_many():
     others = [
         (label, at, at + 0.5, 0.95, -50) for at, label in enumerate(["cat", "cough", "door slam", "bell"])

@@ -20,6 +20,14 @@ _LASTING_VOICE_SECONDS = 2.0
 _UNIDENTIFIED_WEIGHT = 0.5  # in place of a confidence
 _USUAL_DB, _DOUBLING_DB = -25.0, 15.0
 _VAGUE = ("speech", "animal")  # beside one of their children, these are nearly always the same source
+# The first of each pair says all that the second does, though the second is not its parent class.
+_NEAR_SYNONYMS = {
+    "traffic": "car passing",
+    "washing up": "tap running",
+    "cutlery": "clink",
+    "smoke alarm": "beep",
+    "gas burner": "hiss",
+}
 _PARTS = {"typing": ("click", "tapping", "keys jangling")}  # what the detector also hears in a sound
 # One source often scores in several classes of one of these groups, or in their child classes.
 _NEIGHBOURS = (
@@ -163,16 +171,21 @@ def _is_unsure_child(child: Mention, parent: Mention) -> bool:
 
 
 def _is_same_source(broad: Mention, exact: Mention) -> bool:
-    """Whether `broad` is the same source going on, as music is between the notes of a piano."""
-    return broad.label in _implied_by(exact.label) and (
-        broad.label in _VAGUE or broad.comes_within(exact, _SAME_SOURCE_SECONDS)
-    )
+    """Whether `broad` is the same source going on, as music is between the notes of a piano.
+
+    It is at any distance if the two have one verb, as in "water flows" and "water flows in a stream".
+    Music is the exception, since every instrument "plays".
+    """
+    if broad.label not in _implied_by(exact.label):
+        return False
+    is_restated = broad.label != "music" and broad.phrase.verb == exact.phrase.verb != ""
+    return is_restated or broad.label in _VAGUE or broad.comes_within(exact, _SAME_SOURCE_SECONDS)
 
 
 @lru_cache(maxsize=4096)
 def _implied_by(label: str) -> list[str]:
-    """Its parent classes. A vehicle is heard by its engine, so each also implies the other's broad class."""
-    broader = ancestors(label)
+    """Its parent classes and its near-synonym. Vehicles and engines also imply each other's broad class."""
+    broader = [*ancestors(label), _NEAR_SYNONYMS.get(label, "")]
     if "engine" in broader:
         return [*broader, "vehicle", "road vehicle"]
     return [*broader, "engine"] if "vehicle" in (label, *broader) else broader
