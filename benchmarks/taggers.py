@@ -217,7 +217,7 @@ def tune(bench: Bench) -> None:
         row(name, *(f"{each:.3f}" for each in (*figures, total)))
         return total
 
-    fused_value = cache(lambda fusion: value(bench.fused(fusion), str(astuple(fusion)[:-1])))
+    fused_value = cache(lambda fusion: value(bench.fused(fusion), str(astuple(fusion))))
 
     def best_of(fusions) -> Fusion:
         return max((f for f in fusions if f.mean(SURE, 0) >= f.threshold), key=fused_value)

@@ -18,7 +18,7 @@ from earwitness.audio.mixing import at_level, looped, trimmed
 from earwitness.audio.spectra import SAMPLE_RATE, spectrum
 from earwitness.io.machine import data_folder
 from earwitness.ontology.classes import ancestors
-from earwitness.teaching.checks import Replay
+from earwitness.teaching.checks import events_with
 from earwitness.teaching.examples import Examples, Take
 from earwitness.teaching.learning import Learner, hear
 from earwitness.teaching.matching import Template, unit
@@ -39,10 +39,10 @@ class Recording:
     """Heard once, and played back as a detector to every trial."""
 
     def __init__(self, samples: np.ndarray, kinds: set[str]) -> None:
-        self.replay, self.spectrum, self.kinds = Replay(hear(samples)), average_spectrum(samples), kinds
+        self.frames, self.spectrum, self.kinds = hear(samples), average_spectrum(samples), kinds
 
     def labels(self, templates: list[Template]) -> set[str]:
-        return {event.label for event in self.replay.events(templates)}
+        return {event.label for event in events_with(templates, self.frames)}
 
 
 @dataclass
@@ -64,7 +64,7 @@ def taught(clips: list[Clip], scenes: list[tuple[set[str], np.ndarray]], rng: np
     audio = [load(clips[index].path) for index in rng.permutation(len(clips))[:5]]
     label = f"taught {clips[0].source} {clips[0].labels}"
     examples = Examples({label: [Take(str(number), take) for number, take in enumerate(audio[:3])]})
-    templates = Learner(examples, hear).templates()
+    templates = Learner(examples).templates()
     kinds, takes = families(clips[0].labels) or {clips[0].source}, defaultdict(list)
     backdrops = [samples for own, samples in scenes if own <= EVERYWHERE - kinds]
     for take in audio[3:]:

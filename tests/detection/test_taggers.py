@@ -157,7 +157,7 @@ class TestFusion:
     def told(self, tags, ours, lacks=()):
         names = [name for name in every_name() if name not in lacks]
         labels, mixer = [s.label for s in audioset_classes(names, 0, 0)], Mixer(names, self.OURS, Fusion())
-        tagged = mixer.with_kinds(np.array([tags.get(label, 0.0) for label in labels]))
+        tagged = mixer.with_children(np.array([tags.get(label, 0.0) for label in labels]))
         scores = mixer.fuse(tagged[None], np.array([[ours.get(sound.label, 0.0) for sound in self.OURS]]))[0]
         return {s.label for s, score in zip(mixer.classes, scores, strict=True) if s.told and score >= s.high}
 

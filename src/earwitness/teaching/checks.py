@@ -1,7 +1,7 @@
 """How well what was taught holds on examples and reviewed events that were held out."""
 
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -19,21 +19,12 @@ MOST_CHECKED = 30
 FOLDS = 5
 
 
-class Replay:
-    """The built-in detector on audio whose frames are already computed."""
-
-    def __init__(self, frames: Frames) -> None:
-        detector, self._frames = built_in_detector(), frames
-        self.name, self.sample_rate, self.classes = detector.name, detector.sample_rate, detector.classes
-
-    def detect(
-        self, blocks: Iterable[np.ndarray], *, start: float = 0.0, live: bool = False
-    ) -> Iterator[Frames]:
-        yield self._frames
-
-    def events(self, templates: Sequence[Template]) -> list[Event]:
-        detector = TaughtDetector(self, templates, self.name)
-        return [event for state in segment(detector.detect([]), detector.classes) for event in state.closed]
+def events_with(templates: Sequence[Template], frames: Frames) -> list[Event]:
+    """What the built-in detector finds with these templates, in audio whose frames are already computed."""
+    detector = TaughtDetector(built_in_detector(), templates, "")
+    return [
+        event for state in segment(detector.rescored([frames]), detector.classes) for event in state.closed
+    ]
 
 
 @dataclass(frozen=True)
@@ -44,15 +35,16 @@ class Errors:
 
 def is_heard(shot: Shot, verdict: Verdict, templates: Sequence[Template]) -> bool:
     """Whether the verdict's label is detected in its span, given these templates."""
-    events = Replay(shot.frames).events(templates)
+    events = events_with(templates, shot.frames)
     return any(is_kind_of(event.label, shot.label) and event.overlap(verdict.heard) > 0 for event in events)
 
 
 def cross_validate(
     learner: Learner, keys: Collection[object], earlier: Sequence[Template]
 ) -> tuple[Errors, Errors]:
-    """The errors on the verdicts with these `keys`: with the `earlier` templates, and with those of other
-    folds.
+    """The errors on the verdicts with these `keys`, before and after teaching.
+
+    Before is with the `earlier` templates. After is with templates learnt from the other folds.
     """
     before, after = dict[object, bool](), dict[object, bool]()
     ordered = sorted(keys, key=repr)

@@ -62,12 +62,12 @@ class Corrections:
                         raise EarwitnessError(catalogue.failures[0])
                 else:
                     self._add_table(path)
-                # The last saved copy has the last word.
+                # The copy that was saved last comes last, and so overrules the others.
                 for entry in sorted(entries, key=lambda entry: (entry.listing.review, entry.modified_ns)):
                     self._add_timeline(entry)
 
     def _origin(self, path: str | Path) -> str:
-        """Stands for a file by where it lies from the model, without naming any folder of the user's."""
+        """A hash of the file's path from the model, so that the model names no folder of the user's."""
         with suppress(ValueError):  # on another drive
             path = os.path.relpath(os.path.realpath(path), self.model.resolve().parent)
         return digest(str(path))
@@ -117,9 +117,8 @@ class Corrections:
                 self._add_timeline(replace(written, held=corrected))
                 continue
             start, end = min(row.start for row in listed), max(row.end for row in listed)
-            audio = (
-                locator.named(name, path, max(e.start for e in listed)) if name else locator.of_table(path)
-            )
+            last_onset = max(row.start for row in listed)
+            audio = locator.named(name, path, last_onset) if name else locator.of_table(path)
             missing = absent_from(events, self._detected(audio) if marks else [])
             [inside] = within(missing, [(start, end)])
             self._add(path, Reviewed(audio, self._origin(path), events, rejected + inside))

@@ -2,13 +2,13 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
-from itertools import chain
 from pathlib import Path
 
 import numpy as np
 
 from earwitness.detection.features import with_all_features
 from earwitness.detection.frames import Detector, Frames
+from earwitness.detection.neighbours import with_context
 from earwitness.detection.segment import runs
 from earwitness.errors import UsageError
 from earwitness.io.tables import label_key
@@ -16,7 +16,6 @@ from earwitness.ontology.classes import SoundClass, class_table, known_classes, 
 from earwitness.teaching.matching import (
     EXEMPLAR_WINDOW_FRAMES,
     Template,
-    built_in_projection,
     claimed,
     match,
     nearby_maximum,
@@ -53,10 +52,9 @@ class TaughtDetector:
                     classes.append(SoundClass(template.label, audioset_id, gap_seconds=template.gap_seconds))
         # The detector does not report a class whose scores are unreliable, so only taught scores count there.
         self._unreported = [column for column in self._targets.values() if not classes[column].told]
-        self.classes: Sequence[SoundClass] = [
-            replace(sound, told=True) if column in self._unreported else sound
-            for column, sound in enumerate(classes)
-        ]
+        for column in self._unreported:
+            classes[column] = replace(classes[column], told=True)
+        self.classes: Sequence[SoundClass] = classes
         self._lows = np.array([sound.low for sound in classes])
         # Replacing the built-in "doorbell" also replaces a tagger's child class of it, such as "ding-dong".
         built_in = {sound.label for sound in known_classes()}
@@ -66,30 +64,29 @@ class TaughtDetector:
         ]
         wrong = (set(map(label_key, template.replaces)) for template in templates)
         self._replaces = np.array([[not keys.isdisjoint(own) for own in names] for keys in wrong])
-        self._exemplars = [
-            (replaced, np.array(template.exemplars, np.float32))
-            for replaced, template in zip(self._replaces, templates, strict=True)
-            if template.exemplars
-        ]
+        exemplars = (np.array(template.exemplars, np.float32) for template in templates)
+        self._exemplars = [pair for pair in zip(self._replaces, exemplars, strict=True) if len(pair[1])]
 
     def detect(
         self, blocks: Iterable[np.ndarray], *, start: float = 0.0, live: bool = False
     ) -> Iterator[Frames]:
+        return self.rescored(self._detector.detect(blocks, start=start, live=live))
+
+    def rescored(self, blocks: Iterable[Frames]) -> Iterator[Frames]:
+        """The inner detector's frames, with taught sounds added and the scores that they replace zeroed."""
         if not self._templates:
-            yield from self._detector.detect(blocks, start=start, live=live)
+            yield from blocks
             return
         earlier = np.zeros((ESTABLISHED_FRAMES, len(self.classes)), np.float32)
-        for block, points, first in _in_context(self._detector.detect(blocks, start=start, live=live)):
-            taught, inside = match(self._templates, points), slice(first, first + len(block.scores))
+        for block, points, inside in with_context(((b, projected(b)) for b in blocks), CONTEXT_FRAMES):
+            taught = match(self._templates, points)
             own = np.pad(block.scores, ((0, 0), (0, len(self.classes) - block.scores.shape[1])))
             guesses = np.concatenate([earlier, own])
             guesses[:, self._unreported] = 0
             self._withdraw(guesses, claimed(taught)[inside])
             earlier, scores = guesses[-ESTABLISHED_FRAMES:].copy(), guesses[ESTABLISHED_FRAMES:]
             for number, column in self._targets.items():
-                scores[:, column] = np.maximum(
-                    scores[:, column], self._scaled(taught[inside, number], column)
-                )
+                scores[:, column] = scores[:, column].clip(min=self._scaled(taught[inside, number], column))
             moments = pooled(points, EXEMPLAR_WINDOW_FRAMES)
             for replaced, exemplars in self._exemplars:
                 is_rejected = nearby_maximum((moments @ exemplars.T).max(axis=1, keepdims=True) > 1)
@@ -104,7 +101,7 @@ class TaughtDetector:
         return np.interp(scores, (SoundClass.low, SoundClass.high, 1), (sound.low, sound.high, 1), left=0)
 
     def _withdraw(self, guesses: np.ndarray, claims: np.ndarray) -> None:
-        """Zero the guesses at each taught sound, but for those that were sounding well before it.
+        """Zeroes the classes that a taught sound replaces, unless they were sounding well before it.
 
         `guesses` begins ESTABLISHED_FRAMES before `claims`.
         """
@@ -112,17 +109,3 @@ class TaughtDetector:
             for first, last in runs(claim):
                 new = np.median(guesses[first : first + ESTABLISHED_FRAMES], axis=0) <= self._lows
                 guesses[ESTABLISHED_FRAMES + first : ESTABLISHED_FRAMES + last, replaced & new] = 0
-
-
-def _in_context(blocks: Iterator[Frames]) -> Iterator[tuple[Frames, np.ndarray, int]]:
-    """Each block, its projected frames with some of its neighbours', and where its own begin.
-
-    A block waits for the next, so that a sound on their border is matched whole.
-    """
-    pairs = ((block, projected(block)) for block in blocks)
-    before = nothing = np.empty((0, len(built_in_projection().centre)), np.float32)
-    waiting, own = next(pairs, (None, nothing))
-    for block, points in chain(pairs, [(None, nothing)]):
-        if waiting:
-            yield waiting, np.concatenate([before, own, points[:CONTEXT_FRAMES]]), len(before)
-        before, waiting, own = np.concatenate([before, own])[-CONTEXT_FRAMES:], block, points

@@ -1,6 +1,5 @@
 """The user's folder of examples, and variations of each: other rooms, noise, speed and level."""
 
-import mimetypes
 import unicodedata
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
@@ -8,6 +7,7 @@ from itertools import chain, count
 from pathlib import Path
 
 import numpy as np
+from more_itertools import constrained_batches
 
 from earwitness.audio.decode import load
 from earwitness.audio.mixing import at_level, levels_db, looped, noise, sounding, trimmed
@@ -17,6 +17,7 @@ from earwitness.detection.encoder import FRAME_SAMPLES, whole_frames
 from earwitness.detection.frames import Frames
 from earwitness.errors import EarwitnessError
 from earwitness.io.tables import label_key
+from earwitness.store.inputs import files_under, is_media, may_be_media
 from earwitness.teaching.matching import features_of
 from earwitness.teaching.reviews import Review, current
 
@@ -25,9 +26,6 @@ LONGEST_READ_SECONDS = 300
 LONGEST_EXAMPLE_SECONDS = 20
 MOST_EXAMPLES = 2000
 PCM_SCALE = 32767
-_MEDIA_TYPES = (
-    mimetypes.MimeTypes()
-)  # Python's own list of types, because a system's may list .ts videos as text
 SCENE_FRAMES = 125
 MARGIN_FRAMES = 3
 LONGEST_VARIED_SECONDS = 3
@@ -97,47 +95,37 @@ def read_examples(folder: Path, warnings: list[str]) -> Examples:
             examples.sounds[label] = takes
         else:
             raise EarwitnessError(
-                f"{folder / label}: no example to learn from: {(faults or ['it is empty'])[0]}"
+                f"{folder / label}: no example to learn from: {[*faults, 'it is empty'][0]}"
             )
         warnings += faults
     if not examples.sounds and not examples.background:
-        raise EarwitnessError(
-            f"{folder}: needs reviewed timelines, or a folder of recordings for each sound, "
-            f"as in {folder}/my kettle/1.wav"
-        )
+        needed = "reviewed timelines, or a folder of recordings for each sound"
+        raise EarwitnessError(f"{folder}: needs {needed}, as in {folder}/my kettle/1.wav")
     return examples
 
 
 def _recordings_by_label(folder: Path, warnings: list[str]) -> dict[str, list[Path]]:
     try:
-        entries = sorted(entry for entry in folder.iterdir() if _is_wanted(Path(entry.name)))
+        entries = sorted(entry for entry in folder.iterdir() if _is_wanted(entry))
     except OSError as error:
         raise EarwitnessError(f"{folder}: cannot read: {error.strerror}") from error
     found: dict[str, list[Path]] = {}
     for entry in entries:
         if not entry.is_dir():
-            if _may_be_audio(entry):
-                warnings.append(f"{entry.name}: left out, as it is in no sound's folder")
+            warnings.append(f"{entry.name}: left out, as it is in no sound's folder")
             continue
         # macOS stores an accent apart from its letter.
         label = unicodedata.normalize("NFC", entry.name.encode(errors="replace").decode()).strip()
         if twin := next((other for other in found if label_key(other) == label_key(label)), None):
             raise EarwitnessError(f'{folder}: "{twin}" and "{label}" are one name; merge them or rename one')
-        inside = (path for path in entry.rglob("*") if _is_wanted(path.relative_to(entry)))
-        found[label] = sorted(filter(_may_be_audio, inside))
+        found[label] = list(filter(_is_wanted, files_under(entry)))
     return found
 
 
 def _is_wanted(path: Path) -> bool:
-    return not any(
-        part.startswith(".") or part in ("__MACOSX", "Thumbs.db", "desktop.ini") for part in path.parts
-    )
-
-
-def _may_be_audio(path: Path) -> bool:
-    return path.is_file() and not (_MEDIA_TYPES.guess_type(path.name)[0] or "").startswith(
-        ("text/", "image/")
-    )
+    """Whether it is a folder or may be audio, and is nothing that an operating system left there."""
+    is_litter = path.name.startswith(".") or path.name in ("__MACOSX", "Thumbs.db", "desktop.ini")
+    return not is_litter and (path.is_dir() or is_media(path) or may_be_media(path))
 
 
 def _read(paths: list[Path], folder: Path, warnings: list[str]) -> Iterator[Take]:
@@ -157,22 +145,20 @@ def _read(paths: list[Path], folder: Path, warnings: list[str]) -> Iterator[Take
 
 
 def _sounding(takes: Iterator[Take], warnings: list[str]) -> Iterator[Take]:
+    """Leaves out silent takes, and cuts long ones to begin a second before their first sound."""
+    longest = LONGEST_EXAMPLE_SECONDS * SAMPLE_RATE
     for take in takes:
-        samples = take.samples
+        name, samples = take.name, take.samples
         if not audible_frames(whole_frames(samples).reshape(-1, FRAME_SAMPLES)).any():
-            warnings.append(f"{take.name}: left out, as it is silent")
-            continue
-        if len(samples) > (longest := LONGEST_EXAMPLE_SECONDS * SAMPLE_RATE):
-            first = int(
-                np.clip(
-                    active_frames(samples).argmax() * FRAME_SAMPLES - SAMPLE_RATE, 0, len(samples) - longest
-                )
-            )
-            samples = samples[first : first + longest]
-            warnings.append(
-                f"{take.name}: only {LONGEST_EXAMPLE_SECONDS} s are used, from {first / SAMPLE_RATE:.0f} s on"
-            )
-        yield Take(take.name, samples)
+            warnings.append(f"{name}: left out, as it is silent")
+        elif len(samples) <= longest:
+            yield take
+        else:
+            onset = int(active_frames(samples).argmax()) * FRAME_SAMPLES
+            first = min(max(onset - SAMPLE_RATE, 0), len(samples) - longest)
+            used = f"only {LONGEST_EXAMPLE_SECONDS} s are used, from {first / SAMPLE_RATE:.0f} s on"
+            warnings.append(f"{name}: {used}")
+            yield Take(name, samples[first : first + longest])
 
 
 @dataclass(frozen=True)
@@ -204,15 +190,18 @@ def varied(
 
     Several are laid end to end, so that each has neighbours, as in a recording.
     """
-    scene: dict[int, np.ndarray] = {}
-    for index in rng.permutation(len(takes)).tolist():
-        sound = _altered(takes[index], rng)
-        if sum(map(len, [sound, *scene.values()])) > SCENE_FRAMES * FRAME_SAMPLES:
-            yield from _encoded_together(scene, hear, rng, backdrops, backdrop_db)
-            scene = {}
-        scene[index] = sound
-    if scene:
-        yield from _encoded_together(scene, hear, rng, backdrops, backdrop_db)
+    altered = ((index, _altered(takes[index], rng)) for index in rng.permutation(len(takes)).tolist())
+    for scene in constrained_batches(altered, SCENE_FRAMES * FRAME_SAMPLES, get_len=lambda one: len(one[1])):
+        mixed = np.concatenate([sound for _, sound in scene])
+        mixed += noise(len(mixed), rng.uniform(-75, -40), rng, slope=rng.uniform(0, 2))
+        if backdrops and rng.random() < 0.75:
+            backdrop = backdrops[int(rng.integers(len(backdrops)))].astype(np.float32)
+            mixed += at_level(looped(backdrop, len(mixed)), rng.uniform(*backdrop_db))
+        features = features_of(hear(mixed))
+        for index, sound in scene:
+            active = active_frames(sound)
+            yield View(index, features[: len(active)], active)
+            features = features[len(active) :]
 
 
 def _altered(take: np.ndarray, rng: np.random.Generator) -> np.ndarray:
@@ -239,22 +228,3 @@ def _channel(size: int, rng: np.random.Generator) -> np.ndarray:
     octaves = np.log2(np.fft.rfftfreq(size, 1 / SAMPLE_RATE) + 50)
     gains_db = np.interp(octaves, np.linspace(octaves[0], octaves[-1], 6), rng.normal(0, 3, 6))
     return np.fft.rfft(response, size) * 10 ** (gains_db / 20)
-
-
-def _encoded_together(
-    sounds: dict[int, np.ndarray],
-    hear: Hear,
-    rng: np.random.Generator,
-    backdrops: Sequence[np.ndarray],
-    backdrop_db: tuple[float, float],
-) -> Iterator[View]:
-    mixed = np.concatenate(list(sounds.values()))
-    mixed += noise(len(mixed), rng.uniform(-75, -40), rng, slope=rng.uniform(0, 2))
-    if backdrops and rng.random() < 0.75:
-        backdrop = backdrops[int(rng.integers(len(backdrops)))].astype(np.float32)
-        mixed += at_level(looped(backdrop, len(mixed)), rng.uniform(*backdrop_db))
-    features, first = features_of(hear(mixed)), 0
-    for index, sound in sounds.items():
-        active = active_frames(sound)
-        yield View(index, features[first : first + len(active)], active)
-        first += len(active)

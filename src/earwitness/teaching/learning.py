@@ -1,12 +1,12 @@
 """From examples and reviews to templates, by Fisher's discriminant against other sounds."""
 
-from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cache
 from typing import Any, NamedTuple
 
 import numpy as np
+from more_itertools import map_reduce
 
 from earwitness.detection.builtin import BuiltInDetector
 from earwitness.detection.encoder import FRAME_SAMPLES
@@ -14,7 +14,7 @@ from earwitness.detection.features import with_encoder_features
 from earwitness.detection.frames import Detector, Frames
 from earwitness.io.tables import label_key
 from earwitness.ontology.classes import ancestors, class_table
-from earwitness.teaching.examples import Examples, Hear, Take, active_frames, varied
+from earwitness.teaching.examples import Examples, Take, active_frames, varied
 from earwitness.teaching.matching import (
     EXEMPLAR_WINDOW_FRAMES,
     SHORTEST_WINDOW_FRAMES,
@@ -91,34 +91,25 @@ def built_in_detector() -> Detector:
 
 
 def hear(samples: np.ndarray) -> Frames:
+    """The built-in detector's frames for a whole clip, as one block."""
     blocks = list(built_in_detector().detect([samples]))
     arrays = [name for name, value in vars(blocks[0]).items() if isinstance(value, np.ndarray)]
-    joined: dict[str, Any] = {
-        name: np.concatenate([getattr(block, name) for block in blocks]) for name in arrays
-    }
+    joined: dict[str, Any] = {name: np.concatenate([vars(b)[name] for b in blocks]) for name in arrays}
     return replace(blocks[0], end=blocks[-1].end, **joined)
 
 
 class Learner:
     """Hears each example once, and makes templates from all of them or from some."""
 
-    def __init__(self, examples: Examples, hear: Hear = hear) -> None:
-        self._hear = hear
+    def __init__(self, examples: Examples) -> None:
         labels = [*(review.verdict.label for review in examples.reviews), *examples.sounds, *class_table()]
-        self._spelling = {label_key(label): label for label in labels}
+        spelling = {label_key(label): label for label in labels}
         self._background = [projected(hear(take.samples)) for take in examples.background]
         backdrops = [take.samples for take in examples.background if take.samples.any()]
-        self.shots = [
-            *(
-                shot
-                for label, takes in examples.sounds.items()
-                for shot in self._takes(label, takes, backdrops)
-            ),
-            *(
-                _reviewed(each, self._spelling[label_key(each.verdict.label)], hear)
-                for each in examples.reviews
-            ),
-        ]
+        self.shots: list[Shot] = []
+        for label, takes in examples.sounds.items():
+            self.shots += _examples(takes, spelling[label_key(label)], backdrops)
+        self.shots += [_reviewed(each, spelling[label_key(each.verdict.label)]) for each in examples.reviews]
 
     def templates(self, shots: Sequence[Shot] | None = None) -> list[Template]:
         shots = self.shots if shots is None else shots
@@ -157,28 +148,24 @@ class Learner:
             exemplars=[] if sound[0].present else _exemplars(sound, opposed),
         )
 
-    def _takes(self, label: str, takes: Sequence[Take], backdrops: Sequence[np.ndarray]) -> list[Shot]:
-        label, shots = self._spelling[label_key(label)], []
-        for take in takes:
-            frames, active = self._hear(take.samples), active_frames(take.samples)
-            views = [Projected(projected(frames), active)]
-            shots.append(Shot(take.name, label, frames, views, _guesses(frames, active, [label])))
-        rng = np.random.default_rng(0)
-        for _ in range(max(1, VARIED_VIEWS // len(takes))):
-            for view in varied([take.samples for take in takes], self._hear, rng, backdrops):
-                shots[view.take].views.append(
-                    Projected(built_in_projection().apply(view.features), view.active)
-                )
-        return shots
+
+def _examples(takes: Sequence[Take], label: str, backdrops: Sequence[np.ndarray]) -> list[Shot]:
+    shots, rng = [], np.random.default_rng(0)
+    for take in takes:
+        frames, active = hear(take.samples), active_frames(take.samples)
+        views = [Projected(projected(frames), active)]
+        shots.append(Shot(take.name, label, frames, views, _guesses(frames, active, [label])))
+    for _ in range(max(1, VARIED_VIEWS // len(takes))):
+        for view in varied([take.samples for take in takes], hear, rng, backdrops):
+            shots[view.take].views.append(Projected(built_in_projection().apply(view.features), view.active))
+    return shots
 
 
-def _reviewed(review: Review, label: str, hear: Hear = hear) -> Shot:
+def _reviewed(review: Review, label: str) -> Shot:
     verdict, frames = review.verdict, hear(review.samples)
     active = _span(verdict, frames)
-    first, last = np.flatnonzero(active)[[0, -1]]
-    active[first : last + 1] = active_frames(
-        review.samples[first * FRAME_SAMPLES : (last + 1) * FRAME_SAMPLES]
-    )
+    first, last = np.flatnonzero(active)[[0, -1]] * FRAME_SAMPLES
+    active[np.flatnonzero(active)] = active_frames(review.samples[first : last + FRAME_SAMPLES])
     if verdict.present:
         replaces = _guesses(frames, active, [label, *verdict.beside])
     else:
@@ -224,7 +211,7 @@ def _covering(moments: np.ndarray, kept: list[np.ndarray]) -> list[np.ndarray]:
 
 
 def _exemplars(sound: Sequence[Shot], confirmed: Sequence[Projected]) -> list[list[float]]:
-    """Each rejected moment over its threshold, which is raised until no confirmed event would match."""
+    """Each rejected moment divided by its threshold, which is raised until no confirmed event would match."""
     moments = np.array(_covering(np.concatenate([shot.mistaken for shot in sound]), []))
     thresholds = np.full(len(moments), SAME_AUDIO)
     for points, active in confirmed:
@@ -235,9 +222,7 @@ def _exemplars(sound: Sequence[Shot], confirmed: Sequence[Projected]) -> list[li
 
 def sounds_of(shots: Iterable[Shot]) -> list[list[Shot]]:
     """A folder's examples are one sound. The reviewed events of a label may be several, such as two dogs."""
-    groups: defaultdict[tuple[str, bool, bool], list[Shot]] = defaultdict(list)
-    for shot in shots:
-        groups[shot.label, shot.present, shot.verdict is None].append(shot)
+    groups = map_reduce(shots, lambda shot: (shot.label, shot.present, shot.verdict is None))
     return [sound for (*_, whole), group in groups.items() for sound in ([group] if whole else _alike(group))]
 
 
@@ -271,9 +256,7 @@ def _contradicts(other: Shot, sound: Sequence[Shot]) -> bool:
 
 
 def _guesses(frames: Frames, active: np.ndarray, there: Sequence[str]) -> frozenset[str]:
-    """The classes that the detector takes a sound for, apart from the labels that are `there` and related
-    classes.
-    """
+    """The classes that the detector mistakes a sound for: those unrelated to the labels that are `there`."""
     classes, peaks = built_in_detector().classes, frames.scores[active].max(axis=0)
     near = [sound.label for sound, peak in zip(classes, peaks, strict=True) if peak > GUESS_SHARE * sound.low]
     names = {name for label in near for name in (label, *ancestors(label, classes))}

@@ -17,6 +17,7 @@ from platformdirs import user_cache_path
 from pydantic import BaseModel, TypeAdapter
 
 from earwitness.audio.spectra import SAMPLE_RATE
+from earwitness.audio.wav import mono_wav
 from earwitness.detection.encoder import Encoder
 from earwitness.errors import EarwitnessError
 from earwitness.io.documents import parse_stored
@@ -38,7 +39,7 @@ _TEMPLATES = TypeAdapter(list[Template])
 class _Header(BaseModel):
     """`sounds` and `background` map the examples' own names to members of the zip.
 
-    `reviews`, new in version 2, pair a member with what was said of it.
+    `reviews`, new in version 2, pair a member with the verdict on it.
     """
 
     format_version: int
@@ -55,7 +56,9 @@ def write_model(path: Path, examples: Examples, templates: list[Template], guard
         members: dict[bytes, str] = {}
 
         def add(samples: np.ndarray) -> str:
-            if (content := _wav(samples)) not in members:
+            # Scaled so that the WAV writer stores exactly the integers of `pcm`.
+            content = mono_wav(np.frombuffer(pcm(samples), "<i2") / 2**15, SAMPLE_RATE)
+            if content not in members:
                 members[content] = f"{len(members) + 1}.wav"
                 archive.writestr(zipfile.ZipInfo(members[content]), content, zipfile.ZIP_DEFLATED)
             return members[content]
@@ -104,11 +107,9 @@ def stored_examples(path: Path) -> Examples:
         def takes(members: dict[str, str]) -> list[Take]:
             return [Take(name, samples(member)) for name, member in members.items()]
 
-        return Examples(
-            {label: takes(each) for label, each in header.sounds.items()},
-            takes(header.background),
-            [Review(verdict, samples(member)) for member, verdict in header.reviews],
-        )
+        sounds = {label: takes(members) for label, members in header.sounds.items()}
+        reviews = [Review(verdict, samples(member)) for member, verdict in header.reviews]
+        return Examples(sounds, takes(header.background), reviews)
 
 
 def read_model(path: Path) -> list[Template]:
@@ -156,11 +157,3 @@ def _opened(path: Path) -> Iterator[zipfile.ZipFile]:
 def _weights_checksum() -> str:
     """detector.json stands for the detector's head: its calibration changes whenever the head does."""
     return f"{zlib.crc32(PROJECTION_FILE.read_bytes() + (WEIGHTS / 'detector.json').read_bytes()):08x}"
-
-
-def _wav(samples: np.ndarray) -> bytes:
-    file = io.BytesIO()
-    with wave.open(file, "wb") as sound:
-        sound.setparams((1, 2, SAMPLE_RATE, 0, "NONE", ""))
-        sound.writeframes(pcm(samples))
-    return file.getvalue()

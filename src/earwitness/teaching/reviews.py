@@ -1,7 +1,7 @@
 """A person's verdicts on the events of a recording, and the excerpts of audio that they are about."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -53,9 +53,8 @@ class Verdict(Span):
     @property
     def heard(self) -> Span:
         """The part of the span that the excerpt holds, in the excerpt's own time."""
-        return Span(
-            start=self.start - self.offset, end=min(self.end, self.start + LONGEST_SECONDS) - self.offset
-        )
+        end = min(self.end, self.start + LONGEST_SECONDS)
+        return Span(start=self.start - self.offset, end=end - self.offset)
 
     def pieces(self) -> Iterator["Verdict"]:
         """A rejection must hold for all of the event. A confirmation needs only its beginning."""
@@ -93,13 +92,11 @@ class Reviewed:
     def verdicts(self) -> Iterator[Verdict]:
         """Events that nobody confirmed give none."""
         events = [_at_least_shortest(event) for event in self.events if event.label != UNIDENTIFIED]
-        standing, judged = _Overlaps(events), [(event, True) for event in events if event.confirmed]
+        standing, judged = _overlap_finder(events), [(event, True) for event in events if event.confirmed]
         judged += [(_at_least_shortest(e), False) for e in self.rejected if e.label != UNIDENTIFIED]
         for event, present in judged:
             channel = event.channels[0] if event.channels else self.channel
-            there = [
-                e.label for e in standing.of(event) if not channel or channel in (e.channels or [channel])
-            ]
+            there = [e.label for e in standing(event) if not channel or channel in (e.channels or [channel])]
             # A rejected "bird" beside a "crow" was made more exact, and is no mistake.
             if present or not any(is_kind_of(label, event.label) for label in there):
                 yield Verdict(
@@ -115,10 +112,11 @@ class Reviewed:
                 )
 
     def withdraws(self, verdict: Verdict) -> bool:
-        """Whether this replaces an earlier verdict from the same file.
+        """Whether this review takes back an earlier verdict from the same file.
 
-        A recording that was described again with what was taught has lost its verdicts, though nobody took
-        them back. So there, only those go that its events contradict. Models of release 0.2 name no origin.
+        A recording that was described again with taught sounds has lost its verdicts, though nobody took them
+        back, so there only the verdicts that its events contradict are withdrawn. Verdicts stored by release
+        0.2 have no origin.
         """
         is_ours = verdict.origin == self.origin
         if verdict.recording != self.recording or not (is_ours or not (verdict.origin or verdict.present)):
@@ -137,15 +135,14 @@ def are_related(one: str, other: str) -> bool:
 
 def absent_from(listed: Sequence[Event], detected: Iterable[Event], any_label: bool = False) -> list[Event]:
     """The detected events that overlap no listed event of a related class, or of `any_label`."""
-    rows = _Overlaps([_at_least_shortest(row) for row in listed])
-    return [
-        e for e in detected if not any(any_label or are_related(e.label, row.label) for row in rows.of(e))
-    ]
+    rows = _overlap_finder([_at_least_shortest(row) for row in listed])
+    return [e for e in detected if not any(any_label or are_related(e.label, row.label) for row in rows(e))]
 
 
 def current(given: Sequence[Verdict]) -> list[Verdict]:
-    """Of verdicts given oldest first, those that no later one overrules, with at most MOST_CONFIRMED of a
-    label.
+    """The verdicts, given oldest first, that no later one overrules.
+
+    At most MOST_CONFIRMED confirmations of one label are kept.
     """
     kept: defaultdict[tuple[object, ...], list[Verdict]] = defaultdict(list)
     confirmed: defaultdict[str, list[Verdict]] = defaultdict(list)
@@ -167,11 +164,7 @@ def _at_least_shortest(event: Event) -> Event:
     return event if seconds == event.seconds else event.model_copy(update={"end": event.start + seconds})
 
 
-class _Overlaps:
-    def __init__(self, events: Sequence[Event]) -> None:
-        self._events = events
-        self._starts, self._ends = np.array([[e.start for e in events], [e.end for e in events]])
-
-    def of(self, span: Span) -> list[Event]:
-        overlapping = (self._starts < span.end) & (self._ends > span.start)
-        return [self._events[place] for place in np.flatnonzero(overlapping).tolist()]
+def _overlap_finder(events: Sequence[Event]) -> Callable[[Span], list[Event]]:
+    """A function from a span to the events that overlap it, quick enough for hours of events."""
+    starts, ends = np.array([[e.start for e in events], [e.end for e in events]])
+    return lambda span: [events[place] for place in np.flatnonzero((starts < span.end) & (ends > span.start))]

@@ -25,7 +25,7 @@ class Family:
     """`shape` is that of the input called `input`, with None for a length that must be free.
 
     A tagger hears `windows` on live input. In a file it hears stretches of up to `longest_frames`, unless
-    that is 0. `thresholds` are the `alone_threshold` and `kind_threshold` of `Fusion`. YAMNet's are tuned.
+    that is 0. `thresholds` are the `alone_threshold` and `child_threshold` of `Fusion`. YAMNet's are tuned.
     The others' follow the 0.15 to 0.3 that projects which run CED report, and have not been measured.
     """
 
@@ -39,6 +39,13 @@ class Family:
     longest_frames: int = 125
     thresholds: tuple[float, float] = (0.3, 0.4)
     length_input: str | None = None
+
+    def takes(self, inputs: dict[str, list[object]]) -> bool:
+        """Whether a network's inputs have this family's names and shapes. A free length fits any."""
+        shape = inputs.get(self.input, [])
+        if inputs.keys() != {self.input, self.length_input} - {None} or len(shape) != len(self.shape):
+            return False
+        return all(a == b or not isinstance(a, int) for a, b in zip(shape, self.shape, strict=True))
 
 
 class AstSettings(BaseModel):

@@ -5,7 +5,7 @@ import os
 import re
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 
 from earwitness.errors import EarwitnessError
 
@@ -87,12 +87,12 @@ def _download(hub_id: str, revision: str | None = None) -> Path | None:
         return None
     if listed.isdisjoint(CLASS_MAPS):
         raise EarwitnessError(f"{hub_id}: not a tagger: it has no {' or '.join(CLASS_MAPS)}")
-    weights = (str(PurePosixPath(network).with_suffix(end)) for end in (".data", ".onnx_data", ".onnx.data"))
+    weights = (network.removesuffix(".onnx") + ending for ending in (".data", ".onnx_data", ".onnx.data"))
+    # The network comes last, so that if it is in the cache, the rest is there too.
+    wanted = filter(listed.__contains__, (*CLASS_MAPS, AST_SETTINGS_FILE, *weights, network))
     with _hub(hub_id, revision):
-        for name in filter(listed.__contains__, (*CLASS_MAPS, AST_SETTINGS_FILE, *weights)):
-            hf_hub_download(hub_id, name, revision=revision)
-        # Last, so that a network in the cache means that the rest is there too.
-        return Path(hf_hub_download(hub_id, network, revision=revision))
+        paths = [hf_hub_download(hub_id, name, revision=revision) for name in wanted]
+    return Path(paths[-1])
 
 
 @contextmanager

@@ -2,12 +2,11 @@
 
 import tomllib
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
 
-from earwitness.detection.taggers.timing import Likeness
 from earwitness.ontology.audioset import audioset_classes
 from earwitness.ontology.classes import SoundClass, ancestors, lineages
 
@@ -26,8 +25,7 @@ class Fusion:
     threshold, steady_threshold: the mean that makes an event, and one of a background sound such as wind.
     broad_threshold: that of "animal" and "vehicle", which the two models may score for different children.
     alone_threshold: the probability that makes an event of a class that only the tagger knows.
-    kind_threshold: the same for a child of a built-in class. It is higher, since the child replaces that
-    class.
+    child_threshold: the same for a child of a built-in class; higher, since the child replaces that class.
     low: the score down to which an event reaches. Each threshold is scaled to a score of 0.5.
     """
 
@@ -37,9 +35,8 @@ class Fusion:
     steady_threshold: float = 0.1
     broad_threshold: float = 0.4
     alone_threshold: float = 0.45
-    kind_threshold: float = 0.55
+    child_threshold: float = 0.55
     low: float = 0.3
-    likeness: Likeness = field(default_factory=Likeness)
 
     def mean(self, tags: np.ndarray, built_in: np.ndarray) -> np.ndarray:
         floor = self.floor
@@ -55,45 +52,46 @@ class Mixer:
     """`tagged` are the places in `classes` of those that the tagger knows."""
 
     def __init__(self, names: Sequence[str], built_in: Sequence[SoundClass], fusion: Fusion) -> None:
-        self._fusion = fusion
-        labels = [sound.label for sound in audioset_classes(names, fusion.low, _HIGH)]
-        self.classes = _union(names, built_in, fusion.low)
+        self._fusion, outputs = fusion, audioset_classes(names, fusion.low, _HIGH)
+        self.classes, labels = _union(outputs, built_in, fusion.low), [sound.label for sound in outputs]
         lines = {label: [label, *broader] for label, broader in lineages(self.classes).items()}
-        kinds: dict[str, list[int]] = {label: [] for label in labels}
+        # For each of the tagger's classes, the outputs of itself and of its child classes.
+        families: dict[str, list[int]] = {label: [] for label in labels}
         for column, label in enumerate(labels):
-            for broader in filter(kinds.__contains__, lines[label]):
-                kinds[broader].append(column)
-        self._kinds = np.concatenate(list(kinds.values()))
-        self._kind_starts = np.cumsum([0, *map(len, kinds.values())])[:-1]
+            for broader in filter(families.__contains__, lines[label]):
+                families[broader].append(column)
+        self._families = np.concatenate(list(families.values()))
+        self._family_starts = np.cumsum([0, *map(len, families.values())])[:-1]
         pairs = [(broad, other) for broad, others in _OVERLAPS.items() for other in others]
-        overlaps = [list(map(labels.index, pair)) for pair in pairs if set(pair) <= kinds.keys()]
+        overlaps = [list(map(labels.index, pair)) for pair in pairs if set(pair) <= families.keys()]
         self._covering, self._covered = np.array(overlaps, int).reshape(-1, 2).T
 
+        # A tagger's class is paired with the same built-in class, or else with its nearest built-in parent.
         places = {sound.label: place for place, sound in enumerate(self.classes)}
         ours = {sound.label: column for column, sound in enumerate(built_in)}
-        self.tagged = np.array([places[label] for label in kinds])
-        partners = np.array([_nearest(lines[label], ours) for label in kinds])
-        self._paired = np.flatnonzero(partners >= 0)
-        self._partners = partners[self._paired]
+        self.tagged = np.array([places[label] for label in families])
+        partners = np.array([_nearest(lines[label], ours) for label in families])
+        self._paired, self._partners = np.flatnonzero(partners >= 0), partners[partners >= 0]
         paired = (self.classes[place] for place in self.tagged[self._paired])
         self._thresholds = np.array([fusion.threshold_of(sound) for sound in paired], np.float32)
-        self._shared = np.flatnonzero([label in ours for label in kinds])
-        alone = np.where(partners < 0, fusion.alone_threshold, fusion.kind_threshold)
+        self._shared = np.flatnonzero([label in ours for label in families])
+        alone = np.where(partners < 0, fusion.alone_threshold, fusion.child_threshold)
         self._own_thresholds = alone.astype(np.float32)
 
-        rest = [sound for sound in built_in if sound.label in places and sound.label not in kinds]
-        theirs = {label: column for column, label in enumerate(kinds)}
+        # A built-in class that the tagger lacks is capped by its nearest parent that the tagger has.
+        rest = [sound for sound in built_in if sound.label in places and sound.label not in families]
+        theirs = {label: column for column, label in enumerate(families)}
         self._untagged = np.array([places[sound.label] for sound in rest], int)
         self._sources = np.array([ours[sound.label] for sound in rest], int)
         self._highs = np.array([sound.high for sound in rest], np.float32)
         self._caps = np.array([_nearest(lines[sound.label], theirs) for sound in rest], int)
 
-    def with_kinds(self, probabilities: np.ndarray) -> np.ndarray:
+    def with_children(self, probabilities: np.ndarray) -> np.ndarray:
         """A tagger's output, with each class as likely as the likeliest of its child classes."""
         own = probabilities.copy()
         np.subtract.at(own, self._covering, probabilities[self._covered])
         own[own < _NEGLIGIBLE] = 0  # arithmetic on subnormal numbers is slow
-        return np.maximum.reduceat(own[self._kinds], self._kind_starts)
+        return np.maximum.reduceat(own[self._families], self._family_starts)
 
     def fuse(self, tags: np.ndarray, built_in: np.ndarray) -> np.ndarray:
         """(frames, tagged classes) and (frames, built-in classes) to (frames, classes).
@@ -109,13 +107,13 @@ class Mixer:
         own /= own + (1 - built_in[:, self._sources]) * self._highs
         scores = np.empty((len(tags), len(self.classes)), np.float32)
         scores[:, self.tagged] = fused
-        scores[:, self._untagged] = np.minimum(own, _with_ones(fused)[:, self._caps])
+        scores[:, self._untagged] = np.minimum(own, np.where(self._caps < 0, 1, fused[:, self._caps]))
         return scores
 
 
-def _union(names: Sequence[str], built_in: Sequence[SoundClass], low: float) -> list[SoundClass]:
+def _union(outputs: Sequence[SoundClass], built_in: Sequence[SoundClass], low: float) -> list[SoundClass]:
     """Each class once, followed by its child classes."""
-    theirs = {sound.label: sound for sound in audioset_classes(names, low, _HIGH)}
+    theirs = {sound.label: sound for sound in outputs}
     rest = {sound.label: sound for sound in built_in if sound.label not in theirs}
     classes = theirs if len(rest) > len(built_in) / 2 else theirs | rest
     lines = {label: [label, *filter(classes.__contains__, ancestors(label))] for label in classes}
@@ -127,9 +125,5 @@ def _union(names: Sequence[str], built_in: Sequence[SoundClass], low: float) -> 
 
 
 def _nearest(line: Sequence[str], columns: dict[str, int]) -> int:
-    """The column of the first label that has one; else -1, which is that of `_with_ones`."""
+    """The column of the first label that has one, or else -1."""
     return next((columns[label] for label in line if label in columns), -1)
-
-
-def _with_ones(values: np.ndarray) -> np.ndarray:
-    return np.hstack([values, np.ones((len(values), 1), values.dtype)])

@@ -1,13 +1,12 @@
 """A published tagger on ONNX Runtime. Little of its contract is guaranteed, so loading checks it."""
 
-import csv
 import re
-from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
+from more_itertools import map_reduce
 from pydantic import BaseModel
 
 from earwitness.detection.encoder import FRAME_SAMPLES, cause_of, open_network
@@ -16,9 +15,7 @@ from earwitness.detection.taggers.files import AST_SETTINGS_FILE, CLASS_MAPS, be
 from earwitness.errors import EarwitnessError
 from earwitness.io.documents import read_json
 from earwitness.io.machine import usable_cores
-from earwitness.ontology.audioset import ONTOLOGY_TABLE, audioset_names, read_class_names
-
-_BYTES = "tensor(uint8)"
+from earwitness.ontology.audioset import audioset_names, ontology_rows, read_class_names
 
 
 class _Config(BaseModel):
@@ -35,9 +32,8 @@ class OnnxTagger:
         self.thresholds = family.thresholds
         self.class_names, self._exclusive = _read_classes(path)
         types = {port.name: port.type for port in (*self._session.get_inputs(), *self._session.get_outputs())}
-        self._coding = {
-            port: _quantisation(path, port) for port in (family.input, family.output) if types[port] == _BYTES
-        }
+        in_bytes = [port for port in (family.input, family.output) if types[port] == "tensor(uint8)"]
+        self._coding = {port: _quantisation(path, port) for port in in_bytes}
         self._check_output()
 
     def tag(self, samples: np.ndarray) -> np.ndarray:
@@ -58,26 +54,17 @@ class OnnxTagger:
         return (output - zero) * scale
 
     def _find_family(self) -> Family:
-        settings = beside(self._path, AST_SETTINGS_FILE)
         inputs = {port.name: port.shape for port in self._session.get_inputs()}
         outputs = [port.name for port in self._session.get_outputs()]
-        is_ast = settings and "input_values" in inputs
-        known = families(read_json(settings, AstSettings) if settings and is_ast else AstSettings())
+        settings = beside(self._path, AST_SETTINGS_FILE) if "input_values" in inputs else None
+        known = families(read_json(settings, AstSettings) if settings else AstSettings())
         for family in known:
-            shape = inputs.get(family.input, ())
-            if (
-                inputs.keys() == {family.input, family.length_input} - {None}
-                and len(shape) == len(family.shape)
-                and all(a == b or not isinstance(a, int) for a, b in zip(shape, family.shape, strict=True))
-                and (family.output in outputs or len(outputs) == 1)
-            ):
+            if family.takes(inputs) and (family.output in outputs or len(outputs) == 1):
                 return family if family.output in outputs else replace(family, output=outputs[0])
         takes = " and ".join(f"{name} {shape}" for name, shape in inputs.items())
         names = ", ".join(dict.fromkeys(family.name for family in known))
-        raise EarwitnessError(
-            f"{self._path}: not a tagger of a known family ({names}): it takes {takes}, "
-            f"and gives {' and '.join(outputs)}"
-        )
+        found = f"it takes {takes}, and gives {' and '.join(outputs)}"
+        raise EarwitnessError(f"{self._path}: not a tagger of a known family ({names}): {found}")
 
     def _check_output(self) -> None:
         """A second sigmoid, or none, would give wrong events and no error."""
@@ -87,9 +74,9 @@ class OnnxTagger:
             output = self._run(noise.astype(np.float32))
         except Exception as error:  # ONNX Runtime's errors share no narrower class
             raise EarwitnessError(f"{path}: does not run as {family.name}: {cause_of(error)}") from error
-        if len(output) != len(self.class_names):
+        if len(output) != (count := len(self.class_names)):
             raise EarwitnessError(
-                f"{path}: gives {len(output)} scores, but its class map has {len(self.class_names)} classes"
+                f"{path}: gives {len(output)} scores, but its class map has {count} classes"
             )
         # A fast sigmoid overshoots 0 and 1 by its rounding error.
         if not np.isfinite(output).all() or family.gives_logits == (np.abs(output - 0.5).max() < 0.501):
@@ -119,11 +106,8 @@ def whole_names(names: list[str]) -> list[str]:
     """CED's config.json has AudioSet's names cut at the first comma. Those that repeat are in its order."""
     if any(", " in name for name in names) or "Male speech" not in names:
         return names
-    whole: dict[str, list[str]] = defaultdict(list)
-    with ONTOLOGY_TABLE.open(encoding="utf-8", newline="") as table:
-        for row in csv.DictReader(table):
-            whole[row["name"].partition(", ")[0]].append(row["name"])
-    return [whole[name].pop(0) if whole[name] else name for name in names]
+    whole = map_reduce((row["name"] for row in ontology_rows()), lambda name: name.partition(", ")[0])
+    return [whole[name].pop(0) if whole.get(name) else name for name in names]
 
 
 def _quantisation(path: Path, port: str) -> tuple[float, int]:
@@ -137,9 +121,7 @@ def _quantisation(path: Path, port: str) -> tuple[float, int]:
     def constant(name: str, size: int) -> bytes:
         head = bytes([0x42, len(name), *name.encode(), 0x4A, size])
         if not (found := re.search(re.escape(head) + b"(.{%d})" % size, graph, re.DOTALL)):
-            raise EarwitnessError(
-                f"{path}: its {port} has 8 bits, but it holds no {name}; use the float export"
-            )
+            raise EarwitnessError(f"{path}: its {port} has 8 bits, but no {name}; use the float export")
         return found[1]
 
     return float(np.frombuffer(constant(f"{port}_scale", 4), "<f4")[0]), constant(f"{port}_zero_point", 1)[0]

@@ -1,29 +1,21 @@
-"""Sharp times from a tagger's blurred ones: each frame takes the mean tags of the frames that sound like it.
+"""Sharpens a tagger's timing: each frame takes the mean tags of the frames that sound like it.
 
 A quiet frame just before a bark shares the bark's window, but resembles quiet frames whose windows have no
 dog. This is the non-local mean of image denoising. It needs to know nothing of the class.
 """
-
-from typing import NamedTuple
 
 import numpy as np
 
 from earwitness.detection.encoder import FRAME_SAMPLES
 
 CONTEXT_FRAMES = 62
+# A frame counts 1/e as much if it is this far off in spectrum, in built-in scores, or in time.
+_SCALE_DB, _SCALE_SCORES, _SCALE_FRAMES = 6.0, 0.3, 62.0
 _RANGE_DB = 70
 # A cut must gain this much log-likelihood in the mean band. The variance is in square decibels.
 _LEAST_GAIN, _LEAST_VARIANCE = 10.0, 4.0
 _BAND_STARTS = np.geomspace(6, FRAME_SAMPLES // 2, 13).astype(int)[:-1]  # from 75 Hz
 _HANN = np.hanning(FRAME_SAMPLES).astype(np.float32)
-
-
-class Likeness(NamedTuple):
-    """A frame counts 1/e as much if it is this far off in spectrum, in built-in scores, or in time."""
-
-    spectrum_db: float = 6.0
-    scores: float = 0.3
-    frames: float = 62.0
 
 
 def band_levels(frames: np.ndarray) -> np.ndarray:
@@ -54,17 +46,12 @@ def stretches(bands: np.ndarray, shortest: int, longest: int) -> list[int]:
     return [length for part in np.split(bands, [cut]) for length in stretches(part, shortest, longest)]
 
 
-def similarity(
-    bands: np.ndarray, scores: np.ndarray, audible: np.ndarray, inside: slice, scale: Likeness
-) -> np.ndarray:
+def similarity(bands: np.ndarray, scores: np.ndarray, audible: np.ndarray, inside: slice) -> np.ndarray:
     """(frames inside, frames) weights. Each row sums to 1, or to 0 where nothing is audible."""
     levels = np.maximum(bands - bands.max(), -_RANGE_DB) / np.sqrt(bands.shape[1])
     times = np.arange(len(bands))
-    distances = (
-        _distances(levels, inside) / scale.spectrum_db
-        + _distances(np.sqrt(scores), inside) / scale.scores
-        + np.abs(times[inside, None] - times) / scale.frames
-    )
+    in_sound = _distances(levels, inside) / _SCALE_DB + _distances(np.sqrt(scores), inside) / _SCALE_SCORES
+    distances = in_sound + np.abs(times[inside, None] - times) / _SCALE_FRAMES
     weights = np.exp(-np.minimum(distances, 40)).astype(np.float32) * audible
     # A frame counts for itself only as much as its nearest other does, or it would keep its own tags.
     own = np.arange(len(weights)), times[inside]
