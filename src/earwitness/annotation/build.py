@@ -5,7 +5,7 @@ import os
 import random
 import re
 from collections import Counter, defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from itertools import chain
 from pathlib import Path
@@ -14,6 +14,7 @@ from earwitness.annotation import sources
 from earwitness.annotation.dataset import nest
 from earwitness.annotation.rules import find_faults
 from earwitness.annotation.sheet import Annotation, Sheet
+from earwitness.annotation.sources import Options
 from earwitness.errors import EarwitnessError, noting_failure
 from earwitness.formats.multiact import HIERARCHY_FILE, SPLITS, AnnotatedActivity, render_split
 from earwitness.io.reading import read_text
@@ -24,38 +25,28 @@ from earwitness.ontology.taxonomy import BUILT_IN, FILE_NAME, LEVELS, Taxonomy, 
 from earwitness.store.guard import Guard, KeptError
 
 Splits = dict[str, list[AnnotatedActivity]]
-Note = Callable[[str], object]
 
 
-def build(
-    paths: Sequence[Path],
-    output: Path,
-    taxonomy_file: Path | None,
-    held_out: float,
-    seed: int,
-    force: bool,
-    note: Note,
-) -> Splits:
-    """Add the annotations in `paths` to the data set `output`, and return all of its activities."""
+def build(paths: Sequence[Path], options: Options, held_out: float, seed: int) -> Splits:
+    """Add the annotations in `paths` to the data set in the output folder, and return all its activities."""
+    output, note = options.output, options.note
     split_files = [output / split / HIERARCHY_FILE for split in SPLITS]
     files = sources.find_files(paths, split_files)
-    taxonomy_file = _choose_taxonomy(taxonomy_file, files, output / FILE_NAME, force, note)
-    taxonomy = read_taxonomy(taxonomy_file)
+    taxonomy = read_taxonomy(taxonomy_file := _choose_taxonomy(files, options))
     sheets, errors = sources.read_files(files, taxonomy)
-    _check(sheets, taxonomy, errors, output, note)
-    sheets = [sheet for sheet in sheets if sheet.tiers["activities"]]
-    if not sheets:
+    _check(sheets, taxonomy, errors, options)
+    if not (sheets := [sheet for sheet in sheets if sheet.tiers["activities"]]):
         raise EarwitnessError(f"{output}: not written, because no file has an activity")
     make_folder(output)
     with locked(output):
         # An event that we stored with only an id is one of the built-in taxonomy's.
         earlier = [s for f in split_files if f.exists() for s in sources.read_file(f, read_taxonomy())]
-        sheets, kept = _merge(sheets, earlier, output, force)
-        _check(kept, taxonomy, [], output, lambda line: line.startswith("error") and note(line))
+        sheets, kept = _merge(sheets, earlier, options)
+        _check(kept, taxonomy, [], options, warns=False)
         sheets = sorted([*sheets, *kept], key=lambda sheet: sheet.recording)
         _assign_splits(sheets, held_out, seed)
         splits = _nest_all(sheets, taxonomy)
-        guard = Guard([*files, taxonomy_file], force, output)
+        guard = Guard([*files, taxonomy_file], options.force, output)
         _write_all(_files(splits, sheets, taxonomy_file, output), guard)
         for split, file in zip(SPLITS, split_files, strict=True):
             sources.write_links(file, [sheet for sheet in sheets if sheet.split == split])
@@ -66,14 +57,12 @@ def build(
     return splits
 
 
-def convert(
-    paths: Sequence[Path], output: Path, taxonomy_file: Path | None, ending: str, force: bool, note: Note
-) -> list[str]:
-    """Write one file for each recording, and their taxonomy. `note` gets each path. Returns the failures."""
-    files = sources.find_files(paths)
-    taxonomy_file = sources.find_taxonomy(taxonomy_file, files)
+def convert(paths: Sequence[Path], options: Options, ending: str) -> list[str]:
+    """Write one file for each recording, and their taxonomy. Notes each path, and returns the failures."""
+    files, output = sources.find_files(paths), options.output
+    taxonomy_file = sources.find_taxonomy(options.taxonomy_file, files)
     sheets, errors = sources.read_files(files, read_taxonomy(taxonomy_file))
-    guard = Guard(filter(None, [*files, taxonomy_file]), force, output)
+    guard = Guard(filter(None, [*files, taxonomy_file]), options.force, output)
     written: set[str] = set()
     for sheet in sources.with_distinct_names(sheets):
         name = re.sub(r'^\.|[/\\:*?"<>|\0]', "_", sheet.recording)
@@ -83,39 +72,39 @@ def convert(
         path = output / (sheet.split or "") / (name + ending)
         with noting_failure(errors):
             sources.write_sheet(sheet, path, guard, sheet.path)
-            note(str(path))
+            options.note(str(path))
     if sheets and taxonomy_file:
         _write_all({output / FILE_NAME: read_text(taxonomy_file)}, guard)
     return errors
 
 
-def _choose_taxonomy(given: Path | None, files: Sequence[Path], own: Path, force: bool, note: Note) -> Path:
-    """The data set's `own` taxonomy, once edited, is preferred to one that merely lies beside the files."""
-    found = sources.find_taxonomy(given, files)
-    if given or not own.is_file():
+def _choose_taxonomy(files: Sequence[Path], options: Options) -> Path:
+    """The data set's own taxonomy, once edited, is preferred to one that merely lies beside the files."""
+    found, own = sources.find_taxonomy(options.taxonomy_file, files), options.output / FILE_NAME
+    if options.taxonomy_file or not own.is_file():
         return found or BUILT_IN
     if found and read_text(found) != read_text(own):
         try:
-            Guard(force=force).check(own)
+            Guard(force=options.force).check(own)
         except KeptError as error:
-            note(f"{error}. It is used in place of {found}")
+            options.note(f"{error}. It is used in place of {found}")
             return own
     return found or own
 
 
-def _check(sheets: Sequence[Sheet], taxonomy: Taxonomy, errors: list[str], output: Path, note: Note) -> None:
+def _check(
+    sheets: list[Sheet], taxonomy: Taxonomy, errors: list[str], options: Options, warns: bool = True
+) -> None:
     """Report the sheets' faults and the `errors` of reading them. Any fatal one stops the build."""
     _renumber(sheets, taxonomy)
-    for sheet in sheets:
-        for fault in find_faults(sheet, taxonomy):
-            if fault.fatal:
-                errors.append(f"error: {fault.line(sheet)}")
-            else:
-                note(f"warning: {fault.line(sheet)}")
-    for error in errors:
-        note(error)
+    faults = [(fault.fatal, fault.line(sheet)) for sheet in sheets for fault in find_faults(sheet, taxonomy)]
+    warnings = [f"warning: {line}" for is_fatal, line in faults if warns and not is_fatal]
+    errors += [f"error: {line}" for is_fatal, line in faults if is_fatal]
+    for line in warnings + errors:
+        options.note(line)
     if errors:
-        raise EarwitnessError(f"{output}: not written, because of the {counted(len(errors), 'error')} above")
+        count = counted(len(errors), "error")
+        raise EarwitnessError(f"{options.output}: not written, because of the {count} above")
 
 
 def _renumber(sheets: Sequence[Sheet], taxonomy: Taxonomy) -> None:
@@ -137,9 +126,7 @@ def _renumber(sheets: Sequence[Sheet], taxonomy: Taxonomy) -> None:
                     span.class_id = class_id
 
 
-def _merge(
-    sheets: Sequence[Sheet], earlier: Sequence[Sheet], output: Path, force: bool
-) -> tuple[list[Sheet], list[Sheet]]:
+def _merge(sheets: list[Sheet], earlier: list[Sheet], options: Options) -> tuple[list[Sheet], list[Sheet]]:
     """The new sheets, each under its final name, and the earlier ones that none of them replaces."""
     by_name = {old.recording: old for old in earlier}
     by_origin = {old.origin: old for old in earlier}
@@ -153,13 +140,11 @@ def _merge(
             added.append(sheet)
         elif other := replacing.get(old.recording):
             raise sources.annotated_twice(sheet, other)
-        elif same or force:
+        elif same or options.force:
             replacing[old.recording] = sheet
         else:
-            raise KeptError(
-                f"{output}: kept, as its {sheet.recording!r} may be another recording than that of"
-                f" {sheet.path}; --force replaces it"
-            )
+            doubt = f"its {sheet.recording!r} may be another recording than that of {sheet.path}"
+            raise KeptError(f"{options.output}: kept, as {doubt}; --force replaces it")
     kept = [old for old in earlier if old.recording not in replacing]
     # When every recording is built anew, so are the splits.
     replacements = [
@@ -173,11 +158,11 @@ def _is_same_recording(new: Sheet, old: Sheet) -> bool | None:
     """Compare two sheets that have one name and different origins. Gives None if it cannot be known."""
     if new.audio and old.audio and new.audio.is_file() == old.audio.is_file():
         return new.audio.is_file() and filecmp.cmp(new.audio, old.audio, shallow=False)
-    spans = [
-        sorted((level, s.start, s.end, label_key(s.label)) for level in LEVELS for s in sheet.tiers[level])
-        for sheet in (new, old)
-    ]
-    return spans[0] == spans[1] or None
+
+    def spans(sheet: Sheet, level: str) -> list[tuple[float, float, str]]:
+        return sorted((span.start, span.end, label_key(span.label)) for span in sheet.tiers[level])
+
+    return all(spans(new, level) == spans(old, level) for level in LEVELS) or None
 
 
 def _nest_all(sheets: Sequence[Sheet], taxonomy: Taxonomy) -> Splits:

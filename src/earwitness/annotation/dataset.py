@@ -5,15 +5,7 @@ from itertools import count
 from pathlib import Path
 from typing import Any
 
-from earwitness.annotation.sheet import (
-    CAPTIONS,
-    SUMMARIES,
-    Annotation,
-    Sheet,
-    annotation,
-    parents,
-    subactivities_of_events,
-)
+from earwitness.annotation.sheet import CAPTIONS, SUMMARIES, Annotation, Sheet, annotation, parents
 from earwitness.formats import multiact
 from earwitness.formats.multiact import EPIC_CLASSES, TEXT_FIELDS, AnnotatedActivity
 from earwitness.ontology.taxonomy import LEVELS, Level, Taxonomy
@@ -59,7 +51,7 @@ def nest(sheet: Sheet, taxonomy: Taxonomy, event_ids: Mapping[str, int]) -> list
     for subactivity, index in zip(inner, parents(subactivities, outer), strict=True):
         subactivity["events"] = []
         activities[index]["subactivities"].append(subactivity)
-    places = zip(subactivities_of_events(sheet), parents(events, outer), strict=True)
+    places = zip(sheet.subactivities_of_events(), parents(events, outer), strict=True)
     for event, (subactivity_index, index) in zip(_fields(sheet, "events", taxonomy), places, strict=True):
         event["class_id"] = event_ids[event["label"]]
         # MultiAct stores only the id of an EPIC-SOUNDS event.

@@ -1,7 +1,7 @@
 """Turns a timeline into a draft annotation for a person to correct."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from itertools import groupby
 from pathlib import Path
@@ -11,7 +11,7 @@ import numpy as np
 from earwitness.activities.grid import presence, smooth
 from earwitness.annotation.llm import Drafter, Server
 from earwitness.annotation.sheet import OTHER_SOUNDS, UNLABELLED, Annotation, Sheet, annotation
-from earwitness.annotation.sources import find_taxonomy, write_sheet
+from earwitness.annotation.sources import Options, find_taxonomy, write_sheet
 from earwitness.captioning.story import with_story
 from earwitness.driver.driver import Driver, OnProgress
 from earwitness.errors import UsageError
@@ -32,26 +32,19 @@ PAUSE_BETWEEN_ACTIVITIES_SECONDS = 30.0
 
 
 def write_draft(
-    recording: Path,
-    output: Path,
-    taxonomy_file: Path | None,
-    models: Settings,
-    server: Server | None,
-    send_audio: bool,
-    force: bool,
-    note: Callable[[str], object],
-    on_progress: OnProgress,
+    recording: Path, options: Options, models: Settings, server: Server | None, on_progress: OnProgress
 ) -> Sheet:
     """`recording` is audio or a saved timeline. A `server`'s language model drafts the upper levels.
 
     `models` has the `sounds` and the `hierarchy` to use. If the latter is "", the taxonomy decides it.
     """
+    output, taxonomy_file, note = options.output, options.taxonomy_file, options.note
     audio = None if is_timeline(recording) else recording.resolve()
     if output.suffix.lower() not in ENDINGS:
         raise UsageError(f"{output}: the name must end in .eaf (ELAN) or .TextGrid (Praat)")
-    if not audio and (send_audio or models.sounds):
+    if not audio and (models.sounds or (server and server.gets_audio)):
         raise UsageError("--send-audio and --sounds need the recording itself, not its timeline")
-    guard = Guard(filter(None, [recording, taxonomy_file, models.sounds]), force)
+    guard = Guard(filter(None, [recording, taxonomy_file, models.sounds]), options.force)
     guard.check(output, recording)
     taxonomy, hierarchy = _choose_taxonomy(taxonomy_file, models.hierarchy, output)
     # A saved timeline keeps its own sub-activities, unless a model was named.
@@ -61,7 +54,9 @@ def write_draft(
     sheet = _draft(timeline, taxonomy, output, audio)
     sheet.origin = str(recording.resolve())
     if server:
-        Drafter(server, taxonomy, audio if send_audio else None, note).redraft(sheet, timeline, on_progress)
+        Drafter(server, taxonomy, audio if server.gets_audio else None, note).redraft(
+            sheet, timeline, on_progress
+        )
     write_sheet(sheet, output, guard, recording)
     for warning in timeline.warnings:
         note(f"{recording}: {warning}")
@@ -80,11 +75,10 @@ def _choose_taxonomy(taxonomy_file: Path | None, hierarchy: str, output: Path) -
 
 def _draft(timeline: Timeline, taxonomy: Taxonomy, path: Path, audio: Path | None) -> Sheet:
     """Uses the timeline's own activities if the taxonomy has their labels, and otherwise proposes some."""
-    sheet = Sheet(Path(timeline.source).stem, path, audio=audio, duration=timeline.duration)
-    sheet.provenance = (
-        f"Model-labelled draft of {Path(timeline.source).name}, by earwitness {__version__}"
-        f" ({', '.join(f'{role} {name}' for role, name in timeline.models.items()) or 'models unknown'})"
-    )
+    source = Path(timeline.source)
+    sheet = Sheet(source.stem, path, audio=audio, duration=timeline.duration)
+    models = ", ".join(f"{role} {name}" for role, name in timeline.models.items()) or "models unknown"
+    sheet.provenance = f"Model-labelled draft of {source.name}, by earwitness {__version__} ({models})"
     for event in timeline.events:
         lineage = event.label, *ancestors(event.label)
         names = [name for label in lineage for name in taxonomy.events_for(label)]

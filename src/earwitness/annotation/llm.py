@@ -38,7 +38,7 @@ class TooLong(UnusableReply):
 class Server:
     """One model on an OpenAI-compatible server. The only code in earwitness that sends data anywhere."""
 
-    def __init__(self, url: str, model: str, timeout_seconds: float) -> None:
+    def __init__(self, url: str, model: str, timeout_seconds: float, gets_audio: bool) -> None:
         if not 0 < timeout_seconds < math.inf:
             raise UsageError(f"--timeout is more than 0 seconds, not {timeout_seconds}")
         try:
@@ -47,7 +47,7 @@ class Server:
             raise UsageError("--llm takes an address such as http://localhost:8080/v1") from None
         with needs_extra("llm", "drafting with a language model"):
             import openai
-        self.model, self._timeout_seconds = model, timeout_seconds
+        self.model, self.gets_audio, self._timeout_seconds = model, gets_audio, timeout_seconds
         self._name = f"{address.scheme}://{address.host}:{address.port}{address.path}"  # without a password
         self._takes_schema = True
         self._key = os.environ.get(KEY_VARIABLE, "").strip()
@@ -72,7 +72,7 @@ class Server:
             if self._takes_schema and (error.status_code in (400, 422) or "response_format" in error.message):
                 self._takes_schema = False
                 return self.ask(messages, schema)
-            raise self._refusal(error, with_audio=not isinstance(messages[1]["content"], str)) from error
+            raise self._refusal(error) from error
         except openai.APITimeoutError as error:
             raise self._failure(f"no reply within {self._timeout_seconds:g} s: raise --timeout") from error
         except openai.APIConnectionError as error:
@@ -83,14 +83,14 @@ class Server:
             raise TooLong("the reply was cut off")
         return text or ""
 
-    def _refusal(self, error: Any, with_audio: bool) -> EarwitnessError:
+    def _refusal(self, error: Any) -> EarwitnessError:
         said = str(error.body.get("message", error.body) if isinstance(error.body, dict) else error.message)
         hints = {
             401: f"set {KEY_VARIABLE} to a valid key",
             404: "check --model, and that the address ends in /v1",
             429: f"still limited after {RETRIES} retries",
         }
-        hint = hints.get(error.status_code, "the model may not take audio" if with_audio else "")
+        hint = hints.get(error.status_code, "the model may not take audio" if self.gets_audio else "")
         said = said.replace(self._key, "[key]") if self._key else said
         return self._failure(f"status {error.status_code}: {said[:200]}" + (f" ({hint})" if hint else ""))
 

@@ -4,8 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from difflib import get_close_matches
 
-from earwitness.annotation import sheet as sheets
-from earwitness.annotation.sheet import OTHER_SOUNDS, TIER_NAMES, UNLABELLED, Annotation, Sheet
+from earwitness.annotation.sheet import OTHER_SOUNDS, TIER_NAMES, UNLABELLED, Annotation, Sheet, parents
 from earwitness.io.tables import label_key
 from earwitness.io.text import clock, one_line
 from earwitness.ontology.taxonomy import LEVELS, Level, Taxonomy
@@ -128,11 +127,11 @@ def _overlaps(spans: Sequence[Annotation], level: Level) -> Iterator[Fault]:
 def _nesting(sheet: Sheet, taxonomy: Taxonomy) -> Iterator[Fault]:
     """A sub-activity must lie within its activity. A sound may outlast its sub-activity, or have none."""
     activities, subactivities, events = (sheet.tiers[level] for level in LEVELS)
-    for span, index in zip(subactivities, sheets.parents(subactivities, activities), strict=False):
+    for span, index in zip(subactivities, parents(subactivities, activities), strict=False):
         outer = activities[index]
         is_outside = max(outer.start - span.start, span.end - outer.end) > SLACK_SECONDS
         yield from _misplaced(span, "subactivities", outer, is_outside, taxonomy)
-    for span, place in zip(events, sheets.subactivities_of_events(sheet), strict=True):
+    for span, place in zip(events, sheet.subactivities_of_events(), strict=True):
         if place is not None:
             outer = subactivities[place]
             is_apart = span.seconds >= 0 and span.overlap(outer) < -SLACK_SECONDS

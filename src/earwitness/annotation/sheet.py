@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from more_itertools import map_reduce
 from pydantic import BaseModel, ConfigDict, Field
 
 from earwitness.errors import EarwitnessError
@@ -81,6 +82,17 @@ class Sheet:
         for tier, name in (("activities", "label"), (CAPTIONS, "caption"), (SUMMARIES, "summary")):
             self.tiers[tier] = [annotation(one, text) for one in activities if (text := getattr(one, name))]
 
+    def subactivities_of_events(self) -> list[int | None]:
+        """The index of each event's sub-activity; None for one that falls between sub-activities."""
+        events, subactivities = self.tiers["events"], self.tiers["subactivities"]
+        found: list[int | None] = [None] * len(events)
+        for place, index in enumerate(parents(events, subactivities)):
+            event, outer = events[place], subactivities[index]
+            is_stated = event.parent is not None and event.parent == outer.key
+            if is_stated or event.overlap(outer) > 0 or outer.start <= event.start < outer.end:
+                found[place] = index
+        return found
+
 
 def annotation(span: Any, label: str, **fields: Any) -> Annotation:
     """An annotation with the times of `span`."""
@@ -104,18 +116,6 @@ def parents(children: Sequence[Annotation], outer: Sequence[Annotation]) -> list
         else int((np.minimum(ends, child.end) - np.maximum(starts, child.start) - tie_break).argmax())
         for child in children
     ]
-
-
-def subactivities_of_events(sheet: Sheet) -> list[int | None]:
-    """The index of each event's sub-activity; None for one that falls between sub-activities."""
-    events, subactivities = sheet.tiers["events"], sheet.tiers["subactivities"]
-    found: list[int | None] = [None] * len(events)
-    for place, index in enumerate(parents(events, subactivities)):
-        event, outer = events[place], subactivities[index]
-        is_stated = event.parent is not None and event.parent == outer.key
-        if is_stated or event.overlap(outer) > 0 or outer.start <= event.start < outer.end:
-            found[place] = index
-    return found
 
 
 class _Header(BaseModel):
@@ -178,12 +178,10 @@ def _recording_name(path: Path, audio: Path | None, provenance: str) -> str:
 
 def _annotations(intervals: list[Interval], stored: list[Annotation]) -> list[Annotation]:
     """An unchanged interval gets back the ids and extra fields that the header stores for it."""
-    known = defaultdict(list)
-    for span in reversed(stored):
-        known[(*milliseconds(span.start, span.end), one_line(span.label))].append(span)
+    known = map_reduce(stored[::-1], lambda span: (milliseconds(span.start, span.end), one_line(span.label)))
     spans = []
     for start, end, text in intervals:
-        same = known[(*milliseconds(start, end), text.strip())]
+        same = known.get((milliseconds(start, end), text.strip()))
         fresh = Annotation(start=round(start, 3), end=round(end, 3), label=tidy(text))
         spans.append(same.pop() if same else fresh)
     return sorted(spans, key=lambda span: (span.start, span.key or 0, span.end))

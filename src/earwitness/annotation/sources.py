@@ -1,10 +1,12 @@
 """The files and folders that users hand to `annotate`, and the recording that each one annotates."""
 
 import json
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, replace
 from os.path import isfile, normpath
 from pathlib import Path
+
+from more_itertools import map_reduce
 
 from earwitness.annotation.dataset import read_dataset_file
 from earwitness.annotation.sheet import Sheet, read_sheet, render_sheet
@@ -19,6 +21,16 @@ from earwitness.store.guard import Guard
 from earwitness.store.inputs import MEDIA_ENDINGS, files_under
 
 AUDIO_TABLE = "audio.csv"
+
+
+@dataclass(frozen=True)
+class Options:
+    """What each command that writes is given. `note` gets each line for the user."""
+
+    output: Path
+    taxonomy_file: Path | None
+    force: bool
+    note: Callable[[str], object]
 
 
 @dataclass(frozen=True)
@@ -114,9 +126,7 @@ def write_links(path: Path, sheets: Sequence[Sheet]) -> None:
 
 def with_distinct_names(sheets: Sequence[Sheet], taken: Collection[str] = ()) -> list[Sheet]:
     """Recorders reuse names, so day1/ZOOM0001.WAV and day2/ZOOM0001.WAV become day1_ZOOM0001 and so on."""
-    groups: dict[str, list[Sheet]] = {}
-    for sheet in sheets:
-        groups.setdefault(sheet.recording, []).append(sheet)
+    groups = map_reduce(sheets, lambda sheet: sheet.recording)
     used, named = {*taken, *groups}, []
     for name, group in groups.items():
         if len(group) == 1 and name not in taken:

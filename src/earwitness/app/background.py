@@ -15,7 +15,7 @@ from earwitness.store.inputs import Job, is_audio
 if TYPE_CHECKING:
     from earwitness.teaching.teach import Taught
 
-# A review that was begun during a run is kept, which is no fault.
+# A run leaves alone a timeline that was reviewed while it ran. That is not shown as a problem.
 _REVIEWED_MEANWHILE = ".json: kept, as it has been edited"
 
 
@@ -88,9 +88,8 @@ class Background:
             self.wanted.discard("again")
             self.taught = None
         if not self.is_stopped:
-            self._describe(
-                "describe", [job for job in library.jobs(again=False)[0] if job not in self._tried]
-            )
+            jobs, _ = library.jobs(again=False)
+            self._describe("describe", [job for job in jobs if job not in self._tried])
 
     def _has_audio(self, entry: Entry) -> bool:
         """One recording that was deleted must not keep the others from being learnt."""

@@ -116,7 +116,10 @@ class Library:
             return timeline
 
     def worded(self, name: str) -> Timeline:
-        """The same with current sentences. Ten hours take seconds to word, so verdicts must not wait."""
+        """The timeline with up-to-date captions and story.
+
+        Those take seconds for ten hours, so the lock is not held meanwhile, and verdicts do not wait.
+        """
         stale = self.timeline(name)
         timeline = self._reworded(stale) if stale.is_edited else stale
         with self.lock:
@@ -216,15 +219,12 @@ class Library:
         self._latest, self._written = ((entry.name, stamp_of(entry.path)), timeline), timeline
 
     def _has_flags(self, entry: Entry) -> bool:
-        listing, settings = entry.listing, self.settings
-        is_partial = (
-            listing.filter or listing.is_excerpt or listing.channels != list(settings.channel_numbers)
-        )
-        lost = (listing.has_words and not settings.transcribe) or listing.timezone not in (
-            None,
-            settings.timezone,
-        )
-        return bool(is_partial or lost or listing.pieces[1:] or listing.clock_source == "--recorded-at")
+        """Whether it was described with flags that the app lacks, so that a new run would spoil it."""
+        made, settings = entry.listing, self.settings
+        is_partial = made.filter or made.is_excerpt or made.channels != list(settings.channel_numbers)
+        has_own_clock = made.timezone not in (None, settings.timezone) or made.clock_source == "--recorded-at"
+        loses_words = made.has_words and not settings.transcribe
+        return bool(is_partial or has_own_clock or loses_words or made.pieces[1:])
 
     def _analysis(self, entry: Entry) -> Timeline | None:
         row = self.archive.store.get("events", entry.path, ANALYSIS)

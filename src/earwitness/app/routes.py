@@ -1,8 +1,6 @@
 """The app's pages and requests. Each takes its query parameters as keywords."""
 
-import io
 import os
-import wave
 from collections.abc import Callable
 from contextlib import suppress
 from itertools import chain, count, filterfalse
@@ -21,6 +19,7 @@ from earwitness import export
 from earwitness.app.background import Background
 from earwitness.app.library import Change
 from earwitness.audio.decode import Source, load, open_recording, source_of
+from earwitness.audio.wav import mono_wav
 from earwitness.errors import EarwitnessError, UsageError, first_fault
 from earwitness.formats import FORMATS
 from earwitness.io.writes import partial_beside
@@ -38,6 +37,7 @@ LONGEST_CLIP_SECONDS = 120
 LONGEST_TILE_SECONDS = 2048
 BRIGHTEST_BELOW_LOUDEST_EVENT_DB = 12
 _UNCACHED = {"Cache-Control": "no-store"}  # or Back would show a page without the verdicts given on it
+_UNWORDED = {"summary": "", "episodes": [], "captions": [], "chapters": []}
 
 Seconds = Annotated[float, Field(ge=0, lt=1e9)]
 Skipped = Annotated[int, Field(ge=0)]
@@ -102,9 +102,7 @@ class Routes:
         if len(timeline.events) < MOST_EVENTS_WORDED_AT_ONCE:
             timeline = self._library.worded(name)
         if is_stale := timeline.is_edited:  # the page asks for its story once it is open
-            timeline = timeline.model_copy(
-                update={"summary": "", "episodes": [], "captions": [], "chapters": []}
-            )
+            timeline = timeline.model_copy(update=_UNWORDED)
         levels = [event.level_dbfs for event in timeline.events if event.level_dbfs is not None]
         data = pages.report_data(timeline) | {
             "name": name,
@@ -126,14 +124,11 @@ class Routes:
 
     def clip(self, name: str, start: Seconds, end: Seconds, channel: int | None = None) -> Response:
         """Some seconds as WAV, turned up. The browser never has to seek in the recording's own format."""
-        (source, rate), file = self._source(name), io.BytesIO()
+        source, rate = self._source(name)
         end = min(max(end, start + 0.01), start + LONGEST_CLIP_SECONDS)
         samples = load(source, rate, channel=channel, start=start, end=end)
         gain = 0.9 / max(np.abs(samples).max(initial=0), 0.9 / sound.MOST_GAIN)
-        with wave.open(file, "wb") as clip:
-            clip.setparams((1, 2, rate, 0, "NONE", ""))
-            clip.writeframes((samples * gain * 32767).astype("<i2").tobytes())
-        return Response(file.getvalue(), media_type="audio/wav")
+        return Response(mono_wav(samples * gain, rate), media_type="audio/wav")
 
     def tile(self, name: str, start: Seconds, end: Seconds, top_db: float) -> Response:
         """The spectrogram of a stretch. All tiles of a recording share `top_db`, so that no seams show."""

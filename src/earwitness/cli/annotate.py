@@ -17,6 +17,10 @@ Files = Annotated[list[Path], Argument(help="ELAN, TextGrid or MultiAct JSON fil
 _TAXONOMY = "taxonomy.toml beside the files, or MultiAct's"
 TaxonomyFile = Annotated[Path | None, Option("--taxonomy", help="Your labels.", show_default=_TAXONOMY)]
 Force = Annotated[bool, Option("--force", help="Replace edited files too, and those of other recordings.")]
+_HIERARCHY = Option(help="A trained model, to draft the steps.", show_default="built-in for kitchens")
+_LLM = Option(metavar="URL", help="Send events to this OpenAI-compatible server. Key: OPENAI_API_KEY.")
+_HELD_OUT = Option(help="The share of recordings for evaluation, and again for validation.")
+_FORMAT = Option("--format", "-f", case_sensitive=False, help="For ELAN or Praat.")
 
 
 @app.command()
@@ -24,14 +28,9 @@ def draft(
     recording: Annotated[Path, Argument(help="A recording, or the timeline that describe saved as JSON.")],
     output: Annotated[Path, Option("--output", "-o", help="DRAFT.eaf for ELAN, DRAFT.TextGrid for Praat.")],
     taxonomy_file: TaxonomyFile = None,
-    hierarchy: Annotated[
-        str | None, Option(help="A trained model, to draft the steps.", show_default="built-in for kitchens")
-    ] = None,
+    hierarchy: Annotated[str | None, _HIERARCHY] = None,
     sounds: Annotated[Path | None, Option(help="Also listen for sounds made with `teach`.")] = None,
-    llm: Annotated[
-        str | None,
-        Option(metavar="URL", help="Send events to this OpenAI-compatible server. Key: OPENAI_API_KEY."),
-    ] = None,
+    llm: Annotated[str | None, _LLM] = None,
     model: Annotated[str | None, Option(help="With --llm: the model's name.")] = None,
     send_audio: Annotated[bool, Option("--send-audio", help="With --llm: send the audio too.")] = False,
     timeout: Annotated[float, Option(help="With --llm: seconds to wait for each reply.")] = 300.0,
@@ -40,16 +39,15 @@ def draft(
     """Write a model-labelled draft, ready to correct in ELAN or Praat."""
     from earwitness.annotation.draft import write_draft
     from earwitness.annotation.llm import Server
+    from earwitness.annotation.sources import Options
 
     if bool(llm) != bool(model) or (send_audio and not llm):
         raise UsageError("--llm and --model go together, and --send-audio needs both")
-    server = Server(llm, model, timeout) if llm and model else None
+    server = Server(llm, model, timeout, send_audio) if llm and model else None
     models = Settings(hierarchy=hierarchy or "", sounds=sounds)
     with progress_bar() as show:
-        progress = partial(show, "Drafting")
-        sheet = write_draft(
-            recording, output, taxonomy_file, models, server, send_audio, force, say, progress
-        )
+        options = Options(output, taxonomy_file, force, say)
+        sheet = write_draft(recording, options, models, server, partial(show, "Drafting"))
     counts = [len(sheet.tiers[level]) for level in ("activities", "subactivities", "events")]
     print("{}: model-labelled draft; activities: {}, steps: {}, events: {}".format(output, *counts))
 
@@ -76,32 +74,29 @@ def build(
     files: Files,
     output: Annotated[Path, Option("--output", "-o", help="The data set's folder, new or existing.")],
     taxonomy_file: TaxonomyFile = None,
-    held_out: Annotated[
-        float, Option(help="The share of recordings for evaluation, and again for validation.")
-    ] = 0.15,
+    held_out: Annotated[float, _HELD_OUT] = 0.15,
     seed: Annotated[int, Option(help="Another seed gives another split.")] = 0,
     force: Force = False,
 ) -> None:
     """Add annotations to a data set in MultiAct's format, split by recording."""
-    from earwitness.annotation.build import build, statistics
+    from earwitness.annotation.build import Options, build, statistics
 
     if not 0 <= held_out < 0.5:
         raise UsageError(f"--held-out is at least 0 and less than 0.5, not {held_out}")
-    print(statistics(build(files, output, taxonomy_file, held_out, seed, force, say)))
+    print(statistics(build(files, Options(output, taxonomy_file, force, say), held_out, seed)))
 
 
 @app.command()
 def convert(
     files: Files,
     output: Annotated[Path, Option("--output", "-o", help="The folder for one file a recording.")],
-    format: Annotated[
-        Literal["eaf", "textgrid"], Option("--format", "-f", case_sensitive=False, help="For ELAN or Praat.")
-    ] = "eaf",
+    format: Annotated[Literal["eaf", "textgrid"], _FORMAT] = "eaf",
     taxonomy_file: TaxonomyFile = None,
     force: Force = False,
 ) -> None:
     """Open a data set for correction: write its recordings as ELAN or Praat files."""
-    from earwitness.annotation.build import convert
+    from earwitness.annotation.build import Options, convert
     from earwitness.formats import FORMATS
 
-    raise typer.Exit(report(Notes(convert(files, output, taxonomy_file, FORMATS[format], force, print))))
+    failures = convert(files, Options(output, taxonomy_file, force, print), FORMATS[format])
+    raise typer.Exit(report(Notes(failures)))

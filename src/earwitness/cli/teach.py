@@ -3,41 +3,31 @@
 from pathlib import Path
 from typing import Annotated
 
-import typer
+from typer import Argument, Option
 
-from earwitness.cli.progress import say
+from earwitness.cli.progress import report
+from earwitness.errors import Notes
 from earwitness.io.text import counted, one_line
+
+_PATHS = Argument(
+    metavar="PATH...",
+    help="Reviewed timelines, or folders of them; corrected Audacity, Raven or CSV tables; "
+    "or a folder that holds a folder of recordings for each sound, named as it should be reported.",
+)
+_OUTPUT = Option("--output", "-o", metavar="MODEL", help="The model to write or add to, for --sounds.")
+_AUDIO = Option(metavar="DIR", help="Where the recordings are, if not beside their timelines or tables.")
+_FRESH = Option("--fresh", metavar="", help="Forget what the model was taught before.")
+_ENCODING = Option(metavar="NAME", help="Of the tables: utf-8, cp1250, gbk.", show_default="detected")
+_FORCE = Option("--force", metavar="", help="Replace a file that is not an unedited model.")
 
 
 def teach(
-    paths: Annotated[
-        list[Path],
-        typer.Argument(
-            metavar="PATH...",
-            help="Reviewed timelines, or folders of them; corrected Audacity, Raven or CSV tables; "
-            "or a folder that holds a folder of recordings for each sound, named as it should be reported.",
-        ),
-    ],
-    output: Annotated[
-        Path,
-        typer.Option("--output", "-o", metavar="MODEL", help="The model to write or add to, for --sounds."),
-    ],
-    audio: Annotated[
-        list[Path] | None,
-        typer.Option(
-            metavar="DIR", help="Where the recordings are, if not beside their timelines or tables."
-        ),
-    ] = None,
-    fresh: Annotated[
-        bool, typer.Option("--fresh", metavar="", help="Forget what the model was taught before.")
-    ] = False,
-    encoding: Annotated[
-        str | None,
-        typer.Option(metavar="NAME", help="Of the tables: utf-8, cp1250, gbk.", show_default="detected"),
-    ] = None,
-    force: Annotated[
-        bool, typer.Option("--force", metavar="", help="Replace a file that is not an unedited model.")
-    ] = False,
+    paths: Annotated[list[Path], _PATHS],
+    output: Annotated[Path, _OUTPUT],
+    audio: Annotated[list[Path] | None, _AUDIO] = None,
+    fresh: Annotated[bool, _FRESH] = False,
+    encoding: Annotated[str | None, _ENCODING] = None,
+    force: Annotated[bool, _FORCE] = False,
 ) -> None:
     """Learn from your corrections, or learn new sounds from a few recordings of each."""
     from earwitness.teaching.teach import teach as learn
@@ -51,18 +41,13 @@ def teach(
         print(f"  {one_line(label):{width}}  {result}")
     if taught.before != taught.after:
         print(f"Errors on {taught.confirmed} confirmed and {taught.rejected} rejected events, each held out:")
-        for name, errors in (("before", taught.before), ("after", taught.after)):
-            print(
-                f"  {name:6} {errors.missed + errors.false:3}  ({errors.missed} missed, {errors.false} false)"
-            )
+        for name, wrong in (("before", taught.before), ("after", taught.after)):
+            print(f"  {name:6} {wrong.missed + wrong.false:3}  ({wrong.missed} missed, {wrong.false} false)")
     if given := len(taught.learnt) + len(taught.unlearnt):
         print(f"Learnt {len(taught.learnt):,} of {counted(given, 'verdict')}, checked on their own audio.")
     if taught.forgotten:
         print(f"Forgot {counted(taught.forgotten, 'verdict')} that you took back.")
-    for verdict in taught.unlearnt:
-        say(f"warning: could not learn: {verdict}")
-    for warning in taught.warnings:
-        say(f"warning: {warning}")
+    report(Notes(warnings=[*(f"could not learn: {each}" for each in taught.unlearnt), *taught.warnings]))
     held = [counted(len(taught.sounds), "sound")] * bool(taught.sounds)
     held += [counted(taught.reviewed_events, "reviewed event")] * bool(taught.reviewed_events)
     print(f"Wrote {' and '.join(held)} to {one_line(str(output))}, for describe --sounds.")

@@ -4,7 +4,6 @@ Their templates are in templates/, and the app's pages extend them.
 """
 
 import re
-from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import asdict
 from datetime import datetime
@@ -16,13 +15,14 @@ from zlib import crc32
 
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from markupsafe import Markup
+from more_itertools import map_reduce
 
 from earwitness.formats.outline import extent
 from earwitness.io.clocks import clock_at, clock_steps, clock_text, frame_rate_of
 from earwitness.io.text import clock, counted, one_line
 from earwitness.ontology.classes import class_table
 from earwitness.ontology.words import SoundWords
-from earwitness.timeline import Stretch, Timeline, union
+from earwitness.timeline import Event, Stretch, Timeline, union
 from earwitness.version import __version__
 from earwitness.web import sound, spectrogram
 
@@ -39,11 +39,11 @@ def render(
     index: Path | None = None,
 ) -> str:
     """The report that needs no server. The arguments are those of `export.render`."""
-    address, seconds, picture = None, 0.0, None
+    address, seconds, image = None, 0.0, None
     if audio and timeline.analysed_seconds:
         rate = sound.preview_rate(timeline)
         drawn = spectrogram.draw(sound.shown_blocks(timeline, audio, rate), rate, timeline.analysed_seconds)
-        picture = {
+        image = {
             "columnSeconds": drawn.column_seconds,
             "tiles": [sound.data_url("image/jpeg", tile) for tile in drawn.tiles],
             "ticks": spectrogram.ticks(rate),
@@ -52,7 +52,7 @@ def render(
     data = report_data(timeline) | {
         "savedAs": f"{output.name.removesuffix('.html') if output else Path(timeline.source).name}.json",
         "key": sha256(timeline.model_dump_json().encode()).hexdigest(),
-        "spectrogram": picture,
+        "spectrogram": image,
         "soundSeconds": seconds,
         "stretches": [asdict(stretch) for stretch in sound.stretches(timeline)],
     }
@@ -83,12 +83,10 @@ def render_index(
     """
     rows: list[dict[str, Any]] = []
     for path, timeline in pages:
-        seconds = Counter[str]()
-        for event in timeline.events:
-            seconds[event.label] += event.seconds  # type: ignore[assignment]
+        seconds = map_reduce(timeline.events, lambda event: event.label, lambda event: event.seconds, sum)
         # The lists of events are left out, as thousands of timelines would not fit in memory.
         row = {"name": path.as_posix().removesuffix(".html"), "path": path, "events": len(timeline.events)}
-        row |= {"sounds": [label for label, _ in seconds.most_common()], "facts": _facts(timeline)}
+        row |= {"sounds": sorted(seconds, key=lambda label: -seconds[label]), "facts": _facts(timeline)}
         rows.append(row | timeline.model_dump(include={"start", "duration", "summary", "warnings"}))
     rows.sort(key=lambda row: natural_order(row["name"]))
     words = _words(label for row in rows for label in row["sounds"])
@@ -97,13 +95,13 @@ def render_index(
 
 def render_notebook(timeline: Timeline) -> str:
     """The summary, a lane for each sound, and the first captions."""
-    lanes: dict[str, list[Stretch]] = defaultdict(list)
     scale = NOTEBOOK_LANE_STEPS / (timeline.analysed_seconds or 1)
-    for event in timeline.events:
-        left, right = (round((time - timeline.start) * scale) for time in (event.start, event.end))
-        lanes[event.label].append((left, right + 1))
-    joined = {label: union(spans) for label, spans in lanes.items()}
-    return page("notebook.html", timeline=timeline, lanes=joined, steps=NOTEBOOK_LANE_STEPS)
+
+    def in_steps(event: Event) -> Stretch:
+        return round((event.start - timeline.start) * scale), round((event.end - timeline.start) * scale) + 1
+
+    lanes = map_reduce(timeline.events, lambda event: event.label, in_steps, union)
+    return page("notebook.html", timeline=timeline, lanes=lanes, steps=NOTEBOOK_LANE_STEPS)
 
 
 def natural_order(name: str) -> str:
@@ -133,10 +131,8 @@ def _facts(timeline: Timeline) -> list[str]:
     """The clock time at which the analysis begins, the file's timecode, and its slate."""
     began, slate = clock_at(timeline, timeline.start), timeline.slate
     rate = f" at {frame_rate_of(timeline)}" if timeline.frame_rate else ""
-    facts = {
-        "recorded ": began and clock_text(began),
-        "timecode ": timeline.timecode and timeline.timecode + rate,
-    }
+    timecode = timeline.timecode and timeline.timecode + rate
+    facts = {"recorded ": began and clock_text(began), "timecode ": timecode}
     if slate:
         tracks = ", ".join(f"{number} {name}" for number, name in sorted(slate.tracks.items()))
         facts |= {"scene ": slate.scene, "take ": slate.take, "tracks ": tracks, "notes: ": slate.notes}

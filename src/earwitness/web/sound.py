@@ -9,6 +9,7 @@ import os
 from base64 import b64encode
 from collections import defaultdict
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import BinaryIO
@@ -67,10 +68,8 @@ def shown_blocks(
     timeline: Timeline, audio: Path, rate: int, channel: int | None = None
 ) -> Iterator[np.ndarray]:
     """The analysed audio, silent where a filter left no event."""
-    shown = union(
-        (event.start * rate, event.end * rate) for event in (*timeline.events, *timeline.candidates)
-    )
-    edges, position = np.ravel(shown), round(timeline.start * rate)
+    shown = union((event.start, event.end) for event in (*timeline.events, *timeline.candidates))
+    edges, position = np.ravel(shown) * rate, round(timeline.start * rate)
     source, start, end = source_of(timeline, audio), timeline.start, timeline.duration
     with open_recording(source, rate=rate, channel=channel, start=start, end=end) as recording:
         for block in recording.blocks():
@@ -108,17 +107,13 @@ def _plays_as_it_is(timeline: Timeline, audio: Path) -> bool:
     """Whether all of the file was analysed, with nothing mended or left out, and a browser can seek it."""
     if timeline.start or timeline.channels or timeline.parts or timeline.warnings or timeline.filter:
         return False
-    try:
-        with av.open(audio) as container:
-            codec = container.streams.audio[0].codec_context
-            if (container.format.name, codec.name) not in SEEKABLE:
-                return False
-            if codec.channels > 2 or codec.sample_rate > 192_000:
-                return False
-    except (av.FFmpegError, IndexError, ValueError):
-        return False
+    is_playable = False
+    with suppress(av.FFmpegError, IndexError, ValueError), av.open(audio) as container:
+        codec = container.streams.audio[0].codec_context
+        is_seekable = (container.format.name, codec.name) in SEEKABLE
+        is_playable = is_seekable and codec.channels <= 2 and codec.sample_rate <= 192_000
     after = timeline.duration + 0.1  # checked by decoding, as the length that a file states may be wrong
-    return not len(load(audio, start=after, end=after + 0.1))
+    return is_playable and not len(load(audio, start=after, end=after + 0.1))
 
 
 def _samples(timeline: Timeline, audio: Path, rate: int) -> Iterator[tuple[int, np.ndarray]]:
@@ -144,9 +139,8 @@ def _write_mp3(file: BinaryIO, timeline: Timeline, audio: Path, rate: int, peak:
     channels = len({channel for event in timeline.events for channel in event.channels}) or 1
     gain, written = np.float32(0.9 / max(peak, min(peak * channels, 0.9), 0.9 / MOST_GAIN)), 0
     with av.open(file, "w", format="mp3") as container:
-        stream = container.add_stream(
-            "mp3", rate=rate, layout="mono", bit_rate=2 * rate, options={"compression_level": "7"}
-        )
+        options = {"compression_level": "7"}
+        stream = container.add_stream("mp3", rate=rate, layout="mono", bit_rate=2 * rate, options=options)
         assert isinstance(stream, av.AudioStream)
         for position, block in _samples(timeline, audio, rate):
             samples = np.pad(block * gain, (max(position - written, 0), 0))

@@ -1,7 +1,7 @@
 """The spectrogram that a page shows, as JPEG tiles."""
 
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 import av
@@ -33,18 +33,17 @@ def draw(
     blocks: Iterable[np.ndarray], rate: int, seconds: float, most_tiles: int = 16, top_db: float | None = None
 ) -> Spectrogram:
     """`top_db` is the level that is drawn brightest. By default it is the loudest in these blocks."""
-    window, peaks = round(WINDOW_SECONDS * rate), [0.0]
+    window = round(WINDOW_SECONDS * rate)
     wanted = max(FINEST_COLUMN_SECONDS, seconds / most_tiles / TILE_COLUMNS) * rate
     hop, pooled = min(math.ceil(wanted), window), math.ceil(wanted / window)
-    columns = _levels(blocks, rate, window, hop, pooled, peaks)
-    levels = np.concatenate([np.empty((0, BANDS), np.uint8), *columns])
+    levels, peak = _levels(blocks, rate, window, hop, pooled)
     if top_db is None:
         top_db = FLOOR_DB + (float(np.percentile(levels.max(axis=1), 99)) if len(levels) else 0)
     top = max(top_db, QUIETEST_TOP_DB) - FLOOR_DB
     stops = np.linspace(top - RANGE_DB, top, len(PALETTE))
     colours = np.stack([np.interp(range(256), stops, shade) for shade in PALETTE.T], axis=1).astype(np.uint8)
     tiles = (levels[at : at + TILE_COLUMNS].T[::-1] for at in range(0, len(levels), TILE_COLUMNS))
-    return Spectrogram(hop * pooled / rate, [_jpeg(colours[tile]) for tile in tiles], max(peaks))
+    return Spectrogram(hop * pooled / rate, [_jpeg(colours[tile]) for tile in tiles], peak)
 
 
 def ticks(rate: int) -> dict[str, float]:
@@ -54,24 +53,23 @@ def ticks(rate: int) -> dict[str, float]:
 
 
 def _levels(
-    blocks: Iterable[np.ndarray], rate: int, window: int, hop: int, pooled: int, peaks: list[float]
-) -> Iterator[np.ndarray]:
-    """(columns, BANDS) in dB above FLOOR_DB; a column is the mean power of `pooled` windows.
-
-    `peaks` gets the peak of each block.
-    """
+    blocks: Iterable[np.ndarray], rate: int, window: int, hop: int, pooled: int
+) -> tuple[np.ndarray, float]:
+    """(columns, BANDS) in dB above FLOOR_DB, and the samples' peak. A column averages `pooled` windows."""
+    levels, peak = [np.empty((0, BANDS), np.uint8)], 0.0
     taper, bands = np.hanning(window).astype(np.float32), _bands(rate, window)
     waiting = np.zeros((window - hop) // 2, np.float32)  # centres each window on its column
     for block in blocks:
-        peaks.append(float(np.abs(block).max()))
+        peak = max(peak, float(np.abs(block).max()))
         waiting = np.concatenate([waiting, block])
         columns = (len(waiting) - window + hop) // (hop * pooled)
         if columns > 0:
             windows = sliding_window_view(waiting, window)[::hop][: columns * pooled]
             power = np.abs(np.fft.rfft(windows * taper, norm="forward")) ** 2
             decibels = 10 * np.log10(power.reshape(columns, pooled, -1).mean(axis=1) @ bands + 1e-20)
-            yield np.clip(np.rint(decibels - FLOOR_DB), 0, 255).astype(np.uint8)
+            levels.append(np.clip(np.rint(decibels - FLOOR_DB), 0, 255).astype(np.uint8))
             waiting = waiting[columns * pooled * hop :]
+    return np.concatenate(levels), peak
 
 
 def _mel(hertz: float | np.ndarray) -> np.ndarray:
