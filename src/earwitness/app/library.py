@@ -88,7 +88,10 @@ class Library:
             return [replace(job, size=files[str(job.source)][0]) for job in jobs], len(special)
 
     def match_old_timelines(self, jobs: list[Job]) -> None:
-        """Release 0.2 knew audio by path and checksum, so audio that has moved must be read to be known."""
+        """Reads each recording's identity, so that timelines of release 0.2 find audio that has moved.
+
+        That release identified audio by its path and checksum.
+        """
         known = self.archive.store
         if any(old == new for old, new in known.aliases.items()):
             with Store(self.folder) as store:

@@ -20,7 +20,7 @@ _LASTING_VOICE_SECONDS = 2.0
 _UNIDENTIFIED_WEIGHT = 0.5  # in place of a confidence
 _USUAL_DB, _DOUBLING_DB = -25.0, 15.0
 _VAGUE = ("speech", "animal")  # beside one of their children, these are nearly always the same source
-# The first of each pair says all that the second does, though the second is not its parent class.
+# Each key implies its value, as a child class does its parent, though the class table does not relate them.
 _NEAR_SYNONYMS = {
     "traffic": "car passing",
     "washing up": "tap running",
@@ -28,7 +28,7 @@ _NEAR_SYNONYMS = {
     "smoke alarm": "beep",
     "gas burner": "hiss",
 }
-_PARTS = {"typing": ("click", "tapping", "keys jangling")}  # what the detector also hears in a sound
+_PARTS = {"typing": ("click", "tapping", "keys jangling")}  # classes that also fire during it
 # One source often scores in several classes of one of these groups, or in their child classes.
 _NEIGHBOURS = (
     ("vehicle", "engine"),

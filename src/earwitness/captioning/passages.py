@@ -123,7 +123,7 @@ class _Cutter:
         self.open = state.open
 
     def due_until(self, now: float) -> float | None:
-        """How far to caption live input now: to the end of a new sound, or to now if it goes on."""
+        """How far to caption live input: to the end of a new sound, or to `now` if the sound goes on."""
         new_open = [event for event in self.open if event not in self.captioned]
         ends = [event.end for event in self.closed if event not in self.captioned]
         if not ends:

@@ -89,7 +89,7 @@ def in_steps(scores: np.ndarray, steps: int = SCORE_STEPS) -> np.ndarray:
 
 
 def score_frames(scores: np.ndarray) -> np.ndarray:
-    """Scores as the network's input. A right guess often scores only 0.1, so the low end is spread out."""
+    """Scores as the network's input. The right class often scores only 0.1, so low scores are spread out."""
     return 4 * np.sqrt(in_steps(scores), dtype=np.float32)
 
 

@@ -38,8 +38,8 @@ MOST_SINGLES, SINGLE_MARGIN = 10, 0.06
 # Examples that match each other by less than SAFE_EXCESS are of a sound that varies. Its threshold moves by
 # the difference, within MARGINS.
 SAFE_EXCESS, MARGINS = 0.11, (-0.08, 0.02)
-# A class that reaches this share of its own low threshold on an example is a guess at the sound. The share is
-# small, because the guesses change from take to take.
+# A class that reaches this share of its low threshold on an example is one that the detector mistakes the
+# sound for. The share is small, because those classes change from take to take.
 GUESS_SHARE = 0.1
 MISTAKEN_SHARE = 0.4  # the same, for the moments of a rejected event that led to its label
 # Reviewed events of one label whose mean cosine is above this are taken for one sound.
@@ -187,7 +187,7 @@ def _span(verdict: Verdict | None, frames: Frames) -> np.ndarray:
 def needed_pieces(pieces: Iterable[Review]) -> Iterator[Review]:
     """The first piece of an event, and each later one that sounds unlike those kept.
 
-    An hour of rain needs few.
+    An hour of steady rain therefore adds only a few pieces to the model.
     """
     pieces, kept = iter(pieces), list[np.ndarray]()
     yield (first := next(pieces))
@@ -248,7 +248,7 @@ def _excess(template: Template, shot: Shot) -> float:
 
 
 def _contradicts(other: Shot, sound: Sequence[Shot]) -> bool:
-    """Whether a person said the opposite of `other` to what they said of `sound`."""
+    """Whether one of `other` and `sound` confirms a label that the other rejects."""
     if other.present == sound[0].present:
         return False
     confirmed, rejected = (other, sound[0]) if other.present else (sound[0], other)

@@ -167,4 +167,4 @@ def _at_least_shortest(event: Event) -> Event:
 def _overlap_finder(events: Sequence[Event]) -> Callable[[Span], list[Event]]:
     """A function from a span to the events that overlap it, quick enough for hours of events."""
     starts, ends = np.array([[e.start for e in events], [e.end for e in events]])
-    return lambda span: [events[place] for place in np.flatnonzero((starts < span.end) & (ends > span.start))]
+    return lambda span: [events[int(at)] for at in np.flatnonzero((starts < span.end) & (ends > span.start))]
