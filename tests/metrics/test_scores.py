@@ -8,8 +8,14 @@ from hypothesis import strategies as st
 
 from earwitness.formats.label_tables import FrameScores
 from earwitness.metrics import external
-from earwitness.metrics.classes import activity_error_rate, classification_scores, d_prime, edit_distance
-from earwitness.metrics.events import detection_map, event_scores, scores_of_events, segment_d_prime
+from earwitness.metrics.classes import activity_error_rate, classification_scores, d_prime
+from earwitness.metrics.events import (
+    detection_map,
+    event_scores,
+    scores_of_events,
+    segment_d_prime,
+    segment_scores,
+)
 from earwitness.timeline import Event
 
 
@@ -18,12 +24,22 @@ def library(name):
         return pytest.importorskip(name)
 
 
+def by_recording(rows, only=None):
+    recordings = {}
+    for name, label, start, end, *score in (row for row in rows if only in (None, str(row[1]))):
+        event = Event(label=str(label), start=start, end=end, confidence=(*score, 1)[0])
+        recordings.setdefault(name, []).append(event)
+    return recordings
+
+
 def test_detection_map_equals_actionformer_s(reference):
     for case in json.loads((reference / "detection_map.json").read_text(encoding="utf-8"))["cases"]:
-        scores = detection_map(case["truth"], case["predictions"])
-        assert (scores.mean, *scores.map) == pytest.approx((case["mean"], *case["map"]), abs=1e-9)
+        found = by_recording(case["predictions"])
+        scores = detection_map(by_recording(case["truth"]), found)
+        assert list(scores.values()) == pytest.approx([*case["map"], case["mean"]], abs=1e-9)
         for label, precisions in case["ap_per_class"].items():
-            assert scores.ap_per_class[int(label)] == pytest.approx(precisions, abs=1e-9)
+            scores = detection_map(by_recording(case["truth"], label), found)
+            assert list(scores.values())[:-1] == pytest.approx(precisions, abs=1e-9)
 
 
 def test_class_scores_equal_scikit_learn_s():
@@ -80,7 +96,8 @@ def test_f1_equals_sed_eval_s(sed_eval, truth, found, share):
         ),
         "segment": sed_eval.SegmentBasedMetrics(["a", "b"], time_resolution=1.0).evaluate(*rows, 4.0),
     }
-    ours = event_scores({"": truth}, {"": found}, {"": 4.0}, offset_share=share)
+    ours = event_scores({"": truth}, {"": found}, offset_share=share)
+    ours |= segment_scores({"": truth}, {"": found}, {"": 4.0})
     for kind, oracle in oracles.items():
         counts = oracle.overall
         assert ours[f"{kind}_f1"] == pytest.approx(2 * counts["Ntp"] / (counts["Nref"] + counts["Nsys"]))
@@ -126,8 +143,5 @@ def test_error_rate_sums_over_activities_and_can_pass_one():
     assert activity_error_rate(["a"], ["bcd"]) == 3
 
 
-@given(*[st.text("abc", max_size=8)] * 3)
-def test_edit_distance_is_a_metric(x, y, z):
-    assert edit_distance(x, y) == edit_distance(y, x) >= abs(len(x) - len(y))
-    assert edit_distance(x, z) <= edit_distance(x, y) + edit_distance(y, z)
-    assert (edit_distance(x, y) == 0) == (x == y)
+def test_error_rate_compares_whole_labels():
+    assert activity_error_rate([["chop", "fry", "wash"], [0, 1]], [["chip", "wash"], [1]]) == 3 / 5

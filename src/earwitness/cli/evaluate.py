@@ -87,7 +87,6 @@ def _figure(name: str, scores: dict[str, float]) -> str:
     """Fractions as percentages, as the papers print them, and beside them the score of a constant answer."""
     if isinstance(value := scores[name], int) or name == "d_prime":
         return f"{value:7{'d' if isinstance(value, int) else '.2f'}}"
-    constant = (
-        f"   ({_CONSTANTS[name]}: {100 * scores[f'{name}_constant']:.1f})" if name in _CONSTANTS else ""
-    )
-    return f"{100 * value:7.1f}{constant}"
+    if name not in _CONSTANTS:
+        return f"{100 * value:7.1f}"
+    return f"{100 * value:7.1f}   ({_CONSTANTS[name]}: {100 * scores[f'{name}_constant']:.1f})"

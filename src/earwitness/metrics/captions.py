@@ -7,6 +7,8 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from statistics import fmean
 
+from rapidfuzz.distance import LCSseq
+
 from earwitness.captioning.relations import caption_tag, is_sequential
 
 Tokens = Sequence[str]
@@ -54,21 +56,12 @@ def bleu(candidates: Sequence[Tokens], references: Sequence[Sequence[Tokens]]) -
 
 def rouge_l(candidate: Tokens, references: Sequence[Tokens], beta: float = 1.2) -> float:
     """One item's F score (Lin, 2004), from the best precision and the best recall over references."""
-    common = [_longest_common_subsequence(candidate, tokens) for tokens in references]
+    common = [LCSseq.similarity(candidate, tokens) for tokens in references]
     if not any(common):
         return 0.0
     precision = max(common) / len(candidate)
     recall = max(length / len(tokens) for length, tokens in zip(common, references, strict=True) if tokens)
     return (1 + beta**2) * precision * recall / (recall + beta**2 * precision)
-
-
-def _longest_common_subsequence(first: Tokens, second: Tokens) -> int:
-    lengths = [0] * (len(second) + 1)
-    for word in first:
-        above, lengths = lengths, [0]
-        for index, other in enumerate(second):
-            lengths.append(above[index] + 1 if word == other else max(above[index + 1], lengths[-1]))
-    return lengths[-1]
 
 
 def cider_d(candidates: Sequence[Tokens], references: Sequence[Sequence[Tokens]]) -> list[float]:
@@ -79,26 +72,24 @@ def cider_d(candidates: Sequence[Tokens], references: Sequence[Sequence[Tokens]]
     scores = [0.0] * len(candidates)
     for order in ORDERS:
         counts = [[_ngrams(tokens, order) for tokens in wanted] for wanted in references]
-        holders = Counter(ngram for item in counts for ngram in set().union(*item))
+        frequencies = Counter(ngram for item in counts for ngram in set().union(*item))
         for index, (said, wanted) in enumerate(zip(candidates, references, strict=True)):
-            weights = _weigh(_ngrams(said, order), holders, len(references))
-            similarity = fmean(
-                _clipped_cosine(weights, _weigh(ngrams, holders, len(references)))
-                * math.exp(-((len(said) - len(tokens)) ** 2) / 72)
-                for tokens, ngrams in zip(wanted, counts[index], strict=True)
+            own, *others = (
+                {
+                    ngram: n * math.log(len(references) / max(1, frequencies[ngram]))
+                    for ngram, n in each.items()
+                }
+                for each in (_ngrams(said, order), *counts[index])
             )
-            scores[index] += 10 * similarity / len(ORDERS)
+            penalties = (math.exp(-((len(said) - len(tokens)) ** 2) / 72) for tokens in wanted)
+            similarities = (_clipped_cosine(own, other) * next(penalties) for other in others)
+            scores[index] += 10 * fmean(similarities) / len(ORDERS)
     return scores
 
 
-def _weigh(counts: Counter[Ngram], holders: Counter[Ngram], items: int) -> dict[Ngram, float]:
-    return {ngram: count * math.log(items / max(1, holders[ngram])) for ngram, count in counts.items()}
-
-
 def _clipped_cosine(said: dict[Ngram, float], wanted: dict[Ngram, float]) -> float:
-    shared = sum(
-        min(weight, wanted[ngram]) * wanted[ngram] for ngram, weight in said.items() if ngram in wanted
-    )
+    """Of two TF-IDF vectors. Repeating an n-gram more often than the reference does earns nothing."""
+    shared = sum(min(said[ngram], wanted[ngram]) * wanted[ngram] for ngram in said if ngram in wanted)
     return shared / (math.hypot(*said.values()) * math.hypot(*wanted.values())) if shared else 0.0
 
 
@@ -108,20 +99,13 @@ def temporal_scores(candidates: Sequence[str], references: Sequence[Sequence[str
     Neither looks at which sound came first. `..._constant` is the score of always answering "sequential".
     """
     truth = [any(map(is_sequential, captions)) for captions in references]
-    accuracy, f1 = _accuracy_and_f1(truth, [is_sequential(caption) for caption in candidates])
-    constant_accuracy, constant_f1 = _accuracy_and_f1(truth, [True] * len(truth))
-    return {
-        "acc_temp": accuracy,
-        "f1_temp": f1,
-        "acc_temp_constant": constant_accuracy,
-        "f1_temp_constant": constant_f1,
-    }
-
-
-def _accuracy_and_f1(truth: list[bool], said: list[bool]) -> tuple[float, float]:
-    pairs = list(zip(truth, said, strict=True))
-    hits, wrong = pairs.count((True, True)), sum(true != given for true, given in pairs)
-    return 1 - wrong / len(pairs), 2 * hits / max(1, 2 * hits + wrong)
+    scores = {}
+    for suffix, said in {"": list(map(is_sequential, candidates)), "_constant": [True] * len(truth)}.items():
+        pairs = list(zip(truth, said, strict=True))
+        hits, wrong = pairs.count((True, True)), sum(true != given for true, given in pairs)
+        scores[f"acc_temp{suffix}"] = 1 - wrong / len(pairs)
+        scores[f"f1_temp{suffix}"] = 2 * hits / max(1, 2 * hits + wrong)
+    return scores
 
 
 def tag_counts(captions: Iterable[str]) -> list[int]:

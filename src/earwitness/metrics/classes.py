@@ -1,46 +1,45 @@
 """Scores of labels and of sequences of labels. Means are over the classes that occur in the truth."""
 
 import math
-from collections.abc import Hashable, Sequence
+from collections.abc import Sequence
 from statistics import NormalDist
 
 import numpy as np
 from numpy.typing import ArrayLike
+from rapidfuzz.distance import Levenshtein
 
 
-def _counts_by_threshold(truth: ArrayLike, scores: ArrayLike) -> tuple[np.ndarray, np.ndarray]:
-    """True and false positives at each distinct score, falling; tied scores enter together."""
-    scores = np.asarray(scores, dtype=float)
-    order = np.argsort(-scores)
-    last_of_tie = np.flatnonzero(np.append(scores[order][1:] != scores[order][:-1], True))
-    hits = np.cumsum(np.asarray(truth, dtype=bool)[order])[last_of_tie]
-    return hits, last_of_tie + 1 - hits
+def _split(truth: ArrayLike, scores: ArrayLike) -> tuple[np.ndarray, np.ndarray]:
+    """The sorted scores of the positives, and those of the negatives."""
+    truth, scores = np.asarray(truth, dtype=bool), np.asarray(scores, dtype=float)
+    return np.sort(scores[truth]), np.sort(scores[~truth])
 
 
 def average_precision(truth: ArrayLike, scores: ArrayLike) -> float:
-    """Uninterpolated, for one class. truth: (items,) booleans; scores: (items,). NaN with no positive."""
-    hits, false = _counts_by_threshold(truth, scores)
-    return float(np.diff(hits, prepend=0) @ (hits / (hits + false)) / hits[-1]) if hits[-1] else math.nan
+    """The mean precision at the score of each positive, uninterpolated. NaN with no positive.
+
+    truth: (items,) booleans; scores: (items,).
+    """
+    positives, negatives = _split(truth, scores)
+    hits, false = (len(side) - side.searchsorted(positives) for side in (positives, negatives))
+    return _mean(hits / (hits + false))
 
 
 def roc_area(truth: ArrayLike, scores: ArrayLike) -> float:
-    """For one class. NaN unless the truth has both positives and negatives."""
-    hits, false = _counts_by_threshold(truth, scores)
-    if not hits[-1] or not false[-1]:
-        return math.nan
-    return float(np.trapezoid(np.append(0, hits) / hits[-1], np.append(0, false) / false[-1]))
+    """The chance that a positive outscores a negative, where a tie counts half. NaN if either is absent."""
+    positives, negatives = _split(truth, scores)
+    beaten = (negatives.searchsorted(positives) + negatives.searchsorted(positives, "right")) / 2
+    return _mean(beaten) / (len(negatives) or math.nan)
 
 
 def d_prime(area: float) -> float:
     """The square root of 2 times the normal quantile of a ROC area; 0 is chance."""
-    if 0 < area < 1:
-        return math.sqrt(2) * NormalDist().inv_cdf(area)
-    return (area - 0.5) * math.inf
+    return math.sqrt(2) * NormalDist().inv_cdf(area) if 0 < area < 1 else (area - 0.5) * math.inf
 
 
-def _mean(values: list[float]) -> float:
-    defined = [value for value in values if not math.isnan(value)]
-    return float(np.mean(defined)) if defined else math.nan
+def _mean(values: ArrayLike) -> float:
+    """The mean of those that are not NaN."""
+    return math.nan if np.isnan(values).all() else float(np.nanmean(np.asarray(values)))
 
 
 def tagging_scores(truth: ArrayLike, scores: ArrayLike) -> dict[str, float]:
@@ -69,19 +68,7 @@ def classification_scores(truth: ArrayLike, scores: ArrayLike) -> dict[str, floa
     }
 
 
-def edit_distance(reference: Sequence[Hashable], estimate: Sequence[Hashable]) -> int:
-    """The fewest insertions, deletions and substitutions that turn one into the other."""
-    costs = list(range(len(estimate) + 1))
-    for done, wanted in enumerate(reference, 1):
-        above, costs = costs, [done]
-        for index, given in enumerate(estimate):
-            costs.append(min(above[index] + (wanted != given), above[index + 1] + 1, costs[-1] + 1))
-    return costs[-1]
-
-
-def activity_error_rate(
-    references: Sequence[Sequence[Hashable]], estimates: Sequence[Sequence[Hashable]]
-) -> float:
+def activity_error_rate(references: Sequence[Sequence], estimates: Sequence[Sequence]) -> float:
     """AER (Zhang et al.): summed edit distance over summed reference length. It can exceed 1."""
-    errors = sum(edit_distance(*pair) for pair in zip(references, estimates, strict=True))
+    errors = sum(Levenshtein.distance(*pair) for pair in zip(references, estimates, strict=True))
     return errors / sum(map(len, references))

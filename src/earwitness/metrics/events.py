@@ -1,92 +1,86 @@
 """Event-based and segment-based F1 (Mesaros et al., 2016), d-prime over segments, and detection mAP.
 
-The F1 scores equal sed_eval's. That library is too heavy for the core install, so it is their oracle.
+The F1 scores equal sed_eval's. That library is too heavy for the core install, so it is their test oracle.
 """
 
 import math
 from bisect import bisect_left, bisect_right
 from collections import defaultdict
-from collections.abc import Hashable, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping, Sequence
+from itertools import takewhile
 from statistics import fmean
+from typing import Any
 
 import numpy as np
 
 from earwitness.formats.label_tables import FrameScores
 from earwitness.metrics.classes import tagging_scores
-from earwitness.timeline import Event
 
-Recordings = Mapping[str, Sequence[Event]]
+Recordings = Mapping[Any, Sequence[Any]]
+"""Each recording's events or steps. They have `label`, `start` and `end`, and estimates also `confidence`."""
+
 IOU_THRESHOLDS = (0.1, 0.2, 0.3, 0.4, 0.5)
 TOLERANCE_SECONDS = 1e-3
 
-Truth = tuple[Hashable, Hashable, float, float]
-"""Recording, class, start, end."""
-Prediction = tuple[Hashable, Hashable, float, float, float]
-"""Recording, class, start, end, score."""
-
 
 def event_scores(
-    reference: Recordings,
-    estimate: Recordings,
-    durations: Mapping[str, float] | None = None,
-    *,
-    collar_seconds: float = 0.2,
-    offset_share: float = 0.2,
-    segment_seconds: float = 1.0,
+    reference: Recordings, estimate: Recordings, collar: float = 0.2, offset_share: float = 0.2
 ) -> dict[str, float]:
-    """`event_` and `segment_` precision, recall and f1, and f1_macro over the reference's classes.
+    """`event_precision`, `_recall`, `_f1` and `_f1_macro`.
 
-    An event is right if its onset is within the collar, and its offset within the collar or
-    `offset_share` of the true length. A recording that the estimate lacks has no events.
+    An event is right if its onset is within `collar` seconds, and its offset within the collar or
+    `offset_share` of the true length.
     """
-    counts: dict[str, dict[str, np.ndarray]] = {
-        kind: defaultdict(lambda: np.zeros(3)) for kind in ("event", "segment")
-    }
+    counts: dict[str, np.ndarray] = defaultdict(lambda: np.zeros(3))
     for name, events in reference.items():
-        truth, found = _by_label(events), _by_label(estimate.get(name, ()))
+        truth, found = _by_label(events), _by_label(estimate[name])
         for label in truth.keys() | found.keys():
-            true, said = truth[label], found[label]
-            counts["event"][label] += (
-                _matches(true, said, collar_seconds, offset_share),
-                len(true),
-                len(said),
-            )
-            seconds = durations[name] if durations else max(event.end for event in true + said)
-            true_roll, said_roll = (_roll(one, seconds, segment_seconds) for one in (true, said))
-            counts["segment"][label] += ((true_roll & said_roll).sum(), true_roll.sum(), said_roll.sum())
-    scores: dict[str, float] = {}
-    for kind, by_label in counts.items():
-        hits, true_count, said_count = sum(by_label.values(), np.zeros(3)).tolist()
-        scores |= {
-            f"{kind}_f1": 2 * hits / max(1, true_count + said_count),
-            f"{kind}_precision": hits / max(1, said_count),
-            f"{kind}_recall": hits / max(1, true_count),
-            f"{kind}_f1_macro": fmean([2 * h / (t + s) for h, t, s in by_label.values() if t] or [0.0]),
-        }
-    return scores
+            hits = _largest_matching(_candidates(truth[label], found[label], collar, offset_share))
+            counts[label] += hits, len(truth[label]), len(found[label])
+    return _f1_scores("event", counts)
+
+
+def segment_scores(
+    reference: Recordings, estimate: Recordings, durations: Mapping[str, float], segment_seconds: float = 1.0
+) -> dict[str, float]:
+    """`segment_precision`, `_recall`, `_f1` and `_f1_macro`, of each class's presence in each segment."""
+    counts: dict[str, np.ndarray] = defaultdict(lambda: np.zeros(3))
+    for name, events in reference.items():
+        sides = _by_label(events), _by_label(estimate[name])
+        for label in sides[0].keys() | sides[1].keys():
+            true, found = (_roll(side[label], durations[name], segment_seconds) for side in sides)
+            counts[label] += (true & found).sum(), true.sum(), found.sum()
+    return _f1_scores("segment", counts)
+
+
+def _f1_scores(kind: str, counts: Mapping[str, np.ndarray]) -> dict[str, float]:
+    """From each class's hits, true count and estimated count. The macro mean is over the true classes."""
+    hits, true, found = sum(counts.values(), np.zeros(3)).tolist()
+    return {
+        f"{kind}_f1": 2 * hits / max(1, true + found),
+        f"{kind}_precision": hits / max(1, found),
+        f"{kind}_recall": hits / max(1, true),
+        f"{kind}_f1_macro": fmean([2 * h / (t + f) for h, t, f in counts.values() if t] or [0.0]),
+    }
 
 
 def segment_d_prime(
     reference: Recordings, scores: Mapping[str, FrameScores], segment_seconds: float = 1.0
 ) -> float:
-    """Of the mean ROC area over classes, where a segment takes the highest score of its frames."""
+    """The d-prime of the mean ROC area over classes. A segment takes the highest score of its frames."""
     truths, peaks = [], []
     for name, events in reference.items():
         frames, truth = scores[name], _by_label(events)
-        seconds = frames.times[-1]
-        truths.append(
-            np.stack([_roll(truth[label], seconds, segment_seconds) for label in frames.labels], axis=1)
-        )
-        peak = np.full(truths[-1].shape, frames.scores.min(initial=0.0))
+        rolls = [_roll(truth[label], frames.times[-1], segment_seconds) for label in frames.labels]
+        truths.append(np.stack(rolls, axis=1))
+        peaks.append(np.full(truths[-1].shape, frames.scores.min(initial=0.0)))
         for onset, offset, row in zip(frames.times, frames.times[1:], frames.scores, strict=False):
-            touched = peak[_segments(onset, offset, segment_seconds)]
+            touched = peaks[-1][_segments(onset, offset, segment_seconds)]
             np.maximum(touched, row, out=touched)
-        peaks.append(peak)
     return tagging_scores(np.concatenate(truths), np.concatenate(peaks))["d_prime"]
 
 
-def scores_of_events(events: Sequence[Event], labels: Sequence[str], seconds: float) -> FrameScores:
+def scores_of_events(events: Sequence[Any], labels: Sequence[str], seconds: float) -> FrameScores:
     """Each event's confidence over its span, and 0 elsewhere."""
     events = [event for event in events if event.label in labels]
     edges = [0.0, seconds, *(time for event in events for time in (event.start, event.end))]
@@ -98,9 +92,9 @@ def scores_of_events(events: Sequence[Event], labels: Sequence[str], seconds: fl
     return FrameScores(times, labels, scores)
 
 
-def _by_label(events: Sequence[Event]) -> dict[str, list[Event]]:
+def _by_label(events: Iterable[Any]) -> dict[str, list[Any]]:
     grouped = defaultdict(list)
-    for event in sorted(events, key=lambda event: event.start):
+    for event in sorted(events, key=lambda event: (event.start, event.end)):
         grouped[event.label].append(event)
     return grouped
 
@@ -109,106 +103,89 @@ def _segments(start: float, end: float, segment_seconds: float) -> slice:
     return slice(math.floor(start / segment_seconds), math.ceil(end / segment_seconds))
 
 
-def _roll(events: Sequence[Event], seconds: float, segment_seconds: float) -> np.ndarray:
+def _roll(events: Sequence[Any], seconds: float, segment_seconds: float) -> np.ndarray:
+    """Whether any of the events sounds in each segment."""
     roll = np.zeros(math.ceil(seconds / segment_seconds), dtype=bool)
     for event in events:
         roll[_segments(event.start, event.end, segment_seconds)] = True
     return roll
 
 
-def _matches(truth: list[Event], found: list[Event], collar: float, offset_share: float) -> int:
-    """The size of the largest one-to-one matching. Both lists are sorted by onset."""
-    onsets = [event.start for event in found]
-    options = []
+def _candidates(truth: list[Any], found: list[Any], collar: float, offset_share: float) -> list[list[int]]:
+    """For each true event, the indices of the estimates that it may match. `found` is sorted by onset."""
+    onsets, candidates = [event.start for event in found], []
     for true in truth:
-        near = range(
-            bisect_left(onsets, true.start - 2 * collar), bisect_right(onsets, true.start + 2 * collar)
+        # Twice the collar, so that rounding in these bounds cannot exclude a match.
+        first, last = (
+            bisect_left(onsets, true.start - 2 * collar),
+            bisect_right(onsets, true.start + 2 * collar),
         )
+        starting = (index for index in range(first, last) if abs(onsets[index] - true.start) <= collar)
         slack = max(collar, offset_share * true.seconds)
-        starting = (index for index in near if abs(found[index].start - true.start) <= collar)
-        options.append([index for index in starting if abs(found[index].end - true.end) <= slack])
-    owners: dict[int, int] = {}
-    for unmatched in range(len(truth)):
-        _augment(unmatched, options, owners)
-    return len(owners)
+        candidates.append([index for index in starting if abs(found[index].end - true.end) <= slack])
+    return candidates
 
 
-def _augment(unmatched: int, options: list[list[int]], owners: dict[int, int]) -> None:
-    """Match one more true event along an augmenting path, found breadth first (Kuhn's algorithm).
-
-    `options` lists the estimates that each true event may match; `owners` maps an estimate to its match.
-    """
-    reached_from: dict[int, int] = {}
-    previous_match: dict[int, int | None] = {unmatched: None}
-    queue = [unmatched]
-    for true_index in queue:
-        for option in options[true_index]:
-            if option in reached_from:
-                continue
-            reached_from[option] = true_index
-            if option not in owners:
-                free: int | None = option
-                while free is not None:
-                    owners[free] = reached_from[free]
-                    free = previous_match[owners[free]]
-                return
-            previous_match[owners[option]] = option
-            queue.append(owners[option])
+def _largest_matching(candidates: list[list[int]]) -> int:
+    """The size of the largest one-to-one matching, by Kuhn's algorithm with breadth-first search."""
+    truth_of: dict[int, int] = {}
+    estimate_of: list[Any] = [None] * len(candidates)
+    for unmatched in range(len(candidates)):
+        queue, reached_from = [unmatched], dict[int, int]()
+        for true, found in ((t, f) for t in queue for f in candidates[t] if f not in reached_from):
+            reached_from[found] = true
+            if found not in truth_of:
+                while found is not None:  # Walk back along the path, and give each truth its new match.
+                    true = truth_of[found] = reached_from[found]
+                    found, estimate_of[true] = estimate_of[true], found
+                break
+            queue.append(truth_of[found])
+    return len(truth_of)
 
 
-@dataclass(frozen=True)
-class DetectionScores:
-    """`ap_per_class` and `map` hold one fraction per IoU threshold; `mean` averages `map`."""
-
-    ap_per_class: dict[Hashable, list[float]]
-    map: list[float]
-    mean: float
+def iou(starts: np.ndarray, ends: np.ndarray, start: float, end: float) -> np.ndarray:
+    """The intersection over union of each of many spans with one."""
+    shared = (np.minimum(ends, end) - np.maximum(starts, start)).clip(0)
+    return shared / (ends - starts + (end - start) - shared)
 
 
-def detection_map(
-    truth: Iterable[Truth], predictions: Iterable[Prediction], thresholds: Sequence[float] = IOU_THRESHOLDS
-) -> DetectionScores:
-    """Average over the classes in the truth. Empty and repeated truths are dropped."""
-    spans: dict[Hashable, dict[Hashable, list[tuple[float, float]]]] = defaultdict(lambda: defaultdict(list))
-    for recording, label, start, end in sorted(truth, key=lambda row: row[2:]):
-        if end - start >= TOLERANCE_SECONDS and not _repeats(spans[label][recording], start, end):
-            spans[label][recording].append((start, end))
+def detection_map(reference: Recordings, estimate: Recordings) -> dict[str, float]:
+    """The mAP at each IoU threshold, "0.1" to "0.5", and their "mean", over the classes in the reference."""
+    truth: dict[str, dict[Any, np.ndarray]] = defaultdict(dict)
+    for name, events in reference.items():
+        for label, some in _by_label(e for e in events if e.end - e.start >= TOLERANCE_SECONDS).items():
+            truth[label][name] = _distinct_spans(some)
     ranked = defaultdict(list)
-    for prediction in sorted(predictions, key=lambda row: -row[4]):
-        ranked[prediction[1]].append(prediction)
-    per_class = {label: _average_precisions(spans[label], ranked[label], thresholds) for label in spans}
-    means = np.mean(list(per_class.values()), axis=0) if per_class else np.full(len(thresholds), np.nan)
-    return DetectionScores(per_class, means.tolist(), float(means.mean()))
+    predictions = ((name, event) for name, events in estimate.items() for event in events)
+    for name, event in sorted(predictions, key=lambda pair: -pair[1].confidence):
+        ranked[event.label].append((name, event))
+    per_class = [_average_precisions(spans, ranked[label]) for label, spans in truth.items()]
+    means = np.mean(per_class or [[math.nan] * len(IOU_THRESHOLDS)], axis=0)
+    return dict(zip(map(str, IOU_THRESHOLDS), means.tolist(), strict=True)) | {"mean": float(means.mean())}
 
 
-def _repeats(kept: list[tuple[float, float]], start: float, end: float) -> bool:
-    for other_start, other_end in reversed(kept):
-        if start - other_start > TOLERANCE_SECONDS:
-            break
-        if abs(end - other_end) <= TOLERANCE_SECONDS:
-            return True
-    return False
+def _distinct_spans(events: Sequence[Any]) -> np.ndarray:
+    """(spans, 2) of start and end, from events sorted by onset, without those that repeat an earlier one."""
+    kept: list[tuple[float, float]] = []
+    for event in events:
+        recent = takewhile(lambda span: event.start - span[0] <= TOLERANCE_SECONDS, reversed(kept))  # noqa: B023
+        if all(abs(event.end - end) > TOLERANCE_SECONDS for _, end in recent):
+            kept.append((event.start, event.end))
+    return np.array(kept)
 
 
-def _average_precisions(
-    truth: dict[Hashable, list[tuple[float, float]]], ranked: list[Prediction], thresholds: Sequence[float]
-) -> list[float]:
-    spans = {recording: np.array(rows).T for recording, rows in truth.items()}
-    claimed: set[tuple[int, Hashable, int]] = set()
-    hits = np.zeros((len(thresholds), len(ranked)))
-    for rank, (recording, _, start, end, _) in enumerate(ranked):
-        if recording not in spans:
-            continue
-        starts, ends = spans[recording]
-        shared = (np.minimum(ends, end) - np.maximum(starts, start)).clip(0)
-        iou = shared / (ends - starts + (end - start) - shared)
-        near = sorted(np.flatnonzero(iou >= min(thresholds)).tolist(), key=lambda index: -iou[index])
-        for level, threshold in enumerate(thresholds):
-            for index in near:
-                if iou[index] >= threshold and (level, recording, index) not in claimed:
-                    claimed.add((level, recording, index))
-                    hits[level, rank] = 1
-                    break
+def _average_precisions(truth: dict[Any, np.ndarray], ranked: list[tuple[Any, Any]]) -> list[float]:
+    """One class's AP at each threshold. Each prediction in turn claims the free truth of highest IoU."""
+    claimed: set[tuple[int, Any, int]] = set()
+    hits = np.zeros((len(IOU_THRESHOLDS), len(ranked)))
+    for rank, (name, event) in enumerate(ranked):
+        starts, ends = truth.get(name, np.zeros((0, 2))).T
+        overlaps = iou(starts, ends, event.start, event.end)
+        near = sorted(np.flatnonzero(overlaps >= IOU_THRESHOLDS[0]).tolist(), key=lambda at: -overlaps[at])
+        for level, threshold in enumerate(IOU_THRESHOLDS):
+            if free := [at for at in near if overlaps[at] >= threshold and (level, name, at) not in claimed]:
+                claimed.add((level, name, free[0]))
+                hits[level, rank] = 1
     precision = hits.cumsum(axis=1) / np.arange(1, len(ranked) + 1)
     envelope = np.maximum.accumulate(precision[:, ::-1], axis=1)[:, ::-1]
     return ((envelope * hits).sum(axis=1) / sum(map(len, truth.values()))).tolist()

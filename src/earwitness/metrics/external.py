@@ -23,7 +23,10 @@ PSDS_SCENARIOS = {
 }
 
 
-def meteor(candidates: Sequence[str], references: Sequence[Sequence[str]]) -> float:
+References = Sequence[Sequence[str]]
+
+
+def meteor(candidates: Sequence[str], references: References) -> float:
     """METEOR 1.5 (Denkowski and Lavie, 2014), by its Java program."""
     with needs_extra("metrics", "METEOR"):
         from pycocoevalcap.meteor.meteor import Meteor
@@ -36,7 +39,7 @@ def meteor(candidates: Sequence[str], references: Sequence[Sequence[str]]) -> fl
             scorer.lock.release()
 
 
-def spice(candidates: Sequence[str], references: Sequence[Sequence[str]]) -> float:
+def spice(candidates: Sequence[str], references: References) -> float:
     """SPICE (Anderson et al., 2016), by its Java program."""
     with needs_extra("metrics", "SPICE"):
         from pycocoevalcap.spice import get_stanford_models as corenlp
@@ -44,9 +47,7 @@ def spice(candidates: Sequence[str], references: Sequence[Sequence[str]]) -> flo
     _need_java("SPICE")
     # Spice() would fetch 400 MB over plain HTTP unasked.
     if not Path(corenlp.SPICEDIR, corenlp.SPICELIB, f"{corenlp.JAR}.jar").exists():
-        raise EarwitnessError(
-            "SPICE needs Stanford CoreNLP 3.6.0: run python -m pycocoevalcap.spice.get_stanford_models"
-        )
+        raise EarwitnessError(f"SPICE needs Stanford CoreNLP 3.6.0: run python -m {corenlp.__name__}")
     return _run_coco("SPICE", Spice(), candidates, references)
 
 
@@ -55,9 +56,7 @@ def _need_java(name: str) -> None:
         raise EarwitnessError(f"{name} needs Java, and there is no java on PATH")
 
 
-def _run_coco(
-    name: str, scorer: Any, candidates: Sequence[str], references: Sequence[Sequence[str]]
-) -> float:
+def _run_coco(name: str, scorer: Any, candidates: Sequence[str], references: References) -> float:
     said = {index: [" ".join(tokenise(caption))] for index, caption in enumerate(candidates)}
     wanted = {index: [" ".join(tokenise(c)) for c in captions] for index, captions in enumerate(references)}
     try:
@@ -66,18 +65,15 @@ def _run_coco(
         raise EarwitnessError(f"{name}'s Java program failed (it was written for Java 8)") from error
 
 
-def fense_no_penalty(
-    candidates: Sequence[str], references: Sequence[Sequence[str]], model: str = FENSE_MODEL
-) -> float:
+def fense_no_penalty(candidates: Sequence[str], references: References, model: str = FENSE_MODEL) -> float:
     """FENSE (Zhou et al., 2022) as Xie et al. report it: the mean Sentence-BERT cosine to the references."""
     with needs_extra("metrics", "FENSE"):
         from sentence_transformers import SentenceTransformer
     try:
         encoder = SentenceTransformer(model)
     except (OSError, ValueError) as error:
-        raise EarwitnessError(
-            f"FENSE needs the model {model}, which is not cached and could not be fetched"
-        ) from error
+        cause = "which is not cached and could not be fetched"
+        raise EarwitnessError(f"FENSE needs the model {model}, {cause}") from error
     sentences = sorted({*candidates, *(caption for captions in references for caption in captions)})
     vectors = dict(zip(sentences, encoder.encode(sentences, normalize_embeddings=True), strict=True))
     return fmean(

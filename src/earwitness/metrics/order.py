@@ -44,7 +44,7 @@ Judge = Callable[[Pair], bool | None]
 
 
 def related(one: str, other: str) -> bool:
-    """The same sound, or one a kind of the other."""
+    """Whether they are the same sound, or one is a child class of the other."""
     return is_kind_of(one, other) or is_kind_of(other, one)
 
 
@@ -53,7 +53,7 @@ def is_kind_of(sound: str, broader: str) -> bool:
 
 
 def named_sounds(text: str) -> list[str]:
-    """The sounds in a label or a clause, with a broad one left out where a kind of it is named too."""
+    """The sounds in a label or a clause, without a parent class whose child is named too."""
     sounds: list[str] = []
     people: list[str] = []
     for phrase in _PHRASE_BREAK.split(text.lower()):
@@ -144,7 +144,7 @@ def order_against_events(candidates: Sequence[str], events: Sequence[Sequence[Ev
 
 
 def order_against_captions(
-    candidates: Sequence[str], references: Sequence[Sequence[str]]
+    candidates: Sequence[str], references: Iterable[Sequence[str]]
 ) -> dict[str, float]:
     """Score each caption against the order that most of its references give."""
     return _scores(candidates, map(_truth_of_captions, references))
@@ -157,32 +157,26 @@ def _truth_of_events(events: Sequence[Event]) -> tuple[Judge, set[Pair]]:
             first.setdefault(sound, event)
 
     def find(sound: str) -> str | None:
-        kinds = [known for known in first if is_kind_of(known, sound)]
-        return next(iter(kinds or [known for known in first if is_kind_of(sound, known)]), None)
+        children = [known for known in first if is_kind_of(known, sound)]
+        return next(iter(children or [known for known in first if is_kind_of(sound, known)]), None)
+
+    def starts_later(earlier: str, later: str) -> bool:
+        return first[later].start - first[earlier].start > SAME_ONSET_SECONDS
 
     def judge(pair: Pair) -> bool | None:
         earlier, later = map(find, pair)
-        if earlier is None or later is None or earlier == later:
-            return None
-        return first[later].start - first[earlier].start > SAME_ONSET_SECONDS
+        return starts_later(earlier, later) if earlier and later and earlier != later else None
 
-    return judge, {
-        (a, b) for a, b in permutations(first, 2) if not related(a, b) and _follows(first[a], first[b])
-    }
-
-
-def _follows(earlier: Event, later: Event) -> bool:
-    return later.start - earlier.start > SAME_ONSET_SECONDS and kind_of(earlier, later) == "sequential"
+    ordered = (pair for pair in permutations(first, 2) if not related(*pair) and starts_later(*pair))
+    return judge, {(a, b) for a, b in ordered if kind_of(first[a], first[b]) == "sequential"}
 
 
 def _truth_of_captions(references: Sequence[str]) -> tuple[Judge, set[Pair]]:
     votes = Counter(pair for caption in references for pair in asserted_pairs(caption))
 
     def judge(pair: Pair) -> bool | None:
-        agree, disagree = (
-            sum(n for other, n in votes.items() if _same(other, way)) for way in (pair, pair[::-1])
-        )
-        return None if agree == disagree else agree > disagree
+        margin = sum(n * (_same(other, pair) - _same(other, pair[::-1])) for other, n in votes.items())
+        return margin > 0 if margin else None
 
     distinct: set[Pair] = set()
     for pair, _ in sorted(votes.items(), key=lambda item: (-item[1], item[0])):
@@ -201,9 +195,8 @@ def _scores(candidates: Sequence[str], truths: Iterable[tuple[Judge, set[Pair]]]
     for caption, (judge, true_pairs) in zip(candidates, truths, strict=True):
         asserted = {pair: judge(pair) for pair in asserted_pairs(caption)}
         verdicts.update(asserted.values())
-        recalled += sum(
-            any(right and _same(pair, own) for own, right in asserted.items()) for pair in true_pairs
-        )
+        confirmed = [pair for pair, right in asserted.items() if right]
+        recalled += sum(any(_same(pair, own) for own in confirmed) for pair in true_pairs)
         true += len(true_pairs)
     judged = verdicts[True] + verdicts[False]
     precision, recall = verdicts[True] / max(1, verdicts.total()), recalled / max(1, true)
