@@ -20,12 +20,11 @@ from earwitness.captioning.temporal import spell
 from earwitness.formats.multiact import AnnotatedActivity, AnnotatedEvent, AnnotatedStep
 from earwitness.networks.features import FeatureExtractor, Sound
 from earwitness.ontology.taxonomy import read_taxonomy
-from earwitness.papers.multiact.attention import MAP_SIZES
-from earwitness.papers.multiact.corpus import Recording
-from earwitness.papers.multiact.cross_validation import CrossValidation
-from earwitness.papers.multiact.experiment import RECIPES
+from earwitness.papers.multiact.classification import MAP_SIZES
+from earwitness.papers.multiact.corpus import Options, Recording
 from earwitness.papers.multiact.features import FeatureTrack, SlowFastFeatures
-from earwitness.papers.multiact.options import Options
+from earwitness.papers.multiact.store import RECIPES
+from earwitness.papers.multiact.task import CrossValidation
 from earwitness.papers.xie2023.models import stack
 from earwitness.papers.xie2023.sed import Sed, SedConfig
 from earwitness.papers.xie2023.temporal_captioner import Shape
@@ -103,10 +102,11 @@ class NoiseFeatures(SlowFastFeatures):
 def recordings() -> list[Recording]:
     """Four recordings of one activity, with three sub-activities of two events, of unequal lengths."""
     rng, made, names = np.random.default_rng(0), [], read_taxonomy().names("subactivities")
+    event_names = read_taxonomy().names("events")
     for number, text in enumerate(TEXTS):
         edges = np.cumsum([0, *rng.uniform(1, 2.5, 6)]).tolist()
         events = [
-            AnnotatedEvent(class_id=label, label=str(label), start=edges[at], end=edges[at + 1])
+            AnnotatedEvent(class_id=label, label=event_names[label], start=edges[at], end=edges[at + 1])
             for at, label in enumerate(rng.permutation(8)[:6].tolist())
         ]
         steps = [
@@ -131,12 +131,12 @@ def recordings() -> list[Recording]:
 
 
 def multiact(name: str, metric: str, changes: dict, folder: Path) -> tuple[torch.nn.Module, float]:
-    settings = Options(data=folder, output=folder, cache=folder, features="slowfast").settings(name)
-    task = RECIPES[name](source=NoiseFeatures(read_taxonomy()), **settings | changes)
+    options = Options(data=folder, output=folder, cache=folder, features="slowfast", folds=1)
+    task = RECIPES[name](source=NoiseFeatures(read_taxonomy()), **options.settings(name) | changes)
     examples = recordings()
-    model, _ = CrossValidation(task, folder, name, 1, 0, "auto").train(examples)
+    CrossValidation(task, name, options).train(examples, folder)
     with torch.no_grad():
-        scores = task.measure(model, examples)
+        model, scores = task.model, task.measure(examples)
     return model, 1 - scores["aer"] if metric == "1 - AER" else min(scores[key] for key in metric.split(", "))
 
 

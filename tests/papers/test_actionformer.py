@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 torch = pytest.importorskip("torch")
 
 from earwitness.papers.multiact import actionformer
-from earwitness.papers.multiact.attention import padded
+from earwitness.papers.multiact.task import padded
 
 
 def small_model():

@@ -2,9 +2,10 @@ import pytest
 
 torch = pytest.importorskip("torch")
 
-from earwitness.papers.multiact import dual_bart
-from earwitness.papers.multiact.attention import MAP_SIZES, ActivityClassifier, padded
-from earwitness.papers.multiact.conformer import ConformerCTC
+from earwitness.papers.multiact.captioning import DualBart, untrained_bart
+from earwitness.papers.multiact.classification import MAP_SIZES, ActivityClassifier
+from earwitness.papers.multiact.sequence import ConformerCTC
+from earwitness.papers.multiact.task import padded
 
 
 @pytest.fixture(autouse=True)
@@ -43,9 +44,9 @@ def test_padding_enters_neither_the_conformers_output_nor_its_batch_statistics()
 
 def test_the_conformer_learns_an_order():
     model, orders = conformer(), [[0, 1], [2, 0], [1, 2], [1, 0], [0, 2], [2, 1]]
-    batch = padded([torch.eye(3)[order].repeat_interleave(4, 0) for order in orders])
-    learn(model, lambda: model.loss(*batch, orders), 80)
-    assert [[label for label, *_ in model.decode(features, 700)] for features in batch[0]] == orders
+    batch = [torch.eye(3)[order].repeat_interleave(4, 0) for order in orders]
+    learn(model, lambda: model.loss(list(zip(batch, orders, strict=True))), 80)
+    assert [[label for label, *_ in model.decode(features, 700)] for features in batch] == orders
 
 
 def test_sliding_windows_are_joined_end_to_end_as_in_the_paper():
@@ -58,25 +59,25 @@ def test_sliding_windows_are_joined_end_to_end_as_in_the_paper():
 
 
 def captioner(texts, positions):
-    language = dual_bart.untrained({"width": 32, "layers": 1, "heads": 2}, texts)
-    return dual_bart.DualBart(*language, 2, layers=1, heads=2, feed_forward=32, positions=positions)
+    bart, tokenizer = untrained_bart({"width": 32, "layers": 1, "heads": 2}, texts)
+    return DualBart(bart, 2, layers=1, heads=2, feed_forward=32, positions=positions), tokenizer
 
 
 @pytest.mark.parametrize("positions", [True, False])
 def test_only_positions_let_the_captioner_hear_order(positions):
-    model, features = captioner(["a b"], positions).eval(), torch.randn(6, 2)
+    model, features = captioner(["a b"], positions)[0].eval(), torch.randn(6, 2)
     for parameter in model.bart.parameters():
         parameter.data.normal_(0, 0.3)
     target = torch.tensor([[0, 4, 5, 2]])
-    forwards, backwards = (model(*padded([x]), None, target).item() for x in (features, features.flip(0)))
+    forwards, backwards = (model([x], None, target).item() for x in (features, features.flip(0)))
     assert (abs(forwards - backwards) > 1e-5) == positions
 
 
 def test_the_captioner_reads_both_the_cue_and_the_audio():
     texts = [f"{first}, then {second}." for first in ("Chop", "Wash") for second in ("fry", "stir")]
-    model = captioner(texts, True)
+    model, tokenizer = captioner(texts, True)
     model.bart.model.decoder.dropout = 0
-    target = torch.tensor([model.tokenizer.encode(text).ids for text in texts])
-    inputs = *padded(torch.eye(2)[[0, 1, 0, 1], None] * 4), target[:, :2]
+    target = torch.tensor([tokenizer.encode(text).ids for text in texts])
+    inputs = torch.eye(2)[[0, 1, 0, 1], None] * 4, target[:, :2]
     learn(model, lambda: model(*inputs, target), 100)
-    assert model.tokenizer.decode_batch(model.generate(*inputs, most_tokens=8).tolist()) == texts
+    assert tokenizer.decode_batch(model.generate(*inputs, most_tokens=8).tolist()) == texts

@@ -8,8 +8,9 @@ torch = pytest.importorskip("torch")
 from torch.nn import functional
 
 from earwitness.papers.multiact.actionformer import ActionFormer
-from earwitness.papers.multiact.attention import ActivityClassifier, padded
-from earwitness.papers.multiact.conformer import ConformerLayer
+from earwitness.papers.multiact.classification import ActivityClassifier
+from earwitness.papers.multiact.sequence import ConformerLayer
+from earwitness.papers.multiact.task import padded
 
 
 def scrambled(model):

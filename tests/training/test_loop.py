@@ -50,14 +50,21 @@ def test_a_resumed_run_equals_one_that_never_stopped(tmp_path):
 def test_the_best_epoch_is_kept(tmp_path):
     outputs = []
 
-    def validate(model):
+    def validate(model, epoch):
         outputs.append(model(INPUTS))
-        return [1, 3, 2, 0][len(outputs) - 1]
+        return [1, 3, 2, 0][epoch - 1]
 
     model, history, _ = train(tmp_path, validate=validate)
-    assert history.best_score == 3
+    assert history.scores == [1, 3, 2, 0]
     assert torch.equal(model(INPUTS), outputs[1])
     assert not torch.equal(outputs[1], outputs[3])
+
+
+def test_training_stops_when_its_patience_runs_out(tmp_path):
+    plan = replace(PLAN, epochs=9, patience=2)
+    _, history, _ = train(tmp_path, plan, validate=lambda _, epoch: -abs(epoch - 3))
+    assert history.scores == [-2, -1, 0, -1, -2]
+    assert (tmp_path / "loss.csv").read_text().splitlines()[-1] == f"5,{history.losses[-1]},-2"
 
 
 def test_an_unknown_device_is_a_usage_error():

@@ -1,6 +1,6 @@
 """`earwitness train`: the recipes of Xie et al. and of Zhang et al."""
 
-from dataclasses import fields, replace
+from dataclasses import replace
 from enum import StrEnum
 from functools import partial
 from pathlib import Path
@@ -59,25 +59,21 @@ def sed(
 ) -> None:
     """Train the sound event detector of Xie et al., on weak labels and then on strong ones."""
     from earwitness.ontology.audioset import read_class_names
-    from earwitness.training.check import check_tables
     from earwitness.training.recordings import Recordings, segment_rows
 
-    recipe = replace(
-        presets.SMALL_SED if preset == "small" else presets.SedRecipe(), device=device, seed=seed
-    )
-    recipe = _with(
-        recipe, weak_epochs=epochs, strong_epochs=epochs, steps_per_epoch=steps, batch_size=batch_size
-    )
+    recipe = presets.SMALL_SED if preset == "small" else presets.SedRecipe()
+    recipe = _with(recipe, device=device, seed=seed, batch_size=batch_size)
+    recipe = _with(recipe, weak_epochs=epochs, strong_epochs=epochs, steps_per_epoch=steps)
     timed = [segment_rows(path) for path in (strong, test) if path]
     tables, recordings = timed + [segment_rows(path, weak=True) for path in weak or ()], Recordings(audio)
     class_names = read_class_names(names) if names else {}
     if check:
-        check_tables(tables, recordings)
+        for table in tables:
+            recordings.check(table)
         print(f"an epoch is {recipe.steps_per_epoch} batches of {recipe.batch_size} clips, drawn by class")
         return
     with needs_extra("train", "training"):
         from earwitness.papers.xie2023.training import sed_recipe
-        from earwitness.training.recordings import Recordings
 
     prepare = partial(sed_recipe.prepare, recipe=recipe, cache=cache or output / "cache")
     clips = [recordings.join(table, prepare) for table in tables]
@@ -108,19 +104,17 @@ def captioner(
     seed: Seed = 0,
 ) -> None:
     """Train a temporal captioner of Xie et al. A small one reads the built-in detector."""
-    from earwitness.training.check import check_tables, epoch_length
-    from earwitness.training.recordings import Recordings, caption_rows
+    from earwitness.training.recordings import Recordings, caption_rows, epoch_length
 
     if cnn14 and preset == "small":
         raise UsageError("--preset small reads the built-in detector, so it takes no --cnn14")
     recipe = presets.SMALL_CAPTIONER if preset == "small" else presets.CaptionerRecipe()
     recipe = _with(recipe, device=device, seed=seed, epochs=epochs, batch_size=batch_size)
-    tables, recordings = (
-        [caption_rows(path) for path in (captions, validation, test) if path],
-        Recordings(audio),
-    )
+    tables = [caption_rows(path) for path in (captions, validation, test) if path]
+    recordings = Recordings(audio)
     if check:
-        count = sum(len(clip.captions) for clip in check_tables(tables, recordings)[0])
+        usable, *_ = map(recordings.check, tables)
+        count = sum(len(clip.captions) for clip in usable)
         print(epoch_length(count, "captions with audio", recipe.batch_size, recipe.epochs))
         return
     with needs_extra("train", "training"):
@@ -128,16 +122,11 @@ def captioner(
         from earwitness.papers.xie2023.training import study
 
     if preset == "paper":
-        cnn14, sed = (
-            cnn14 or published.CAPTIONER_ID,
-            None if variant == "baseline" else sed or published.SED_ID,
-        )
-    corpus, tests = study.read_corpus(tables, recordings, cache or output / "cache", cnn14, sed, device)
-    texts = [text for *_, clip in tables[0].clips for text in clip.captions]
-    runs = study.train_variants(
-        presets.VARIANTS if variant == "all" else [variant], corpus, texts, recipe, output
-    )
-    print(study.report(runs, tests, slow_metrics=slow_metrics), end="")
+        cnn14 = cnn14 or published.CAPTIONER_ID
+        sed = None if variant == "baseline" else sed or published.SED_ID
+    clips = study.read_corpus(tables, recordings, cache or output / "cache", cnn14, sed, device)
+    variants = presets.VARIANTS if variant == "all" else [variant]
+    print(study.run(variants, clips, {output: recipe}, slow_metrics), end="")
 
 
 @app.command()
@@ -155,9 +144,11 @@ def compare_captioners(
     with needs_extra("train", "training"):
         from earwitness.papers.xie2023.training import study
 
-    recipe = _with(presets.SMALL_CAPTIONER, device=device, seed=seed, epochs=epochs)
-    runs, tests = study.compare(data_folder(data), seeds, recipe, cache or output / "cache", output)
-    print(study.report(runs, tests, slow_metrics=slow_metrics), end="")
+    folders = {output / f"seed-{own}" if seeds > 1 else output: own for own in range(seed, seed + seeds)}
+    recipe = _with(presets.SMALL_CAPTIONER, device=device, epochs=epochs)
+    recipes = {folder: replace(recipe, seed=own) for folder, own in folders.items()}
+    clips = study.read_research_data(data_folder(data), cache or output / "cache", device)
+    print(study.run(presets.VARIANTS, clips, recipes, slow_metrics), end="")
 
 
 @app.command()
@@ -169,9 +160,7 @@ def multiact(
     data: Annotated[Path | None, Option(help="A data set with train/, or the research data.")] = None,
     audio: Annotated[Path | None, Option(help="The recordings. Without it they are rendered.")] = None,
     preset: Preset = "paper",
-    features: Annotated[
-        Features | None, Option(help="The input. Default: slowfast; encoder if small.")
-    ] = None,
+    features: Annotated[Features | None, Option(help="The input: slowfast, or encoder if small.")] = None,
     slowfast: Annotated[Path | None, Option(help="The file SLOWFAST_EPIC_SOUNDS.pyth.")] = None,
     pooled: Annotated[bool, Option("--pooled", help="Give the classifiers no unpooled maps.")] = False,
     context: Annotated[int, Option(min=0, help="Steps in a sequence example; 0 is all.")] = 2,
@@ -189,17 +178,14 @@ def multiact(
     """Train the long-recording models of Zhang et al.; `tables` trains all and prints Tables 2 to 5."""
     data, cache = data_folder(data), cache or output / "cache"
     features = features or ("encoder" if preset == "small" and not slowfast else "slowfast")
-    flags: dict[str, Any] = locals() | {"cue": None if cue == "none" else cue}
-    from earwitness.papers.multiact.options import Options, check_recipes
+    from earwitness.papers.multiact.corpus import Options, check_recipes
     from earwitness.training.reporting import percent
 
-    options = Options(**{field.name: flags[field.name] for field in fields(Options)})
+    options = Options.model_validate(locals() | {"cue": None if cue == "none" else cue})
     if "tables" in recipes and len(recipes) > 1:
         raise UsageError("tables trains every model, so name no other recipe with it")
     if check:
-        check_recipes(
-            options, _RECIPES.split()[1:] if "tables" in recipes else list(map(str, recipes)), context
-        )
+        check_recipes(options, list(map(str, list(Recipe)[1:] if "tables" in recipes else recipes)), context)
         return
     with needs_extra("train", "train multiact"):
         from earwitness.papers.multiact.tables import Experiment, Tables

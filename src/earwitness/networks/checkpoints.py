@@ -44,9 +44,8 @@ def load_model(folder: Path, kind: str, schema: Any = dict) -> tuple[Any, dict[s
     description = _read_description(folder)
     if description.kind != kind:
         raise EarwitnessError(f"{folder}: holds a {description.kind} model, not a {kind} model")
-    return validate(folder / DESCRIPTION_FILE, description.config, schema), read_tensors(
-        folder / WEIGHTS_FILE
-    )[0]
+    config = validate(folder / DESCRIPTION_FILE, description.config, schema)
+    return config, read_tensors(folder / WEIGHTS_FILE)[0]
 
 
 def _read_description(folder: Path) -> _Description:
@@ -93,7 +92,7 @@ def read_published(path: Path) -> dict[str, Tensor]:
 
 
 def fill(model: nn.Module, weights: Mapping[str, Tensor], source: Path | str) -> None:
-    """Load all that `model` needs, or say what is wrong. Other keys, and step counters, may come or not."""
+    """Load every tensor that `model` needs, or name the one at fault. Extra keys are ignored."""
     needed = {key: value for key, value in model.state_dict().items() if "num_batches_tracked" not in key}
     for key, tensor in needed.items():
         if key not in weights:

@@ -29,8 +29,8 @@ from earwitness.papers.xie2023.published import Tagger
 from earwitness.papers.xie2023.sed import Sed
 from earwitness.papers.xie2023.tags import HIGH, LOW
 
-_FRAME_SECONDS = 0.08  # in which windows are cut and silence is found
-_TAGGER_LOW, _TAGGER_HIGH = 0.15, 0.3  # a tagger is seldom as sure as the paper's thresholds ask
+_FRAME_SECONDS = 0.08  # the unit in which windows are cut and silence is detected
+_TAGGER_LOW, _TAGGER_HIGH = 0.15, 0.3  # a tagger's scores seldom reach the paper's thresholds
 
 
 class PaperDetector:
@@ -42,7 +42,7 @@ class PaperDetector:
         else:
             ids = {sound.label: sound.audioset_id for sound in known_classes()}
             names = [ids.get(label) or label for label in model.config.labels]
-            # Strong labels name a bark and not also the dog, so such a class cannot leave it to its parent.
+            # Strong labels give "bark" without "dog", so a child class must be reported under its own name.
             self.classes = [
                 replace(sound, told=sound.told or bool(ancestors(sound.label)))
                 for sound in audioset_classes(names, LOW, HIGH)
@@ -90,9 +90,8 @@ class PaperCaptioner:
         if frames and frames.features is not None and len(frames.features):
             sound = sound.with_frames(MIDDLE_LAYER, condense(frames.features))
             if extractor.labels:
-                return sound.with_frames(
-                    extractor.name, columns(frames.scores, evidence.labels, extractor.labels)
-                )
+                scores = columns(frames.scores, evidence.labels, extractor.labels)
+                sound = sound.with_frames(extractor.name, scores)
         return sound
 
 
@@ -106,8 +105,7 @@ def load_captioner(name: str) -> PaperCaptioner:
     return PaperCaptioner(_shown(name), published.load_captioner(name))
 
 
-def load_hierarchy(folder: Path) -> TrainedHierarchy:
-    return TrainedHierarchy(folder)
+load_hierarchy = TrainedHierarchy
 
 
 def _shown(name: str) -> str:

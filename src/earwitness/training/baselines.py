@@ -2,25 +2,22 @@
 
 from collections.abc import Sequence
 from itertools import product
-from typing import TypeVar
 
 from earwitness.metrics.captions import cider_d, tokenise
 from earwitness.metrics.classes import activity_error_rate
 
-Label = TypeVar("Label")
-
-# It has a word of sequence, so its ACC_temp and F1_temp are those of always answering "sequential".
+# It has a sequential word, so its ACC_temp and F1_temp are those of always answering "sequential".
 CONSTANT_CAPTION = "a man speaks followed by a woman speaking"
 
 
-def constant_sequence(known: Sequence[Sequence[Label]]) -> list[Label]:
+def constant_sequence(known: Sequence[Sequence]) -> list:
     """One sequence for every activity, grown while an inserted label lowers the error rate on `known`."""
     labels = sorted({label for sequence in known for label in sequence}, key=repr)
 
-    def error(guess: list[Label]) -> float:
+    def error(guess: list) -> float:
         return activity_error_rate(known, [guess] * len(known))
 
-    best: list[Label] = []
+    best: list = []
     while True:
         longer = ([*best[:at], label, *best[at:]] for at, label in product(range(len(best) + 1), labels))
         if error(grown := min(longer, key=error)) >= error(best):

@@ -1,24 +1,27 @@
 """Reads the training tables, and finds their audio under the names that downloaders give it. No PyTorch."""
 
+import math
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from earwitness.audio.decode import load, open_recording
+from earwitness.audio.spectra import SAMPLE_RATE
 from earwitness.errors import EarwitnessError
 from earwitness.formats.audioset import read_strong, read_weak
 from earwitness.formats.label_tables import read_captions
+from earwitness.formats.multiact import AnnotatedActivity, by_recording, read_split
 from earwitness.io.names import NameIndex
 from earwitness.io.tables import read_table
+from earwitness.metrics.evaluate.inputs import members
+from earwitness.ontology.taxonomy import FILE_NAME, Level, Taxonomy, read_taxonomy
 from earwitness.store.inputs import files_under, is_media, may_be_media
 from earwitness.training.reporting import announce, with_progress
 
 AUDIO_TABLE = "audio.csv"
 SEGMENT_SECONDS = 10.0  # of AudioSet and AudioCaps
-
-Prepared = TypeVar("Prepared")
 
 
 class Rows(NamedTuple):
@@ -29,9 +32,7 @@ class Rows(NamedTuple):
 
 
 def caption_rows(path: Path) -> Rows:
-    return Rows(
-        path, [(clip.name, clip.start_seconds, clip) for clip in read_captions(path) if clip.captions]
-    )
+    return Rows(path, [(row.name, row.start_seconds, row) for row in read_captions(path) if row.captions])
 
 
 def segment_rows(path: Path, *, weak: bool = False) -> Rows:
@@ -41,8 +42,36 @@ def segment_rows(path: Path, *, weak: bool = False) -> Rows:
     return Rows(path, [(segment.youtube_id, segment.start_seconds, segment) for segment in segments])
 
 
+def taxonomy_of(dataset: Path) -> Taxonomy:
+    """The data set's own, or MultiAct's where it has none."""
+    return read_taxonomy(dataset if (dataset / FILE_NAME).exists() else None)
+
+
+def read_annotations(split: Path, taxonomy: Taxonomy) -> dict[str, list[AnnotatedActivity]]:
+    """Each recording's activities, from a split in MultiAct's format. Steps and activities are relabelled."""
+    recordings = by_recording(read_split(split))
+    for name, activities in recordings.items():
+        for level in ("subactivities", "activities"):
+            relabel(members(activities, level), level, taxonomy, f"{split}: {name}")
+    return recordings
+
+
+def relabel(rows: Sequence[Any], level: Level, taxonomy: Taxonomy, where: Path | str) -> None:
+    """Give annotated rows the taxonomy's class ids, and its spelling of their labels."""
+    ids = {label: taxonomy.id_of(level, label) for label in {row.label for row in rows}}
+    for row in rows:
+        if (class_id := ids[row.label]) is None:
+            raise EarwitnessError(f"{where}: {row.label!r} is not among the {level} of its {FILE_NAME}")
+        row.class_id, row.label = class_id, taxonomy.level(level)[class_id].name
+
+
+def epoch_length(examples: int, what: str, batch_size: int, epochs: int) -> str:
+    batches = f"{math.ceil(examples / batch_size)} batches of up to {batch_size}"
+    return f"an epoch is {examples} {what} in {batches}; {epochs} epochs are run"
+
+
 def file_key(path: Path) -> str:
-    """Changes whenever the file does."""
+    """A text that changes whenever the file does."""
     return f"{path.resolve()} {path.stat().st_size} {path.stat().st_mtime_ns}"
 
 
@@ -62,13 +91,10 @@ class Excerpt(NamedTuple):
 
     def load(self, rate: int) -> np.ndarray:
         try:
-            if self.start_seconds is not None:
+            if (start := self.start_seconds) is not None:
                 with open_recording(self.path) as recording:
-                    is_whole = (recording.expected_seconds or 0) > SEGMENT_SECONDS + 2
-                if is_whole:
-                    return load(
-                        self.path, rate, start=self.start_seconds, end=self.start_seconds + SEGMENT_SECONDS
-                    )
+                    if (recording.expected_seconds or 0) > SEGMENT_SECONDS + 2:
+                        return load(self.path, rate, start=start, end=start + SEGMENT_SECONDS)
             return load(self.path, rate)
         except EarwitnessError as error:
             raise Unreadable(error) from error
@@ -83,9 +109,7 @@ class Recordings:
     def __init__(self, folder: Path) -> None:
         if not folder.is_dir():
             raise EarwitnessError(f"{folder}: no such folder")
-        paths = (
-            path for path in files_under(folder) if (is_media(path) or may_be_media(path)) and path.exists()
-        )
+        paths = (p for p in files_under(folder) if (is_media(p) or may_be_media(p)) and p.exists())
         self.folder, self._index = folder, NameIndex(map(str, paths))
 
     def clip(self, name: str, start_seconds: float | None, table: Path) -> Excerpt:
@@ -97,9 +121,7 @@ class Recordings:
             raise EarwitnessError(f"{table}: {name} may be {paths[0]} or {paths[-1]}; move one away")
         return Excerpt(paths[0], start_seconds)
 
-    def join(
-        self, table: Rows, prepare: Callable[[Excerpt, Any], Prepared], shown: int = 1
-    ) -> list[Prepared]:
+    def join(self, table: Rows, prepare: Callable[[Excerpt, Any], Any], shown: int = 1) -> list:
         """`prepare` each clip that has audio. Downloads have gaps, so the others are only counted."""
         examples, faults = [], []
         for name, start_seconds, labels in with_progress(table.clips, f"listening to {table.path.name}"):
@@ -114,6 +136,15 @@ class Recordings:
             announce("\n  ".join([counted, *faults[:shown]]))
         return examples
 
+    def check(self, table: Rows) -> list:
+        """For `--check`: decode every clip, as training would. Returns the labels of the usable ones."""
+        found = self.join(table, lambda clip, labels: (labels, len(clip.load(SAMPLE_RATE))), shown=20)
+        minutes = sum(samples for _, samples in found) / SAMPLE_RATE / 60
+        print(
+            f"{table.path}: {len(found)} of {len(table.clips)} clips have audio, {minutes:.1f} minutes in all"
+        )
+        return [labels for labels, _ in found]
+
     def whole(self, names: Sequence[str]) -> list[Path]:
         """Each long recording's file: the one of its name, or else the one that audio.csv gives."""
         table, paths = self.folder / AUDIO_TABLE, {}
@@ -123,12 +154,8 @@ class Recordings:
             found = [Path(path) for path in self._index.candidates(name) if is_media(path)]
             # One recording in two formats is common; one name in two folders is two recordings.
             if other := next((path for path in found if path.parent != found[0].parent), None):
-                raise EarwitnessError(
-                    f"{self.folder}: both {found[0]} and {other} could be the recording {name}"
-                )
+                raise EarwitnessError(f"{self.folder}: the recording {name} could be {found[0]} or {other}")
             paths |= dict(zip([name], found, strict=False))
-        if missing := [name for name in names if name not in paths]:
-            raise EarwitnessError(
-                f"{self.folder}: no recording is named {' or '.join(missing)}, with any ending"
-            )
+        if missing := " or ".join(name for name in names if name not in paths):
+            raise EarwitnessError(f"{self.folder}: no recording is named {missing}, with any ending")
         return [paths[name] for name in names]

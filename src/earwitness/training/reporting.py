@@ -1,22 +1,29 @@
 """What training shows: progress on standard error, and tables of scores."""
 
+import csv
 import math
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Generator, Iterable, Sequence
+from pathlib import Path
 from typing import TypeVar
 
 from rich.console import Console
 from rich.progress import track
 
+from earwitness.io.writes import atomic_path
+
 Item = TypeVar("Item")
+_CONSOLE = Console(stderr=True, markup=False, highlight=False, soft_wrap=True)
+
+announce = _CONSOLE.print
 
 
-def announce(message: str) -> None:
-    Console(stderr=True).print(message, markup=False, highlight=False, soft_wrap=True)
+def with_progress(items: Iterable[Item], what: str) -> Generator[Item, None, None]:
+    yield from track(items, what, console=_CONSOLE, transient=True, disable=not _CONSOLE.is_terminal)
 
 
-def with_progress(items: Iterable[Item], what: str) -> Iterator[Item]:
-    console = Console(stderr=True)
-    yield from track(items, what, console=console, transient=True, disable=not console.is_terminal)
+def write_csv(path: Path, header: Sequence[str], rows: Iterable[Sequence]) -> None:
+    with atomic_path(path) as partial, partial.open("w", encoding="utf-8", newline="") as file:
+        csv.writer(file).writerows([header, *rows])
 
 
 def percent(fraction: float | None) -> str:
@@ -24,6 +31,6 @@ def percent(fraction: float | None) -> str:
 
 
 def markdown_table(header: Sequence[str], rows: Iterable[Sequence[str]], text_columns: int = 1) -> str:
-    """The columns after the first `text_columns` hold figures, and are set to the right."""
+    """The columns after the first `text_columns` hold figures, and are aligned to the right."""
     rule = ["---" if column < text_columns else "--:" for column in range(len(header))]
     return "".join(f"| {' | '.join(row)} |\n" for row in (header, rule, *rows))

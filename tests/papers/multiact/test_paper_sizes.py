@@ -7,9 +7,10 @@ import pytest
 
 torch = pytest.importorskip("torch")
 
-from earwitness.papers.multiact.experiment import RECIPES, Experiment
-from earwitness.papers.multiact.options import PRESETS, Options
+from earwitness.papers.multiact.corpus import PRESETS, Options
+from earwitness.papers.multiact.experiment import Experiment
 from earwitness.papers.multiact.slowfast import SlowFast
+from earwitness.papers.multiact.store import RECIPES
 
 BART_BASE = {"width": 768, "layers": 6, "heads": 12}
 
@@ -31,8 +32,8 @@ def test_a_step_and_a_prediction(experiment, recipe, monkeypatch):
     monkeypatch.setitem(PRESETS["paper"]["caption"], "most_tokens", 4)
     task = RECIPES[recipe](source=experiment.source, **experiment.options.settings(recipe, 2))
     recordings = experiment.recordings
-    model = task.begin(recordings)
-    for stage in task.stages(model, recordings):
+    model = task.model = task.begin(recordings)
+    for stage in task.stages(recordings):
         loss = stage.loss(*next(iter(stage.batches(np.random.default_rng(0)))))
         loss.backward()
         moving = next(
@@ -42,5 +43,6 @@ def test_a_step_and_a_prediction(experiment, recipe, monkeypatch):
         stage.optimiser.step()
         stage.optimiser.zero_grad()
         assert loss.isfinite() and not torch.equal(before, moving)
+    model.eval()
     with torch.no_grad():
-        assert math.isfinite(stage.validation_score(task.measure(model.eval(), recordings)))
+        assert math.isfinite(stage.validation_score(task.measure(recordings)))

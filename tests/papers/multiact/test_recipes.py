@@ -10,15 +10,13 @@ from earwitness.cli import app
 from earwitness.errors import EarwitnessError
 from earwitness.formats.multiact import events_of, read_split
 from earwitness.loading import load_hierarchy
-from earwitness.metrics.classes import edit_distance
+from earwitness.metrics.classes import activity_error_rate
 from earwitness.ontology.taxonomy import read_taxonomy
 from earwitness.papers.multiact import corpus, runtime, task
-from earwitness.papers.multiact.captioning import cue
-from earwitness.papers.multiact.cross_validation import CrossValidation
-from earwitness.papers.multiact.features import FeatureTrack
-from earwitness.papers.multiact.options import PRESETS
+from earwitness.papers.multiact.captioning import cue, untrained_bart
+from earwitness.papers.multiact.corpus import PRESETS
+from earwitness.papers.multiact.features import EncoderFeatures, FeatureTrack
 from earwitness.papers.multiact.slowfast import SlowFast
-from earwitness.papers.multiact.stand_ins import EncoderFeatures
 from earwitness.timeline import Subactivity
 from earwitness.training import loop
 
@@ -93,7 +91,7 @@ def test_any_one_model_of_steps_makes_a_hierarchy(workshop, trained, tmp_path, o
     late = [e.model_copy(update={"start": e.start + 500, "end": e.end + 500}) for e in events_of(truth)]
     found = hierarchy.build(late, truth[-1].end + 500, start=500)
     order = [step.label for activity in truth for step in activity.subactivities]
-    assert edit_distance(order, [step.label for step in found.subactivities]) <= 1
+    assert activity_error_rate([order], [[step.label for step in found.subactivities]]) <= 1 / len(order)
     assert found.subactivities[0].start == 500
     assert hierarchy.build([], 300).subactivities == []
 
@@ -128,26 +126,26 @@ def test_the_epoch_kept_is_the_best_over_all_folds_and_evaluation_is_never_read(
         def build(self, saved):
             return torch.nn.ParameterList([torch.zeros(())])
 
-        def stages(self, model, recordings):
+        def stages(self, recordings):
             learnt_from.append("".join(recording.name for recording in recordings))
             yield task.Stage(
-                optimiser=torch.optim.SGD(model.parameters(), 1),
+                optimiser=torch.optim.SGD(self.model.parameters(), 1),
                 examples=[None],
                 batch_size=1,
-                collate=lambda batch, rng: (),
-                loss=lambda: -model[0],
+                loss=lambda batch, rng: -self.model[0],
                 validation_score=lambda scores: scores["validation_score"],
             )
 
-        def measure(self, model, recordings):
+        def measure(self, recordings):
             (recording,) = recordings
-            return {"validation_score": merits[recording.name][int(model[0]) - 1]}
+            return {"validation_score": merits[recording.name][int(self.model[0]) - 1]}
 
     splits = {"a": "train", "b": "train", "v": "validation", "e": "evaluation"}
     recordings = [corpus.Recording(name, split, []) for name, split in splits.items()]
-    counting = Counting(source=None, epochs=3, batch=1, rate=1, evaluations=3)
-    model, validation_score = CrossValidation(counting, tmp_path, "x", 3, 0, "cpu").train(recordings)
-    assert (int(model[0].item()), validation_score) == (2, pytest.approx(0.5))
+    counting = Counting.model_construct(epochs=3, batch=1, rate=1, evaluations=3)
+    options = corpus.Options(data=tmp_path, output=tmp_path, cache=tmp_path, features="events", device="cpu")
+    task.CrossValidation(counting, "x", options).train(recordings, tmp_path)
+    assert (int(counting.model[0].item()), counting.validation_score) == (2, pytest.approx(0.5))
     assert learnt_from == ["bv", "av", "ab"]
 
 
@@ -183,9 +181,7 @@ def test_a_slowfast_checkpoint_travels_with_the_folder(make_workshop, tmp_path):
 def test_a_pretrained_bart_travels_with_the_folder(make_workshop, tmp_path, monkeypatch):
     from transformers import PreTrainedTokenizerFast
 
-    from earwitness.papers.multiact.dual_bart import untrained
-
-    bart, tokenizer = untrained({"width": 8, "layers": 1, "heads": 2}, ["Zebra"])
+    bart, tokenizer = untrained_bart({"width": 8, "layers": 1, "heads": 2}, ["Zebra"])
     bart.final_logits_bias[0, 4] = 50  # It can say nothing else.
     bart.save_pretrained(tmp_path / "bart")
     PreTrainedTokenizerFast(tokenizer_object=tokenizer).save_pretrained(tmp_path / "bart")

@@ -22,7 +22,7 @@ from earwitness.errors import EarwitnessError
 from earwitness.networks import features
 from earwitness.papers import stand_ins
 from earwitness.papers.xie2023.models import CaptioningModel
-from earwitness.papers.xie2023.stand_ins import BuiltInSed
+from earwitness.papers.xie2023.sed import BuiltInSed
 from earwitness.papers.xie2023.temporal_captioner import NO_TAG, Clips, Shape, TemporalCaptioner
 from earwitness.papers.xie2023.training import captioner_recipe, presets, sed_recipe
 from earwitness.papers.xie2023.training.simulation import ScoreSimulator

@@ -11,6 +11,8 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from earwitness.metrics.events import iou
+
 WINDOW = 9
 CHUNK = 16  # steps whose attention is one matrix product; any size gives the same result
 DROP_PATH = 0.1
@@ -135,7 +137,7 @@ class Pyramid(NamedTuple):
     logits: Tensor  # (batch, points, classes)
     distances: Tensor  # (batch, points, 2): to start and to end, in strides
     real: Tensor  # (batch, points)
-    steps: Tensor  # (points,): where each stands
+    steps: Tensor  # (points,): each point's position, in input steps
     strides: Tensor  # (points,)
 
 
@@ -235,9 +237,7 @@ def soft_nms(segments: np.ndarray, most: int) -> np.ndarray:
     while len(kept) < min(most, len(scores)) and scores[best := scores.argmax()] >= LEAST_SCORE:
         kept.append((start[best], end[best], labels[best], scores[best]))
         same = rivals[labels[best]]
-        shared = (np.minimum(end[same], end[best]) - np.maximum(start[same], start[best])).clip(0)
-        iou = shared / (end[same] - start[same] + end[best] - start[best] - shared)
-        scores[same] *= np.exp(-(iou**2) / NMS_SIGMA)
+        scores[same] *= np.exp(-(iou(start[same], end[same], start[best], end[best]) ** 2) / NMS_SIGMA)
         scores[best] = 0
     return np.array(kept).reshape(-1, 4)
 

@@ -3,114 +3,109 @@
 import math
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
-from functools import partial
 from itertools import pairwise, product
 from typing import Any
 
 import numpy as np
 import torch
+from pydantic import Field
 from torch import Tensor
 
-from earwitness.metrics.events import IOU_THRESHOLDS, Prediction, detection_map
+from earwitness.metrics.events import detection_map
 from earwitness.ontology.taxonomy import Level
 from earwitness.papers.multiact.actionformer import ActionFormer, detection_loss, find_segments
-from earwitness.papers.multiact.attention import padded
-from earwitness.papers.multiact.corpus import Recording
+from earwitness.papers.multiact.corpus import Recording, rows_of
 from earwitness.papers.multiact.features import FeatureTrack
-from earwitness.papers.multiact.task import Scores, Stage, Task, device_of
+from earwitness.papers.multiact.task import Scores, Stage, Task, padded
+from earwitness.timeline import Event
 
-LEAST_INSIDE = 0.3  # of a segment, for a crop to keep it
+LEAST_INSIDE = 0.3  # the share of a segment that must lie inside a crop for the crop to keep it
 
 
-@dataclass(kw_only=True)
 class SegmentDetector(Task):
     """ActionFormer on one level. An epoch takes as many crops of a recording as fit in it, at least one."""
 
+    kind = "multiact ActionFormer"
+
     level: Level
-    most_frames: int
+    most_frames: int = Field(alias="most_steps")
     warm_up_epochs: int
     ema_decay: float | None = None
 
     def build(self, saved: dict[str, Any]) -> ActionFormer:
         return ActionFormer(self.source.width, len(self.source.taxonomy.level(self.level)), **self.network)
 
-    def stages(self, model: ActionFormer, recordings: Sequence[Recording]) -> Iterator[Stage]:
+    def stages(self, recordings: Sequence[Recording]) -> Iterator[Stage]:
         examples = []
         for recording in recordings:
-            track = recording.pooled(self.pool)
-            segments = torch.tensor(_segments(recording, self.level), dtype=torch.float).reshape(-1, 3)
+            track = recording.track.pooled(self.pool)
+            segments = torch.tensor([row[:3] for row in _segments(recording, self.level)]).reshape(-1, 3)
             segments[:, :2] = track.to_frames(segments[:, :2])
             examples += [(track.values, segments)] * max(1, len(track.values) // self.most_frames)
 
-        def collate(batch: list[tuple[Tensor, Tensor]], rng: np.random.Generator) -> tuple[Any, ...]:
-            values, truths = zip(*(crop(*example, self.most_frames, rng) for example in batch), strict=True)
-            return *padded(values), truths
-
-        def warm_up_then_cosine(step: int, steps: int) -> float:
-            warm_up = steps // self.epochs * min(self.warm_up_epochs, self.epochs - 1)
-            cosine = (1 + math.cos(math.pi * (step - warm_up) / (steps - warm_up))) / 2
-            return (step + 1) / warm_up if step < warm_up else cosine
+        def loss(batch: list[tuple[Tensor, Tensor]], rng: np.random.Generator) -> Tensor:
+            values, truths = zip(*(self._crop(*example, rng) for example in batch), strict=True)
+            return detection_loss(self.model, *padded(values), truths)
 
         groups = [
-            {"params": [p for p in model.parameters() if p.ndim > 1], "weight_decay": 0.05},
-            {"params": [p for p in model.parameters() if p.ndim <= 1], "weight_decay": 0.0},
+            {"params": [p for p in self.model.parameters() if p.ndim > 1], "weight_decay": 0.05},
+            {"params": [p for p in self.model.parameters() if p.ndim <= 1], "weight_decay": 0.0},
         ]
         yield Stage(
             torch.optim.AdamW(groups, self.rate, fused=True),
             examples,
             self.batch,
-            collate,
-            partial(detection_loss, model),
+            loss,
             lambda scores: scores["mean"],
-            rate_factor=warm_up_then_cosine,
+            rate_factor=self._warm_up_then_cosine,
             clip_norm=1.0,
             ema_decay=self.ema_decay,
         )
 
-    def find(self, model: ActionFormer, track: FeatureTrack, end: float, most: int = 2000) -> np.ndarray:
-        """Rows of (start, end, class, score) in seconds, the best first."""
-        pooled = track.pooled(self.pool)
-        rows = find_segments(model, pooled.values.to(device_of(model)), most)
+    def _warm_up_then_cosine(self, step: int, steps: int) -> float:
+        warm_up = steps // self.epochs * min(self.warm_up_epochs, self.epochs - 1)
+        cosine = (1 + math.cos(math.pi * (step - warm_up) / (steps - warm_up))) / 2
+        return (step + 1) / warm_up if step < warm_up else cosine
+
+    def _crop(self, values: Tensor, segments: Tensor, rng: np.random.Generator) -> tuple[Tensor, Tensor]:
+        """A random crop of (steps, width), and those of the (start, end, class) rows that it keeps."""
+        most = self.most_frames
+        length = most if len(values) > most else math.ceil(len(values) * rng.uniform(0.9, 1))
+        first = int(rng.integers(len(values) - length + 1))
+        clipped = (segments[:, :2] - first).clamp(0, length)
+        kept = clipped.diff()[:, 0] >= LEAST_INSIDE * segments[:, :2].diff()[:, 0]
+        return values[first : first + length], torch.cat([clipped, segments[:, 2:]], 1)[kept]
+
+    def find(self, track: FeatureTrack, end: float, most: int = 2000) -> list[Event]:
+        """The `most` best segments that lie before `end` seconds, the best first."""
+        pooled, names = track.pooled(self.pool), self.source.taxonomy.names(self.level)
+        rows = find_segments(self.model, pooled.values.to(self.device), most)
         rows[:, :2] = pooled.to_seconds(rows[:, :2]).clip(track.start, end)
-        return rows[rows[:, 1] > rows[:, 0]]
+        kept = rows[rows[:, 1] > rows[:, 0]].tolist()
+        return [Event(label=names[int(index)], start=a, end=b, confidence=p) for a, b, index, p in kept]
 
-    def measure(self, model: ActionFormer, recordings: Sequence[Recording]) -> Scores:
-        rows = ((r.name, row) for r in recordings for row in self.find(model, r.track, r.track.end).tolist())
-        found = [(name, int(label), start, end, score) for name, (start, end, label, score) in rows]
-        return _scores(recordings, self.level, found)
-
-
-def crop(
-    values: Tensor, segments: Tensor, most_frames: int, rng: np.random.Generator
-) -> tuple[Tensor, Tensor]:
-    """A random crop of (steps, width), and those of the (start, end, class) rows that it keeps."""
-    length = most_frames if len(values) > most_frames else math.ceil(len(values) * rng.uniform(0.9, 1))
-    first = int(rng.integers(len(values) - length + 1))
-    clipped = (segments[:, :2] - first).clamp(0, length)
-    kept = clipped.diff()[:, 0] >= LEAST_INSIDE * segments[:, :2].diff()[:, 0]
-    return values[first : first + length], torch.cat([clipped, segments[:, 2:]], 1)[kept]
+    def measure(self, recordings: Sequence[Recording]) -> Scores:
+        found = {one: self.find(one.track, one.track.end) for one in recordings}
+        return detection_map({one: rows_of([one], self.level) for one in recordings}, found)
 
 
 def tiles(train: Sequence[Recording], held: Sequence[Recording], level: Level) -> Scores:
-    """The baseline with no input: each class follows itself from start to end, at its median length."""
-    lengths = defaultdict(list)
-    for start, end, label in (row for recording in train for row in _segments(recording, level)):
+    """The baseline with no input: each class tiles every recording at its median length, ranked at random."""
+    lengths, found = defaultdict(list), defaultdict(list)
+    for start, end, _, label in (row for recording in train for row in _segments(recording, level)):
         lengths[label].append(end - start)
-    found: list[Prediction] = [
-        (recording.name, label, start, end, 1.0)
+    rows = [
+        (recording, label, start, end)
         for recording, label in product(held, lengths)
         for start, end in pairwise(np.arange(0, recording.end, np.median(lengths[label])).tolist())
     ]
-    return _scores(held, level, [found[index] for index in np.random.default_rng(0).permutation(len(found))])
+    for rank, index in enumerate(np.random.default_rng(0).permutation(len(rows))):
+        recording, label, start, end = rows[index]
+        found[recording].append(Event(label=label, start=start, end=end, confidence=-rank))
+    return detection_map({one: rows_of([one], level) for one in held}, found)
 
 
-def _segments(recording: Recording, level: Level) -> list[tuple[float, float, int]]:
-    rows = recording.event_rows if level == "events" else recording.steps
-    return sorted({(row.start, row.end, row.class_id) for row in rows if row.end > row.start})
-
-
-def _scores(recordings: Sequence[Recording], level: Level, found: Sequence[Prediction]) -> Scores:
-    truth = [(r.name, label, start, end) for r in recordings for start, end, label in _segments(r, level)]
-    scores = detection_map(truth, found)
-    return dict(zip(map(str, IOU_THRESHOLDS), scores.map, strict=True)) | {"mean": scores.mean}
+def _segments(recording: Recording, level: Level) -> list[tuple[float, float, int, str]]:
+    """The distinct rows that have a length, as (start, end, class, label)."""
+    rows = rows_of([recording], level)
+    return sorted({(row.start, row.end, row.class_id, row.label) for row in rows if row.end > row.start})

@@ -1,8 +1,11 @@
-"""What the tasks read: one feature vector every 0.2 s, from Auditory SlowFast or a stand-in."""
+"""What the tasks read: one feature vector every 0.2 s, from Auditory SlowFast or a stand-in.
+
+The stand-ins are not in the paper. They are the built-in encoder, the built-in detector's scores, and events.
+"""
 
 import math
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -11,16 +14,20 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from earwitness.activities.grid import presence
 from earwitness.audio.decode import Source, load, open_recording
 from earwitness.audio.windows import Windowing, windows
 from earwitness.networks import checkpoints
-from earwitness.networks.features import fingerprint, spec_augment
+from earwitness.networks.features import FeatureExtractor, fingerprint, spec_augment
 from earwitness.ontology.taxonomy import Taxonomy
+from earwitness.papers import stand_ins
 from earwitness.papers.multiact import slowfast
+from earwitness.timeline import Event
 
 HOP_SECONDS = 0.2
 WINDOW_SECONDS = 2.0
 SLOWFAST_BATCH = 16
+PIECE_SECONDS = 60  # how much audio a stand-in is given at a time
 MASKED_SHARES = (25 / 400, 27 / 128)  # of frames and of mels, in training
 
 Spans = Sequence[tuple[float, float]]
@@ -35,13 +42,14 @@ class FeatureTrack:
     window: float = HOP_SECONDS
     start: float = 0.0
     audio: Source | None = None
+    _pooled: dict[int, "FeatureTrack"] = field(default_factory=dict, init=False)
 
     @property
     def end(self) -> float:
         return self.start + (len(self.values) - 1) * self.hop + self.window
 
     def to_frames(self, seconds: Any) -> Any:
-        """A frame stands at the centre of its window."""
+        """A frame's time is the centre of its window."""
         return (seconds - self.start - self.window / 2) / self.hop
 
     def to_seconds(self, frames: Any) -> Any:
@@ -54,21 +62,22 @@ class FeatureTrack:
         return self.values[first : max(first + 1, math.ceil(round((end - self.start) / self.hop, 6)))]
 
     def pooled(self, frames: int) -> "FeatureTrack":
-        """The means of `frames` frames at a time."""
-        if frames == 1:
-            return self
-        values = nn.functional.avg_pool2d(self.values[None], (frames, 1), ceil_mode=True)[0]
-        window = self.window + self.hop * (frames - 1)
-        return replace(self, values=values, hop=self.hop * frames, window=window)
+        """The means of `frames` frames at a time. They are computed once."""
+        if frames > 1 and frames not in self._pooled:
+            values = nn.functional.avg_pool2d(self.values[None], (frames, 1), ceil_mode=True)[0]
+            window = self.window + self.hop * (frames - 1)
+            self._pooled[frames] = replace(self, values=values, hop=self.hop * frames, window=window)
+        return self._pooled.get(frames, self)
 
 
 class FeatureSource(nn.Module):
-    """A source of features. Its state holds the training set's mean and scale, which `track` takes out.
+    """A source of features. It stores the training set's mean and scale, to standardise them.
 
     `identity` changes whenever the features would.
     """
 
     kind: str
+    extractor: FeatureExtractor
     window = HOP_SECONDS
     mean: Tensor
     scale: Tensor
@@ -80,8 +89,10 @@ class FeatureSource(nn.Module):
         self.register_buffer("scale", torch.ones(width))
 
     def extract(self, audio: Source, start: float = 0.0, end: float | None = None) -> Tensor:
-        """(frames, width), unscaled."""
-        raise NotImplementedError
+        """(frames, width), unscaled. By default, the output of `extractor`, averaged over each frame."""
+        rate, pool = self.extractor.sample_rate, nn.functional.adaptive_avg_pool1d
+        pieces = _windows(audio, rate, start, end, Windowing(PIECE_SECONDS * rate))
+        return torch.cat([pool(self.extractor(x).T, _frame_count(len(x) / rate)).T.half() for x in pieces])
 
     def fit_scale(self, sample: Tensor) -> None:
         """From (frames, width) of the training set."""
@@ -115,10 +126,9 @@ class SlowFastFeatures(FeatureSource):
 
     def extract(self, audio: Source, start: float = 0.0, end: float | None = None) -> Tensor:
         hop = round(HOP_SECONDS * slowfast.SAMPLE_RATE)
-        with open_recording(audio, rate=slowfast.SAMPLE_RATE, start=start, end=end) as recording:
-            layout = Windowing(hop, after=slowfast.WINDOW_SAMPLES - hop)
-            pieces = (window.samples for window in windows(recording.blocks(), 1, layout))
-            return torch.cat([self.network(batch).cpu() for batch in self._logmels(pieces)])
+        layout = Windowing(hop, after=slowfast.WINDOW_SAMPLES - hop)
+        pieces = _windows(audio, slowfast.SAMPLE_RATE, start, end, layout)
+        return torch.cat([self.network(batch).cpu() for batch in self._logmels(pieces)])
 
     def vectors(self, track: FeatureTrack, spans: Spans, augment: bool = False) -> Tensor:
         batches = self._logmels(self._cut(track, spans))
@@ -141,3 +151,68 @@ class SlowFastFeatures(FeatureSource):
     def _logmels(self, pieces: Iterator[np.ndarray]) -> Iterator[Tensor]:
         while batch := list(islice(pieces, SLOWFAST_BATCH)):
             yield torch.stack([self.network.logmel(torch.tensor(w, device=self.mean.device)) for w in batch])
+
+
+class EventFeatures(FeatureSource):
+    """How much of each frame each event class fills. It needs no audio."""
+
+    kind = "events"
+
+    def __init__(self, taxonomy: Taxonomy) -> None:
+        super().__init__(taxonomy, "events", len(taxonomy.events))
+
+    def paint(self, events: Sequence[Event], start: float, end: float) -> Tensor:
+        """(frames, width) from `start` to `end` seconds. The events' labels are the taxonomy's."""
+        ids, hop = {name: index for index, name in enumerate(self.taxonomy.names("events"))}, HOP_SECONDS
+        spans = (((e.start - start) / hop, (e.end - start) / hop, ids[e.label]) for e in events)
+        return torch.from_numpy(presence(spans, _frame_count(end - start), self.width))
+
+
+class ScoreFeatures(FeatureSource):
+    """The built-in detector's score for each of its classes.
+
+    A model that was trained on an earlier detector keeps that one's `identity` and number of `classes`:
+    scores keep their meaning, and new classes come after the old.
+    """
+
+    kind = "scores"
+
+    def __init__(self, taxonomy: Taxonomy, identity: str | None = None, classes: int | None = None) -> None:
+        self.extractor = stand_ins.scores(stand_ins.scores().labels[:classes])
+        super().__init__(taxonomy, identity or stand_ins.detector().name, self.extractor.width)
+
+
+class EncoderFeatures(FeatureSource):
+    """The built-in encoder's leading principal components, which keep the models' first layers small."""
+
+    kind = "encoder"
+    components: Tensor
+
+    def __init__(self, taxonomy: Taxonomy) -> None:
+        self.extractor = stand_ins.encoder()
+        super().__init__(taxonomy, self.extractor.name, self.extractor.width)
+        self.width = 256
+        self.register_buffer("components", torch.zeros(self.extractor.width, self.width))
+
+    def fit_scale(self, sample: Tensor) -> None:
+        super().fit_scale(sample)
+        scaled = super().track(sample, None).values
+        variances, directions = (part[..., -self.width :] for part in torch.linalg.eigh(scaled.T.cov()))
+        # Half whitened: the first few components would otherwise drown the rest.
+        deviations = variances.clamp(min=1e-6).sqrt()
+        # A small training set spans fewer than `width` directions. Whitening would blow up the others.
+        spanned = variances > variances.max() * 1e-6
+        self.components.copy_(directions * spanned / (deviations * deviations.mean()).sqrt())
+
+    def track(self, values: Tensor, audio: Source | None, start: float = 0.0) -> FeatureTrack:
+        track = super().track(values, audio, start)
+        return replace(track, values=track.values @ self.components.cpu())
+
+
+def _frame_count(seconds: float) -> int:
+    return max(1, math.ceil(round(seconds / HOP_SECONDS, 6)))
+
+
+def _windows(audio: Source, rate: int, start: float, end: float | None, layout: Windowing) -> Iterator:
+    with open_recording(audio, rate=rate, start=start, end=end) as recording:
+        yield from (window.samples for window in windows(recording.blocks(), 1, layout))

@@ -11,7 +11,7 @@ from dataclasses import replace
 from itertools import groupby, pairwise
 from pathlib import Path
 from statistics import fmean
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 import torch
@@ -20,13 +20,12 @@ from torch.nn.functional import normalize
 from earwitness.activities.chapters import find_chapters
 from earwitness.activities.recognise import Structure
 from earwitness.audio.decode import Source
-from earwitness.captioning.relations import kind_of
 from earwitness.errors import EarwitnessError, UsageError
+from earwitness.metrics.evaluate.inputs import inside
 from earwitness.papers.multiact import store
 from earwitness.papers.multiact.captioning import cue
-from earwitness.papers.multiact.features import HOP_SECONDS, FeatureTrack
-from earwitness.papers.multiact.stand_ins import EventFeatures
-from earwitness.timeline import Activity, Event, Span, Subactivity
+from earwitness.papers.multiact.features import HOP_SECONDS, EventFeatures, FeatureTrack
+from earwitness.timeline import Activity, Event, Span, Subactivity, by_onset
 
 # The detector's targets are smoothed and its classes many, so good guesses score far below a half.
 LEAST_SCORE = 0.15
@@ -34,13 +33,7 @@ CLASSIFIER_WINDOW_SECONDS = 30.0
 NEIGHBOURS = 2
 LONGEST_PAUSE_SECONDS = 120.0
 
-Part = TypeVar("Part", bound=Span)
-_Segment = tuple[float, float, int, float]  # start, end, class, score
-
-
-def inside(parts: Sequence[Part], span: Span) -> list[Part]:
-    """The parts that are simultaneous with the span, by the rule that captions use."""
-    return [part for part in parts if kind_of(span, part) == "simultaneous"]
+_Segment = tuple[float, float, str, float]  # start, end, label, score
 
 
 class TrainedHierarchy:
@@ -48,18 +41,16 @@ class TrainedHierarchy:
 
     def __init__(self, folder: Path) -> None:
         self.name, (self.source, nesting) = folder.resolve().name, store.load_source(folder)
-        found = {path.name: store.load_trained(path, self.source) for path in sorted(folder.iterdir())}
+        found = {path.name: store.load_task(path, self.source) for path in sorted(folder.iterdir())}
         self.models = {name: model for name, model in found.items() if model}
         self.taxonomy, self.nesting = self.source.taxonomy, normalize(torch.tensor(nesting) + 1, p=1)
         self.detector = self.models.get("subactivity-detector")
         self.sequence, self.classifier = self._best("sequence"), self._best("atten", "crossatten")
         if not (self.detector or self.sequence or self.classifier):
-            recipes = "subactivity-detector, sequence, atten or crossatten"
-            raise EarwitnessError(
-                f"{folder}: no model in it finds sub-activities; also train {recipes} into it"
-            )
+            advice = "also train subactivity-detector, sequence, atten or crossatten into it"
+            raise EarwitnessError(f"{folder}: no model in it finds sub-activities; {advice}")
 
-    def _best(self, *prefixes: str) -> store.Trained | None:
+    def _best(self, *prefixes: str) -> Any:
         rivals = [model for name, model in self.models.items() if name.startswith(prefixes)]
         scored = [rival for rival in rivals if rival.validation_score is not None]
         return max(scored or rivals, key=lambda rival: rival.validation_score or 0, default=None)
@@ -84,67 +75,51 @@ class TrainedHierarchy:
         steps = self.find_subactivities(track, duration, own)
         return replace(structure, subactivities=steps, activities=list(self._activities(track, steps, own)))
 
-    def find_events(
-        self, track: FeatureTrack, end: float, named: list[Event], heard: Sequence[Event]
-    ) -> list[Event]:
-        """Events in the taxonomy's terms: found afresh, or the `heard` ones classified, or just `named`."""
+    def find_events(self, track: FeatureTrack, end: float, named: list, heard: Sequence) -> list[Event]:
+        """Events with the taxonomy's labels: detected afresh, or the `heard` ones classified, or `named`."""
         if detector := self.models.get("event-detector"):
-            rows = detector.task.find(detector.model, track, end, max(2000, round(end - track.start)))
-            rows = rows[rows[:, 3] >= LEAST_SCORE, :3].tolist()
-        elif (classifier := self.models.get("event-classifier")) and heard:
-            labels = classifier.task.probabilities(classifier.model, track, heard).argmax(1).tolist()
-            rows = {(event.start, event.end, label) for event, label in zip(heard, labels, strict=True)}
-        else:
-            return named
-        names = self.taxonomy.names("events")
-        return [Event(label=names[int(label)], start=first, end=last) for first, last, label in sorted(rows)]
+            found = detector.find(track, end, max(2000, round(end - track.start)))
+            return by_onset(event for event in found if event.confidence >= LEAST_SCORE)
+        if (classifier := self.models.get("event-classifier")) and heard:
+            names, best = self.taxonomy.names("events"), classifier.probabilities(track, heard).argmax(1)
+            pairs = zip(heard, best.tolist(), strict=True)
+            return by_onset({Event(label=names[index], start=e.start, end=e.end) for e, index in pairs})
+        return named
 
     def find_subactivities(self, track: FeatureTrack, end: float, events: list[Event]) -> list[Subactivity]:
+        names = self.taxonomy.names("subactivities")
         if self.detector:
-            rows = _without_overlap(
-                self.detector.task.find(self.detector.model, track, end), track.start, end
-            )
+            rows = _without_overlap(self.detector.find(track, end), track.start, end)
         elif self.sequence:
-            pooled = track.pooled(self.sequence.task.pool)
-            found = sorted(
-                self.sequence.task.decode(self.sequence.model, pooled.values), key=lambda row: row[1]
-            )
+            pooled = track.pooled(self.sequence.pool)
+            found = sorted(self.sequence.decode(pooled.values), key=lambda row: row[1])
             cuts = (min(end, pooled.to_seconds((one[1] + other[1]) / 2)) for one, other in pairwise(found))
             spans = zip(pairwise([track.start, *cuts, end]), found, strict=False)
-            rows = [(*span, label, score) for span, (label, _, score) in spans]
+            rows = [(*span, names[label], score) for span, (label, _, score) in spans]
         else:
             count, rows = max(1, round((end - track.start) / CLASSIFIER_WINDOW_SECONDS)), []
             for first, last in pairwise(np.linspace(track.start, end, count + 1).tolist()):
-                [(logits, _)] = self._classify(track, [Span(start=first, end=last)], events, [slice(None)])
-                rows.append((first, last, int(logits.argmax()), float(logits.softmax(1).max())))
-        return _merged(rows, self.taxonomy.names("subactivities"))
+                vectors = self._vectors(track, [Span(start=first, end=last)], events)
+                logits, _ = self.classifier.model([vectors])
+                rows.append((first, last, names[logits.argmax()], float(logits.softmax(1).max())))
+        return _merged(rows)
 
-    def _classify(
-        self, track: FeatureTrack, steps: Sequence[Span], events: list[Event], runs: list[slice]
-    ) -> list:
-        """The classifier's logits for each run of the steps: of those steps, and of their activity."""
-        assert self.classifier
-        vectors = [self.classifier.task.vectors(track, step, inside(events, step)) for step in steps]
-        return [self.classifier.model([vectors[run]]) for run in runs]
+    def _vectors(self, track: FeatureTrack, steps: Sequence[Any], events: list[Event]) -> list[torch.Tensor]:
+        return [self.classifier.vectors(track, step, inside(events, step)) for step in steps]
 
-    def name_activities(
-        self, track: FeatureTrack, steps: list[Subactivity], events: list[Event], runs: list[slice]
-    ) -> list[tuple[str, float]]:
-        """The likeliest activity of each run of sub-activities, with its probability."""
+    def name_activities(self, track: FeatureTrack, steps: list, events: list, runs: list[slice]) -> list:
+        """The likeliest activity of each run of the sub-activities, as its name and its probability."""
         if self.classifier:
-            chances = [logits[0].softmax(0) for _, logits in self._classify(track, steps, events, runs)]
+            vectors = self._vectors(track, steps, events)
+            chances = [self.classifier.model([vectors[run]])[1][0].softmax(0) for run in runs]
         else:
             names = self.taxonomy.names("subactivities")
             votes = [self.nesting[names.index(step.label)] * step.seconds for step in steps]
             chances = [normalize(torch.stack(votes[run]).sum(0), p=1, dim=0) for run in runs]
-        return [
-            (self.taxonomy.activities[int(chance.argmax())].name, float(chance.max())) for chance in chances
-        ]
+        return [(self.taxonomy.names("activities")[each.argmax()], float(each.max())) for each in chances]
 
-    def _activities(
-        self, track: FeatureTrack, steps: list[Subactivity], events: list[Event]
-    ) -> Iterator[Activity]:
-        """Each step is named with its neighbours. A run of one name, with no long pause, is an activity."""
+    def _activities(self, track: FeatureTrack, steps: list, events: list) -> Iterator[Activity]:
+        """Each step's activity is judged with its neighbours. Runs of one name are split at long pauses."""
         around = [slice(max(0, index - NEIGHBOURS), index + NEIGHBOURS + 1) for index in range(len(steps))]
         named = self.name_activities(track, steps, events, around)
         pauses = np.cumsum([0, *(b.start - a.end > LONGEST_PAUSE_SECONDS for a, b in pairwise(steps))])
@@ -152,37 +127,34 @@ class TrainedHierarchy:
             own, chances = zip(*((steps[index], named[index][1]) for index in group), strict=True)
             span = Span(start=own[0].start, end=own[-1].end)
             parts = label, own, inside(events, span)
-            texts: dict[str, Any] = {}
-            for target in ("caption", "summary"):
-                texts[target] = cue(self.taxonomy, "subactivities", parts)
-                if writer := self.models.get(target):
-                    texts[target] = writer.task.write(
-                        writer.model, track.pooled(writer.task.pool), span, parts
-                    )
+            texts: Any = dict.fromkeys(("caption", "summary"), cue(self.taxonomy, "subactivities", parts))
+            for target in texts.keys() & self.models.keys():
+                texts[target] = self.models[target].write(track, span, parts)
             yield Activity(label=label, confidence=round(fmean(chances), 3), **vars(span) | texts)
 
 
-def _without_overlap(candidates: np.ndarray, start: float, end: float) -> list[_Segment]:
+def _without_overlap(candidates: list[Event], start: float, end: float) -> list[_Segment]:
     """Best first, each candidate takes the longest stretch of itself still free, if that is most of it."""
     free = np.ones(math.ceil((end - start) / HOP_SECONDS), bool)
     rows = []
-    for first, last, label, score in candidates[candidates[:, 3] >= LEAST_SCORE].tolist():
-        low, high = round((first - start) / HOP_SECONDS), round((last - start) / HOP_SECONDS)
+    for one in (candidate for candidate in candidates if candidate.confidence >= LEAST_SCORE):
+        low, high = round((one.start - start) / HOP_SECONDS), round((one.end - start) / HOP_SECONDS)
         stretches = low + np.flatnonzero(np.diff(free[low:high], prepend=False, append=False)).reshape(-1, 2)
         a, b = max(stretches.tolist(), key=lambda pair: pair[1] - pair[0], default=(0, 0))
         if b - a > (high - low) / 2:
             free[a:b] = False
-            rows.append((start + a * HOP_SECONDS, min(end, start + b * HOP_SECONDS), int(label), score))
+            first, last = start + a * HOP_SECONDS, min(end, start + b * HOP_SECONDS)
+            rows.append((first, last, one.label, one.confidence))
     return sorted(rows)
 
 
-def _merged(rows: Sequence[_Segment], names: Sequence[str]) -> list[Subactivity]:
+def _merged(rows: Sequence[_Segment]) -> list[Subactivity]:
     """Neighbours of one label that touch are one sub-activity."""
     steps: list[Subactivity] = []
     for first, last, label, score in rows:
         start, end, score = round(first, 3), round(last, 3), round(score, 3)
-        if steps and (steps[-1].label, steps[-1].end) == (names[label], start):
+        if steps and (steps[-1].label, steps[-1].end) == (label, start):
             start, score = steps[-1].start, max(score, steps.pop().confidence)
         if end > start:
-            steps.append(Subactivity(label=names[label], start=start, end=end, confidence=score))
+            steps.append(Subactivity(label=label, start=start, end=end, confidence=score))
     return steps

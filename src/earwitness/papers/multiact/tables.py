@@ -2,27 +2,24 @@
 
 import tomllib
 from collections.abc import Callable, Iterator
-from dataclasses import replace
+from functools import partial
+from itertools import product
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import torch
 
 from earwitness.errors import EarwitnessError
+from earwitness.formats.multiact import TEXT_FIELDS
 from earwitness.metrics import external
 from earwitness.metrics.captions import caption_scores
+from earwitness.metrics.evaluate.inputs import inside
 from earwitness.metrics.titles import title
-from earwitness.ontology.taxonomy import Level, read_taxonomy
-from earwitness.papers.multiact import runtime
-from earwitness.papers.multiact.captioning import CueParts, Target, cue, described, true_parts
-from earwitness.papers.multiact.classification import class_shares
-from earwitness.papers.multiact.corpus import Recording
-from earwitness.papers.multiact.detection import tiles
+from earwitness.ontology.taxonomy import read_taxonomy
+from earwitness.papers.multiact import classification, detection, runtime, sequence
+from earwitness.papers.multiact.captioning import CueParts, cue, described, true_parts
+from earwitness.papers.multiact.corpus import Options
 from earwitness.papers.multiact.experiment import Experiment
-from earwitness.papers.multiact.options import Options
-from earwitness.papers.multiact.sequence import constant_error
-from earwitness.papers.multiact.task import Scores
-from earwitness.timeline import Span
 from earwitness.training.baselines import typical_text
 from earwitness.training.reporting import markdown_table, percent
 
@@ -41,7 +38,7 @@ class Row(NamedTuple):
     level: str
     model: str
     input_name: str
-    scores: dict[str, Scores]
+    scores: dict[str, dict[str, float]]
     chosen: str = ""
 
 
@@ -50,8 +47,9 @@ class Tables:
         self.options, self.meteor = options, meteor
         if meteor:  # Without Java, fail now and not after the training.
             external.meteor(["a tap runs"], [["a tap runs"]])
-        each = (replace(options, features=k, output=options.output / k) for k in (options.features, "events"))
-        self.experiments = {own.input_name: Experiment(own) for own in dict.fromkeys(each)}
+        kinds = dict.fromkeys((options.features, "events"))
+        each = (options.model_copy(update={"features": k, "output": options.output / k}) for k in kinds)
+        self.experiments = {own.input_name: Experiment(own) for own in each}
         first = self.experiments[options.input_name]
         self.train, self.held_out, self.taxonomy = first.split("train"), first.held_out, first.source.taxonomy
         if not self.held_out:
@@ -66,98 +64,65 @@ class Tables:
         yield self._table(4, heading, " ".join(CONTEXTS), self._sequence())
         yield self._table(5, "Captions and summaries", "bleu_1 bleu_4 meteor rouge_l cider_d", self._text())
 
-    def _baseline(self, score: Callable[..., Scores], *arguments: Any) -> dict[str, Scores]:
+    def _baseline(self, score: Callable[..., Any], *arguments: Any) -> dict[str, Any]:
         return {split: score(self.train, held, *arguments) for split, held in self.held_out.items()}
 
     def _classification(self) -> Iterator[Row]:
-        """Scores are named as "event.top_1". There are too few activities for a top-5."""
-        found = []
         for input_name, experiment in self.experiments.items():
             if experiment.source.kind != "events":
-                found.append(("linear", input_name, experiment.train("event-classifier").scores))
+                yield from _by_level("linear", input_name, experiment.train("event-classifier").scores)
             rivals = {name: experiment.train(name.lower()) for name in ("Atten", "CrossAtten")}
-            best = max(rivals, key=lambda name: rivals[name].validation_score or 0)
-            found += [(name + "*" * (name == best), input_name, one.scores) for name, one in rivals.items()]
-        for model, input_name, scores in [*found, ("class shares", NO_INPUT, self._baseline(class_shares))]:
-            for level in dict.fromkeys(key.split(".")[0] for some in scores.values() for key in some):
-                own = {
-                    split: {k.removeprefix(f"{level}."): v for k, v in some.items() if k != "activity.top_5"}
-                    for split, some in scores.items()
-                }
-                yield Row(level, model, input_name, own)
+            for name, task in rivals.items():
+                yield from _by_level(name + "*" * (name == _best(rivals)), input_name, task.scores)
+        yield from _by_level("class shares", NO_INPUT, self._baseline(classification.class_shares))
 
     def _detection(self) -> Iterator[Row]:
-        levels: dict[str, Level] = {"event": "events", "sub-activity": "subactivities"}
-        for name, level in levels.items():
+        for name, level in {"event": "events", "sub-activity": "subactivities"}.items():
             for input_name, experiment in self.experiments.items():
-                if level != "events" or experiment.source.kind != "events":
-                    trained = experiment.train(f"{name.replace('-', '')}-detector")
-                    yield Row(name, "ActionFormer", input_name, trained.scores)
-            yield Row(name, "even tiles", NO_INPUT, self._baseline(tiles, level))
+                if level != experiment.source.kind:
+                    task = experiment.train(f"{name.replace('-', '')}-detector")
+                    yield Row(name, "ActionFormer", input_name, task.scores)
+            yield Row(name, "even tiles", NO_INPUT, self._baseline(detection.tiles, level))
 
     def _sequence(self) -> Iterator[Row]:
         for input_name, experiment in self.experiments.items():
             rivals = {name: experiment.train("sequence", context) for name, context in CONTEXTS.items()}
             scores = {s: {name: one.scores[s]["aer"] for name, one in rivals.items()} for s in self.held_out}
-            best = max(rivals, key=lambda name: rivals[name].validation_score or 0)
-            yield Row("sub-activity", "Conformer-CTC", input_name, scores, best)
+            yield Row("sub-activity", "Conformer-CTC", input_name, scores, _best(rivals))
         for name, known in (("from train", self.train), ("with hindsight", None)):
-            errors = {split: constant_error(known or held, held) for split, held in self.held_out.items()}
+            errors = {s: sequence.constant_error(known or held, held) for s, held in self.held_out.items()}
             scores = {split: dict.fromkeys(CONTEXTS, error) for split, error in errors.items()}
             yield Row("sub-activity", f"one sequence, {name}", NO_INPUT, scores)
 
     def _text(self) -> Iterator[Row]:
-        targets: tuple[Target, ...] = ("caption", "summary")
         predicted = {name: _predicted_parts(experiment) for name, experiment in self.experiments.items()}
-        for target in (target for target in targets if described(self.train, target)):
+        for target in (target for target in TEXT_FIELDS if described(self.train, target)):
+            row = partial(self._text_row, target)
             for input_name, experiment in self.experiments.items():
-                yield from self._written(target, experiment, predicted[input_name])
-            yield from self._without_audio(target)
+                write = experiment.train(target).write
+                yield row("rule, predicted cue", input_name, self._rule, predicted[input_name])
+                if self.options.cue:
+                    yield row("hierarchical, predicted cue", input_name, write, predicted[input_name])
+                yield row(f"hierarchical, {'true' if self.options.cue else 'no'} cue", input_name, write, {})
+            yield row("rule, true cue", "annotated steps", self._rule, {})
+            typical = typical_text([text for *_, text in described(self.train, target)])
+            yield row("one training text", NO_INPUT, lambda *_, text=typical: text, {})
 
-    def _written(
-        self, target: Target, experiment: Experiment, predicted: dict[int, CueParts]
-    ) -> Iterator[Row]:
-        trained, input_name = experiment.train(target), experiment.options.input_name
-
-        def write(recording: Recording, activity: Any, parts: CueParts) -> str:
-            return trained.task.write(trained.model, recording.pooled(trained.task.pool), activity, parts)
-
-        writers: dict[str, Callable[..., str]] = {
-            "rule, predicted cue": lambda r, a: cue(self.taxonomy, "subactivities", predicted[id(a)]),
-            "hierarchical, predicted cue": lambda r, a: write(r, a, predicted[id(a)]),
-            f"hierarchical, {'true' if self.options.cue else 'no'} cue": lambda r, a: write(
-                r, a, true_parts(a)
-            ),
-        }
-        for model, writer in writers.items():
-            if self.options.cue or model != "hierarchical, predicted cue":
-                yield Row(target, model, input_name, self._text_scores(target, writer, experiment.held_out))
-
-    def _without_audio(self, target: Target) -> Iterator[Row]:
-        scores = self._text_scores(
-            target, lambda _, a: cue(self.taxonomy, "subactivities", true_parts(a)), self.held_out
-        )
-        yield Row(target, "rule, true cue", "annotated steps", scores)
-        typical = typical_text([text for *_, text in described(self.train, target)])
-        yield Row(
-            target,
-            "one training text",
-            NO_INPUT,
-            self._text_scores(target, lambda *_: typical, self.held_out),
-        )
+    def _rule(self, track: Any, activity: Any, parts: CueParts) -> str:
+        """The rule baseline, with the signature of TextGenerator.write."""
+        return cue(self.taxonomy, "subactivities", parts)
 
     @torch.no_grad()
-    def _text_scores(
-        self, target: Target, write: Callable[..., str], splits: dict[str, Any]
-    ) -> dict[str, Scores]:
+    def _text_row(self, target: str, model: str, input_name: str, write: Callable, predicted: dict) -> Row:
+        """Scores `write` with the `predicted` cues, or with the true ones if none are given."""
         scores = {}
-        for split, recordings in splits.items():
+        for split, recordings in self.experiments.get(input_name, self).held_out.items():
             if rows := described(recordings, target):
-                texts = [write(r, activity) for r, activity, _ in rows], [[text] for *_, text in rows]
-                scores[split] = caption_scores(*texts) | (
-                    {"meteor": external.meteor(*texts)} if self.meteor else {}
-                )
-        return scores
+                said = [write(track, a, predicted.get(id(a)) or true_parts(a)) for track, a, _ in rows]
+                scores[split] = caption_scores(said, references := [[text] for *_, text in rows])
+                if self.meteor:
+                    scores[split]["meteor"] = external.meteor(said, references)
+        return Row(target, model, input_name, scores)
 
     def _table(self, number: int, heading: str, columns: str, ours: Iterator[Row]) -> str:
         keys, rows = columns.split(), []
@@ -166,18 +131,25 @@ class Tables:
             scores = {s: {k: v / 100 for k, v in zip(keys, row[s], strict=True)} for s in self.held_out}
             rows.append(Row(row["level"], row["model"], PAPER, scores))
         rows += ours
-        levels = [row.level for row in rows]
-        lines = [
-            [
-                split,
-                *row[:3],
-                *(percent(row.scores.get(split, {}).get(k)) + "*" * (k == row.chosen) for k in keys),
-            ]
-            for split in self.held_out
-            for row in sorted(rows, key=lambda row: levels.index(row.level))
-        ]
+        levels, lines = [row.level for row in rows], []
+        for split, row in product(self.held_out, sorted(rows, key=lambda row: levels.index(row.level))):
+            figures = (percent(row.scores.get(split, {}).get(k)) + "*" * (k == row.chosen) for k in keys)
+            lines.append([split, row.level, row.model, row.input_name, *figures])
         header = ["Split", "Level", "Model", "Input", *map(title, keys)]
         return f"### Table {number}. {heading}\n\n{markdown_table(header, lines, 4).rstrip()}"
+
+
+def _best(rivals: dict[str, Any]) -> str:
+    return max(rivals, key=lambda name: rivals[name].validation_score or 0)
+
+
+def _by_level(model: str, input_name: str, scores: dict[str, dict[str, float]]) -> Iterator[Row]:
+    """A row for each level, from keys such as "event.top_1". There are too few activities for a top-5."""
+    levels: dict[str, dict] = {}
+    for split, figures in scores.items():
+        for level, column in (key.split(".") for key in figures if key != "activity.top_5"):
+            levels.setdefault(level, {}).setdefault(split, {})[column] = figures[f"{level}.{column}"]
+    return (Row(level, model, input_name, own) for level, own in levels.items())
 
 
 @torch.no_grad()
@@ -190,7 +162,7 @@ def _predicted_parts(experiment: Experiment) -> dict[int, CueParts]:
         events = hierarchy.find_events(track, track.end, given, given)
         steps = hierarchy.find_subactivities(track, track.end, events)
         for activity in recording.activities:
-            own: list[Any] = runtime.inside(steps, span := Span(start=activity.start, end=activity.end))
-            [(label, _)] = hierarchy.name_activities(track, own or [span], events, [slice(None)])
-            parts[id(activity)] = label, own, runtime.inside(events, span)
+            own = inside(steps, activity)
+            [(label, _)] = hierarchy.name_activities(track, own or [activity], events, [slice(None)])
+            parts[id(activity)] = label, own, inside(events, activity)
     return parts

@@ -16,8 +16,7 @@ from earwitness.networks import checkpoints, features
 from earwitness.networks.features import FeatureExtractor, Sound
 from earwitness.papers import stand_ins
 from earwitness.papers.xie2023.panns import CNN14_WIDTH, LOG_MEL, STEP_SECONDS, Cnn14
-from earwitness.papers.xie2023.sed import Sed, SedConfig, named_encoder, stretch
-from earwitness.papers.xie2023.stand_ins import BuiltInSed
+from earwitness.papers.xie2023.sed import BuiltInSed, Sed, SedConfig, named_encoder, stretch
 from earwitness.papers.xie2023.temporal_captioner import NO_TAG, Clips, Shape, TemporalCaptioner
 
 KIND = "temporal-captioner"
@@ -59,13 +58,13 @@ class CaptioningModel:
             shape=self.network.shape,
             words=self.words,
             labels=list(self.extractor.labels),
-            sed=self.sed.config if isinstance(self.sed, Sed) else "built-in" if self.sed else None,
+            sed=self.sed.config if self.sed else None,
             recipe=recipe,
         )
         checkpoints.save_model(folder, KIND, config.model_dump(), self.parts().state_dict())
 
     def parts(self) -> nn.ModuleDict:
-        sed = self.sed.network if isinstance(self.sed, Sed) else None
+        sed = self.sed.network if self.sed else None
         parts = {"captioner": self.network, "cnn14": self.extractor.cnn14, "sed": sed}
         return nn.ModuleDict({name: part for name, part in parts.items() if part is not None})
 
@@ -78,8 +77,8 @@ class CaptioningModel:
             group = min(len(raw), round(STEP_SECONDS / self.extractor.hop_seconds))
             frames = raw.unfold(0, group, group).mean(dim=2)
         scores = frames[:, :0]
-        if self.network.shape.variant.endswith("prob"):
-            scores = self.sed.pooled_scores(sound) if isinstance(self.sed, Sed) else raw
+        if self.sed and self.network.shape.variant.endswith("prob"):
+            scores = self.sed.pooled_scores(sound)
             scores = torch.tensor(in_steps(scores.numpy())) if reads_scores else stretch(scores, len(frames))
         if tag is None:
             tag = self.sed.tag(sound) if self.sed else NO_TAG
@@ -92,10 +91,9 @@ class CaptioningModel:
 
 
 def stack(clips: Sequence[Clips]) -> Clips:
-    frames, sizes, scores, tags = map(list, zip(*clips, strict=True))
-    return Clips(
-        pad_sequence(frames, True), torch.stack(sizes), pad_sequence(scores, True), torch.stack(tags)
-    )
+    """A batch, in which frames and scores are padded with zeros."""
+    fields = map(list, zip(*clips, strict=True))
+    return Clips(*(pad_sequence(each, True) if each[0].ndim else torch.stack(each) for each in fields))
 
 
 def frozen_cnn14(weights: Mapping[str, Tensor], source: Path) -> FeatureExtractor:

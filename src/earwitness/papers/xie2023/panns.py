@@ -19,10 +19,8 @@ _filters = cache(partial(mel_filters, FFT_SAMPLES, MELS, (50, 14000), SAMPLE_RAT
 
 def log_mel(samples: np.ndarray) -> Tensor:
     """(samples,) at 32 kHz to (samples // 320 + 1, 64) decibels."""
-    window = torch.hann_window(FFT_SAMPLES)
-    spectra = torch.stft(
-        torch.from_numpy(samples), FFT_SAMPLES, HOP_SAMPLES, window=window, return_complex=True
-    )
+    signal, window = torch.from_numpy(samples), torch.hann_window(FFT_SAMPLES)
+    spectra = torch.stft(signal, FFT_SAMPLES, HOP_SAMPLES, window=window, return_complex=True)
     return 10 * (spectra.abs().square().T @ _filters()).clamp(min=1e-10).log10()
 
 
@@ -48,32 +46,33 @@ class ConvBlock(nn.Module):
         return functional.dropout(pooled, 0.2, self.training)
 
 
-def add_blocks(network: nn.Module, blocks: list[ConvBlock]) -> list[ConvBlock]:
-    """Register the blocks under the names that the checkpoints use."""
-    for number, block in enumerate(blocks, 1):
-        network.add_module(f"conv_block{number}", block)
-    return blocks
+class _Cnn(nn.Module):
+    """Batch norm over the input's bins, then any convolutional blocks, under the checkpoints' names."""
+
+    def __init__(self, bins: int, pools: list[tuple[int, int]], *, add_max: bool = False) -> None:
+        super().__init__()
+        self.bn0, widths = nn.BatchNorm1d(bins), [1, 64, 128, 256, 512, 1024, CNN14_WIDTH]
+        self.blocks = list(map(partial(ConvBlock, add_max=add_max), widths, widths[1:], pools))
+        for number, block in enumerate(self.blocks, 1):
+            self.add_module(f"conv_block{number}", block)
+
+    def forward(self, inputs: Tensor, augment: Callable[[Tensor], Tensor] = lambda frames: frames) -> Tensor:
+        """(batch, time, bins) to frames (batch, pooled time, channels).
+
+        `augment` changes the inputs once they are standardised, so that a mask of zeros is their mean.
+        """
+        frames = augment(self.bn0(inputs.flatten(0, 1)).view_as(inputs))
+        return nn.Sequential(*self.blocks)(frames[:, None]).mean(dim=3).mT if self.blocks else frames
 
 
-class Cnn14(nn.Module):
-    """Without `classes` it has no tagging head, as in the captioner."""
+class Cnn14(_Cnn):
+    """(batch, time, 64) to frames (batch, time // 32, 2048). Without `classes` it has no tagging head."""
 
     def __init__(self, classes: int = 0) -> None:
-        super().__init__()
-        self.bn0 = nn.BatchNorm1d(MELS)
-        widths = [1, 64, 128, 256, 512, 1024, CNN14_WIDTH]
-        pools = [(2, 2)] * 5 + [(1, 1)]
-        self.blocks = add_blocks(self, list(map(ConvBlock, widths, widths[1:], pools)))
+        super().__init__(MELS, [(2, 2)] * 5 + [(1, 1)])
         if classes:
             self.fc1 = nn.Linear(CNN14_WIDTH, CNN14_WIDTH)
             self.fc_audioset = nn.Linear(CNN14_WIDTH, classes)
-
-    def forward(self, log_mels: Tensor) -> Tensor:
-        """(batch, time, 64) to frames (batch, time // 32, 2048)."""
-        maps = self.bn0(log_mels.mT).mT[:, None]
-        for block in self.blocks:
-            maps = block(maps)
-        return maps.mean(dim=3).mT
 
     def embed(self, frames: Tensor) -> Tensor:
         """(batch, time, 2048) to (batch, 2048)."""
@@ -90,32 +89,18 @@ def linear_softmax(scores: Tensor) -> Tensor:
     return scores.square().sum(dim=-2) / scores.sum(dim=-2).clamp(min=1e-7)
 
 
-class EventNetwork(nn.Module):
-    """Given `encoder_width`, it reads an encoder's frames and has no convolutions of its own."""
+class EventNetwork(_Cnn):
+    """Cnn8-BiGRU. Given `encoder_width`, it reads an encoder's frames and has no convolutions of its own."""
 
     def __init__(self, classes: int, width: int = 512, encoder_width: int | None = None) -> None:
-        super().__init__()
-        self.bn0 = nn.BatchNorm1d(encoder_width or MELS)
-        widths = [1, 64, 128, 256, 512]
         pools = [] if encoder_width else [(2, 2), (2, 2), (1, 2), (1, 2)]
-        self.blocks = add_blocks(self, list(map(partial(ConvBlock, add_max=True), widths, widths[1:], pools)))
+        super().__init__(encoder_width or MELS, pools, add_max=True)
         self.stride = 1 if encoder_width else 4
-        self.fc1 = nn.Linear(encoder_width or widths[-1], width)
+        self.fc1 = nn.Linear(encoder_width or 512, width)
         self.rnn = nn.GRU(width, width // 2, bidirectional=True, batch_first=True)
         self.fc_audioset = nn.Linear(width, classes)
 
-    def forward(self, inputs: Tensor, augment: Callable[[Tensor], Tensor] | None = None) -> Tensor:
-        """(batch, time, bins) to probabilities (batch, time // stride, classes).
-
-        `augment` changes the inputs once they are standardised, so that a mask of zeros is their mean.
-        """
-        frames = self.bn0(inputs.flatten(0, 1)).view_as(inputs)
-        if augment is not None:
-            frames = augment(frames)
-        if self.blocks:
-            maps = frames[:, None]
-            for block in self.blocks:
-                maps = block(maps)
-            frames = maps.mean(dim=3).mT
-        states, _ = self.rnn(self.fc1(functional.dropout(frames, 0.5, self.training)).relu())
-        return self.fc_audioset(states).sigmoid().clamp(1e-7, 1)
+    def forward(self, inputs: Tensor, augment: Callable[[Tensor], Tensor] = lambda frames: frames) -> Tensor:
+        """(batch, time, bins) to probabilities (batch, time // stride, classes)."""
+        frames = functional.dropout(super().forward(inputs, augment), 0.5, self.training)
+        return self.fc_audioset(self.rnn(self.fc1(frames).relu())[0]).sigmoid().clamp(1e-7, 1)

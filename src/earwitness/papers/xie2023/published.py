@@ -11,7 +11,7 @@ from earwitness.errors import EarwitnessError
 from earwitness.io.documents import read_json
 from earwitness.io.reading import read_text
 from earwitness.networks import checkpoints
-from earwitness.networks.checkpoints import under
+from earwitness.networks.checkpoints import fill, read_published, under
 from earwitness.networks.features import FeatureExtractor, Sound
 from earwitness.ontology.audioset import read_class_names
 from earwitness.papers.xie2023.models import CaptioningModel, frozen_cnn14
@@ -26,8 +26,6 @@ TOKENIZER_ID = "wsntxxn/audiocaps-simple-tokenizer"
 _WEIGHT_FILES = ("model.safetensors", "pytorch_model.bin", "Cnn14_mAP=0.431.pth")
 _CLASS_TABLE = "class_labels_indices.csv"
 _SIDE_FILES = ("config.json", "model.json", "tokenizer.json", "classes.txt", _CLASS_TABLE)
-
-Weights = dict[str, Tensor]
 
 
 def locate(name: str) -> Path | None:
@@ -48,9 +46,9 @@ def locate(name: str) -> Path | None:
     raise EarwitnessError(f"{name}: holds no {' or '.join(_WEIGHT_FILES[:2])}; name the file of weights")
 
 
-def _is_ours(weights_file: Path) -> bool:
-    is_named = weights_file.name == checkpoints.WEIGHTS_FILE
-    return is_named and bool(checkpoints.stored_kind(weights_file.parent))
+def _is_ours(path: Path) -> bool:
+    """Whether `earwitness train` wrote this file of weights."""
+    return path.name == checkpoints.WEIGHTS_FILE and bool(checkpoints.stored_kind(path.parent))
 
 
 def _download(hub_id: str, *file_names: str) -> Path:
@@ -86,17 +84,19 @@ def load_captioner(name: str) -> CaptioningModel:
     path = locate(name)
     if path and _is_ours(path):
         return CaptioningModel.load(path.parent)
-    weights = checkpoints.read_published(path) if path else {}
+    weights = read_published(path) if path else {}
     decoder = under("cap_model.decoder.", weights)
     if path is None or "temporal_embedding.weight" not in decoder or "classifier.bias" not in decoder:
         raise EarwitnessError(f"{name}: not a captioner made by `earwitness train` or like {CAPTIONER_ID}")
     network = TemporalCaptioner(Shape(words=len(decoder["classifier.bias"]))).eval()
     renamed = {re.sub(r"model\.(\w+)_l0", r"cell.\1", key): value for key, value in decoder.items()}
     renamed |= {key.replace("cap_model.encoder.rnn.network", "encoder"): weights[key] for key in weights}
-    checkpoints.fill(network, dict(network.named_buffers()) | renamed, path)
+    fill(network, dict(network.named_buffers()) | renamed, path)
     words = _read_words(_beside(path, "tokenizer.json", TOKENIZER_ID), network.shape.words)
     extractor = frozen_cnn14(under("cap_model.encoder.cnn.", weights), path)
-    return CaptioningModel(network, words, extractor, _cnn8(weights, path, named=False))
+    if (sed := _cnn8(weights, path, named=False)) is None:
+        raise EarwitnessError(f"{path}: holds no Cnn8-BiGRU detector")
+    return CaptioningModel(network, words, extractor, sed)
 
 
 def _read_words(path: Path, count: int) -> list[str]:
@@ -108,15 +108,11 @@ def _read_words(path: Path, count: int) -> list[str]:
     return sorted(ids, key=ids.__getitem__)
 
 
-def _is_cnn8(weights: Weights) -> bool:
-    return {"rnn.bias_ih_l0", "fc_audioset.bias"} <= (under("sed_model.", weights) or weights).keys()
-
-
-def _cnn8(weights: Weights, path: Path, *, named: bool) -> Sed:
-    """Tags and probabilities need no class names, so those are read only if asked for."""
-    if not _is_cnn8(weights):
-        raise EarwitnessError(f"{path}: holds no Cnn8-BiGRU detector")
+def _cnn8(weights: dict[str, Tensor], path: Path, *, named: bool) -> Sed | None:
+    """None if the weights hold no Cnn8-BiGRU. Tags need no class names, so those are read only if `named`."""
     weights = under("sed_model.", weights) or weights
+    if not {"rnn.bias_ih_l0", "fc_audioset.bias"} <= weights.keys():
+        return None
     count = len(weights["fc_audioset.bias"])
     labels = [f"class {index}" for index in range(count)]
     if named:
@@ -124,19 +120,18 @@ def _cnn8(weights: Weights, path: Path, *, named: bool) -> Sed:
         labels = [line.strip() for line in read_text(names_file).splitlines() if line.strip()]
         _check_count(names_file, len(labels), count, "class names")
     sed = Sed(SedConfig(labels=labels, ids=[None] * count))
-    checkpoints.fill(sed.network, weights, path)
+    fill(sed.network, weights, path)
     return sed
 
 
 class Tagger:
     """Cnn14 with its head, and AudioSet's table of the classes."""
 
-    extractor = LOG_MEL
-    hop_seconds = STEP_SECONDS
+    extractor, hop_seconds = LOG_MEL, STEP_SECONDS
 
-    def __init__(self, weights: Weights, path: Path) -> None:
+    def __init__(self, weights: dict[str, Tensor], path: Path) -> None:
         self.network = Cnn14(len(weights["fc_audioset.bias"])).eval()
-        checkpoints.fill(self.network, weights, path)
+        fill(self.network, weights, path)
         if not (table := path.with_name(_CLASS_TABLE)).is_file():
             raise EarwitnessError(f"{path}: put AudioSet's {_CLASS_TABLE} beside it, for the class names")
         self.names = read_class_names(table)
@@ -156,16 +151,14 @@ def load_detector(name: str, *, named: bool = True) -> Sed | Tagger | None:
         return None
     if _is_ours(path):
         return Sed.load(path.parent)
-    weights = checkpoints.read_published(path)
-    if _is_cnn8(weights):
-        return _cnn8(weights, path, named=named)
+    weights = read_published(path)
     is_cnn14 = {"conv_block6.conv2.weight", "fc_audioset.bias"} <= weights.keys()
-    return Tagger(weights, path) if is_cnn14 else None
+    return _cnn8(weights, path, named=named) or (Tagger(weights, path) if is_cnn14 else None)
 
 
 def load_cnn14(name: str) -> FeatureExtractor:
     """Cnn14 as PANNs publishes it, or from inside the authors' captioner."""
     if (path := locate(name)) is None:
         raise EarwitnessError(f"{name}: holds no Cnn14")
-    weights = checkpoints.read_published(path)
+    weights = read_published(path)
     return frozen_cnn14(under("cap_model.encoder.cnn.", weights) or weights, path)

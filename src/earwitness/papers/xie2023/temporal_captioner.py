@@ -47,7 +47,7 @@ class Clips(NamedTuple):
 
 
 class Encoded(NamedTuple):
-    """All that the decoder needs and that no word changes. Every tensor has the batch first."""
+    """The decoder's inputs that stay the same at every step. Every tensor has the batch first."""
 
     memory: Tensor
     memory_keys: Tensor
@@ -86,15 +86,11 @@ class TemporalCaptioner(nn.Module):
         super().__init__()
         self.shape, width = shape, shape.width
         memory_width = width + shape.classes if shape.variant == "cat-prob" else width
+        between = shape.dropout if shape.layers > 1 else 0  # the dropout between the encoder's layers
         self.register_buffer("frame_mean", torch.zeros(shape.frame_width))
         self.register_buffer("frame_deviation", torch.ones(shape.frame_width))
         self.encoder = nn.GRU(
-            shape.frame_width,
-            width // 2,
-            shape.layers,
-            batch_first=True,
-            bidirectional=True,
-            dropout=shape.dropout if shape.layers > 1 else 0,
+            shape.frame_width, width // 2, shape.layers, batch_first=True, bidirectional=True, dropout=between
         )
         self.word_embedding = nn.Embedding(shape.words, width)
         self.dropout = nn.Dropout(shape.dropout)
@@ -109,7 +105,7 @@ class TemporalCaptioner(nn.Module):
         if shape.variant == "temp-tag":
             self.temporal_embedding = nn.Embedding(4, width)
 
-    def _remember(self, frames: Tensor, lengths: Tensor) -> Tensor:
+    def _run_encoder(self, frames: Tensor, lengths: Tensor) -> Tensor:
         if (lengths == frames.shape[1]).all():  # A packed GRU is much slower to train on a CPU.
             return self.encoder(frames)[0]
         packed = rnn.pack_padded_sequence(frames, lengths, batch_first=True, enforce_sorted=False)
@@ -117,7 +113,9 @@ class TemporalCaptioner(nn.Module):
 
     def encode(self, clips: Clips) -> Encoded:
         variant = self.shape.variant
-        memory = self._remember((clips.frames - self.frame_mean) / self.frame_deviation, clips.lengths.cpu())
+        memory = self._run_encoder(
+            (clips.frames - self.frame_mean) / self.frame_deviation, clips.lengths.cpu()
+        )
         clip = memory.sum(dim=1) / clips.lengths[:, None]
         if variant == "cat-prob":
             memory = torch.cat([memory, clips.scores], dim=2)
@@ -141,8 +139,8 @@ class TemporalCaptioner(nn.Module):
         embedding = torch.where(is_first, encoded.first_input, self.word_embedding(words.clamp(min=0)))
         context = self.ctx_proj(self.attn(state, encoded.memory_keys, encoded.memory, encoded.padding))
         if self.shape.variant == "attn-prob":
-            guide = self.score_attn(context, encoded.score_keys, encoded.scores, encoded.padding)
-            context = self.score_proj(guide)
+            attended = self.score_attn(context, encoded.score_keys, encoded.scores, encoded.padding)
+            context = self.score_proj(attended)
         inputs = self.dropout(embedding), context, encoded.clip.expand_as(context)
         return self.cell(torch.cat(inputs, dim=1), state)
 

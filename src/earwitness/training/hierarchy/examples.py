@@ -1,22 +1,21 @@
-"""Annotated recordings as the recipe reads them, and copies with the faults of a detector."""
+"""Annotated recordings as the recipe reads them, and simulated ones with a detector's errors."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from itertools import chain
 from pathlib import Path
-from typing import Any
 
 import numpy as np
+from numpy.random import Generator
 
-from earwitness.errors import EarwitnessError
-from earwitness.formats.multiact import AnnotatedActivity, by_recording, events_of, read_split
+from earwitness.formats.multiact import AnnotatedActivity, events_of
 from earwitness.ontology.classes import ancestors, known_classes
-from earwitness.ontology.taxonomy import FILE_NAME, Level, Taxonomy, read_taxonomy
+from earwitness.ontology.taxonomy import Taxonomy
 from earwitness.timeline import Activity, Event, Span, Subactivity, within
+from earwitness.training.recordings import read_annotations
 
 SCENE_SECONDS = 180.0
-# People talk and play music wherever they are, so these say nothing of the place.
-COMPANY = ("speech", "man speaking", "woman speaking", "child speaking", "music")
+# People talk and play music wherever they are, so these sounds do not identify a place.
+BACKGROUND = ("speech", "man speaking", "woman speaking", "child speaking", "music")
 
 
 @dataclass(frozen=True)
@@ -27,7 +26,7 @@ class AnnotatedRecording:
     events: Sequence[Event]
     steps: Sequence[Subactivity] = ()
     activities: Sequence[Activity] = ()
-    # The steps of each activity. Times cannot tell: annotators let a step run over into the next activity.
+    # The steps of each activity. Times do not give them: an annotated step may run into the next activity.
     sequences: Sequence[Sequence[str]] = ()
 
     @property
@@ -37,7 +36,7 @@ class AnnotatedRecording:
 
 
 def condensed(example: AnnotatedRecording, step_seconds: float) -> AnnotatedRecording:
-    """Only the middle of each step, end to end: brief steps keep all their time, and the whole is short."""
+    """A short copy to render: the middle `step_seconds` of each step, end to end."""
     events, steps, now = [], [], 0.0
     for step in example.steps:
         seconds = min(step.end - step.start, step_seconds)
@@ -50,68 +49,52 @@ def condensed(example: AnnotatedRecording, step_seconds: float) -> AnnotatedReco
     return AnnotatedRecording(example.name, events, steps)
 
 
-def taxonomy_of(dataset: Path) -> Taxonomy:
-    """The data set's own, or MultiAct's where it has none."""
-    return read_taxonomy(dataset if (dataset / FILE_NAME).exists() else None)
-
-
 def read_examples(dataset: Path, splits: Sequence[str], taxonomy: Taxonomy) -> list[AnnotatedRecording]:
     """The recordings of those `splits` that the data set has."""
     return [
-        _example(name, activities, taxonomy, dataset / split)
+        _example(name, activities)
         for split in splits
         if (dataset / split).is_dir()
-        for name, activities in by_recording(read_split(dataset / split)).items()
+        for name, activities in read_annotations(dataset / split, taxonomy).items()
     ]
 
 
-def _example(
-    name: str, activities: Sequence[AnnotatedActivity], taxonomy: Taxonomy, folder: Path
-) -> AnnotatedRecording:
-    def spelt(level: Level, label: str) -> str:
-        if category := taxonomy.find(level, label):
-            return category.name
-        raise EarwitnessError(f"{folder}: {name}: {label!r} is not among the {level} of its {FILE_NAME}")
-
-    def span(kind: Any, level: Level, row: Any) -> Any:
-        return kind(**vars(row) | {"label": spelt(level, row.label)})
-
-    steps = [[span(Subactivity, "subactivities", step) for step in one.subactivities] for one in activities]
-    wholes = [span(Activity, "activities", one) for one in activities]
-    sequences = [[step.label for step in own] for own in steps]
-    return AnnotatedRecording(name, events_of(activities), list(chain(*steps)), wholes, sequences)
+def _example(name: str, activities: Sequence[AnnotatedActivity]) -> AnnotatedRecording:
+    steps = [Subactivity(**vars(step)) for one in activities for step in one.subactivities]
+    wholes = [Activity(**vars(one)) for one in activities]
+    sequences = [[step.label for step in one.subactivities] for one in activities]
+    return AnnotatedRecording(name, events_of(activities), steps, wholes, sequences)
 
 
-def as_misheard(
-    example: AnnotatedRecording, taxonomy: Taxonomy, rng: np.random.Generator
-) -> AnnotatedRecording:
+def misheard(example: AnnotatedRecording, taxonomy: Taxonomy, rng: Generator) -> AnnotatedRecording:
     """The example as an imperfect detector hears it: misses, confusions, broader classes and false alarms."""
     labels = sorted({event.label for event in example.events})
-    names = {label: _heard_as(label, taxonomy) for label in labels}
+    names = {label: getattr(taxonomy.find("events", label), "heard_as", ()) or [label] for label in labels}
     # A detector errs in the same way all through one recording.
-    habits = {label: rng.dirichlet(1 / np.arange(1, len(names[label]) + 1)) for label in labels}
-    deafness = {label: rng.beta(1, 3) for label in labels}
+    label_shares = {label: rng.dirichlet(1 / np.arange(1, len(names[label]) + 1)) for label in labels}
+    miss_rates = {label: rng.beta(1, 3) for label in labels}
     confusion, vagueness = rng.uniform(0, 0.25), rng.uniform(0, 0.6)
     heard = []
     for event in example.events:
         for start, end in _broken(event.start, event.end, rng):
-            if rng.random() < deafness[event.label]:
+            if rng.random() < miss_rates[event.label]:
                 continue
             if rng.random() < confusion:
                 label = _pick(names[_pick(labels, rng)], rng)
             else:
-                label = names[event.label][int(rng.multinomial(1, habits[event.label]).argmax())]
+                label = names[event.label][int(rng.multinomial(1, label_shares[event.label]).argmax())]
             if rng.random() < vagueness:
                 label = [*ancestors(label), label][0]
             heard.append(Event(label=label, start=start, end=end))
+    marks_of = {category.name: category.marks for category in taxonomy.subactivities}
     for step in example.steps:
-        marks = _marks(step.label, taxonomy)
+        marks = [mark[0] for mark in marks_of[step.label] if len(mark) == 1]
         if marks and rng.random() < 0.4:
             heard += _on_and_off(_pick(marks, rng), step.start, step.end, rng.uniform(0.2, 0.9), rng)
     return replace(example, events=[*heard, *_noise(example.duration, rng)])
 
 
-def marked_scene(mark: Sequence[str], everyday: Sequence[str], rng: np.random.Generator) -> list[Event]:
+def marked_scene(mark: Sequence[str], everyday: Sequence[str], rng: Generator) -> list[Event]:
     """A step or activity known only by one of its marks, with a few `everyday` sounds of the place.
 
     A mark's first label fills much of the time; the others may come only now and then.
@@ -124,8 +107,8 @@ def marked_scene(mark: Sequence[str], everyday: Sequence[str], rng: np.random.Ge
     return events
 
 
-def scene_elsewhere(taxonomy: Taxonomy, rng: np.random.Generator) -> AnnotatedRecording:
-    """A few of the detector's sounds at random, so that a sound counts as far as it is commoner here."""
+def scene_elsewhere(taxonomy: Taxonomy, rng: Generator) -> AnnotatedRecording:
+    """A negative example for the place classifier: a few of the detector's classes at random."""
     marks = {label for step in taxonomy.subactivities for label in step.heard_as}
     labels = [sound.label for sound in known_classes() if sound.label not in marks]
     events = _noise(SCENE_SECONDS, rng)
@@ -137,26 +120,16 @@ def scene_elsewhere(taxonomy: Taxonomy, rng: np.random.Generator) -> AnnotatedRe
     return AnnotatedRecording("elsewhere", events)
 
 
-def _any_share(rng: np.random.Generator) -> float:
+def _any_share(rng: Generator) -> float:
     return float(np.exp(rng.uniform(np.log(0.03), np.log(0.7))))
 
 
-def _heard_as(label: str, taxonomy: Taxonomy) -> Sequence[str]:
-    event = taxonomy.find("events", label)
-    return event.heard_as if event and event.heard_as else [label]
-
-
-def _marks(step: str, taxonomy: Taxonomy) -> list[str]:
-    kind = taxonomy.find("subactivities", step)
-    return [mark[0] for mark in kind.marks if len(mark) == 1] if kind else []
-
-
-def _pick(labels: Sequence[str], rng: np.random.Generator) -> str:
+def _pick(labels: Sequence[str], rng: Generator) -> str:
     return labels[int(rng.integers(len(labels)))]
 
 
-def _broken(start: float, end: float, rng: np.random.Generator) -> Iterator[tuple[float, float]]:
-    """A long sound is heard in pieces."""
+def _broken(start: float, end: float, rng: Generator) -> Iterator[tuple[float, float]]:
+    """The pieces into which a detector breaks a long sound."""
     while start < end:
         stop = min(end, start + 1 + rng.exponential(10))
         yield start, stop
@@ -164,7 +137,7 @@ def _broken(start: float, end: float, rng: np.random.Generator) -> Iterator[tupl
 
 
 def _on_and_off(
-    label: str, start: float, end: float, share: float, rng: np.random.Generator, longest_seconds: float = 20
+    label: str, start: float, end: float, share: float, rng: Generator, longest_seconds: float = 20
 ) -> list[Event]:
     usual_seconds = np.exp(rng.uniform(np.log(0.5), np.log(longest_seconds)))
     events = []
@@ -175,7 +148,7 @@ def _on_and_off(
     return events
 
 
-def _noise(seconds: float, rng: np.random.Generator) -> list[Event]:
+def _noise(seconds: float, rng: Generator) -> list[Event]:
     """False alarms of every class, up to three a minute, and at times a voice or a radio."""
     labels = [sound.label for sound in known_classes()]
     events = []
@@ -184,5 +157,5 @@ def _noise(seconds: float, rng: np.random.Generator) -> list[Event]:
     for start in np.arange(0, seconds, SCENE_SECONDS):
         if rng.random() < 0.25:
             end = min(seconds, start + SCENE_SECONDS)
-            events += _on_and_off(_pick(COMPANY, rng), start, end, rng.uniform(0.1, 1), rng)
+            events += _on_and_off(_pick(BACKGROUND, rng), start, end, rng.uniform(0.1, 1), rng)
     return events

@@ -1,15 +1,16 @@
 """From annotated recordings to the model's three classifiers. Settings were chosen by cross-validation.
 
-They are logistic regressions: a few dozen recordings bear nothing larger.
+They are logistic regressions: a few dozen recordings cannot train anything larger.
 """
 
 import warnings
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from itertools import pairwise
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.random import Generator
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import LogisticRegression
 
@@ -37,8 +38,7 @@ LENGTH_POWER = 0.4
 FOLLOWS_PRIOR_COUNT = 15
 
 
-@dataclass(frozen=True)
-class LabelledGrid:
+class LabelledGrid(NamedTuple):
     """classes, weights: (frames,). A frame of weight 0 has no label."""
 
     grid: Grid
@@ -49,8 +49,7 @@ class LabelledGrid:
 Sources = Sequence[tuple[Sequence[LabelledGrid], float]]
 
 
-@dataclass(frozen=True)
-class Regression:
+class Regression(NamedTuple):
     """Sample weights sum to 1, so one `strength` (scikit-learn's C) suits any size of data set.
 
     At a `balance` of 1 all classes weigh the same; at 0, as much as they occur.
@@ -61,7 +60,7 @@ class Regression:
     most_rows: int
     balance: float
 
-    def fit(self, sources: Sources, columns: int, classes: int, rng: np.random.Generator) -> Classifier:
+    def fit(self, sources: Sources, columns: int, classes: int, rng: Generator) -> Classifier:
         """Each source comes with its share of the weight."""
         rows = [row for source, share in sources for row in self._rows(source, share, columns, rng)]
         features, truth, weights = (np.concatenate(part) for part in zip(*rows, strict=True))
@@ -79,9 +78,7 @@ class Regression:
         by_reach = coefficients.reshape(len(self.reaches), columns, classes).round(3).tolist()
         return Classifier(reaches=list(self.reaches), weights=by_reach, bias=bias.round(3).tolist())
 
-    def _rows(
-        self, source: Sequence[LabelledGrid], share: float, columns: int, rng: np.random.Generator
-    ) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray]]:
+    def _rows(self, source: Sequence[LabelledGrid], share: float, columns: int, rng: Generator) -> Iterator:
         """(features, classes, weights) of evenly spread frames, at most the source's share of the rows."""
         total = sum(one.weights.sum() for one in source)
         stride = 1 + int(sum(np.count_nonzero(one.weights) for one in source) / (share * self.most_rows))
@@ -110,7 +107,7 @@ def fit(
     rng = np.random.default_rng(seed)
     names, step_names = _sound_names([*annotated, *heard], taxonomy), taxonomy.names("subactivities")
     sounds = SoundColumns(names, taxonomy)
-    misheard = [scenes.as_misheard(one, taxonomy, rng) for one in annotated for _ in range(MISHEARD_COPIES)]
+    misheard = [scenes.misheard(one, taxonomy, rng) for one in annotated for _ in range(MISHEARD_COPIES)]
     everyday = [event.label for one in (*misheard, *heard) for event in one.events]
 
     def marked(kinds: Sequence[Category], level: str, span: Any) -> Iterator[AnnotatedRecording]:
@@ -136,28 +133,19 @@ def fit(
         activities=_fit_activities(true_steps, taxonomy, rng),
     )
     # Activities will be recognised from the steps that are found, not the true ones: so learn from those too.
-    recogniser = Recogniser(model, "")
-    again = (
-        *annotated,
-        *misheard[::MISHEARD_COPIES],
-        *heard,
-        *marked(taxonomy.activities, "activities", Activity),
-    )
-    found_steps = [
-        (one, recogniser.subactivities(one.events)) for one in again if one.events and one.activities
-    ]
+    again = [*annotated, *misheard[::MISHEARD_COPIES], *heard]
+    again += marked(taxonomy.activities, "activities", Activity)
+    find_steps = Recogniser(model, "").subactivities
+    found_steps = [(one, find_steps(one.events)) for one in again if one.events and one.activities]
     model.activities = _fit_activities([*true_steps, *found_steps], taxonomy, rng)
     return model
 
 
 def _sound_names(examples: Sequence[AnnotatedRecording], taxonomy: Taxonomy) -> list[str]:
     marks = [mark for kind in (*taxonomy.events, *taxonomy.subactivities) for mark in kind.marks]
-    labels = [
-        *(sound.label for sound in known_classes()),
-        *taxonomy.names("events"),
-        *(label for mark in marks for label in mark),
-        *sorted({event.label for one in examples for event in one.events}),
-    ]
+    labels = [sound.label for sound in known_classes()] + taxonomy.names("events")
+    labels += [label for mark in marks for label in mark]
+    labels += sorted({event.label for one in examples for event in one.events})
     return list({plain(label): label for label in labels}.values())
 
 
@@ -173,25 +161,20 @@ def _label(grid: Grid, spans: Sequence[Subactivity | Activity], names: list[str]
 
 
 def _evened(one: LabelledGrid) -> LabelledGrid:
-    """Twenty minutes of one cook's kneading should not outweigh all the other cooks' stirring."""
+    """Lower the weight of a class that fills much of one recording, so that it cannot dominate."""
     totals = np.bincount(one.classes, one.weights)
     return LabelledGrid(one.grid, one.classes, one.weights * (totals[one.classes] + 10) ** (LENGTH_POWER - 1))
 
 
 def _fit_place(
-    here: dict[str, list[LabelledGrid]],
-    elsewhere: Sequence[AnnotatedRecording],
-    names: list[str],
-    taxonomy: Taxonomy,
-    rng: np.random.Generator,
+    here: dict, elsewhere: Sequence[AnnotatedRecording], names: list[str], taxonomy: Taxonomy, rng: Generator
 ) -> Classifier:
+    """Whether a frame is from this kind of place. `here` holds each source's LabelledGrids."""
     sounds = SoundColumns(names, taxonomy)
     shared = {column for label in taxonomy.heard_elsewhere for column in sounds.columns(label)}
     made_up = [scenes.scene_elsewhere(taxonomy, rng) for _ in range(SCENES_ELSEWHERE)]
     # A data set may have only audio or only events: the sources that it has take the share of the others.
-    shares = {
-        name: share for name, share in HERE_SHARES.items() if any(one.grid.columns for one in here[name])
-    }
+    shares = {name: HERE_SHARES[name] for name, grids in here.items() if any(g.grid.columns for g in grids)}
     scale = sum(HERE_SHARES.values()) / (sum(shares.values()) or 1)
     sources = [([_place(one.grid, 1, shared) for one in here[name]], scale * shares[name]) for name in shares]
     for name, examples in (("made up", made_up), ("heard", elsewhere)):
@@ -202,20 +185,19 @@ def _fit_place(
 
 def _place(grid: Grid, here: int, shared: set[int]) -> LabelledGrid:
     """Silence belongs to no place. The `shared` columns are emptied, and so get no weight."""
-    telling = replace(grid, values=grid.values * [column not in shared for column in grid.columns])
-    return LabelledGrid(telling, np.full(len(grid.values), here), grid.values.any(axis=1).astype(float))
+    masked = replace(grid, values=grid.values * [column not in shared for column in grid.columns])
+    return LabelledGrid(masked, np.full(len(grid.values), here), grid.values.any(axis=1).astype(float))
 
 
-def _fit_activities(examples: list, taxonomy: Taxonomy, rng: np.random.Generator) -> Classifier:
+def _fit_activities(examples: list, taxonomy: Taxonomy, rng: Generator) -> Classifier:
     """From pairs of a recording and the steps, true or found, by which to recognise its activities."""
     names = taxonomy.names("activities")
-    labelled = [
-        _label(subactivity_grid(own, taxonomy), one.activities, names) for one, own in examples if own
-    ]
-    return ACTIVITIES.fit([(labelled, 1.0)], len(taxonomy.subactivities), len(names), rng)
+    grids = [_label(subactivity_grid(own, taxonomy), one.activities, names) for one, own in examples if own]
+    return ACTIVITIES.fit([(grids, 1.0)], len(taxonomy.subactivities), len(names), rng)
 
 
 def _follows(examples: Sequence[AnnotatedRecording], names: list[str]) -> np.ndarray:
+    """(before, after): the log of how much likelier a step is after another than it is in general."""
     counts = np.zeros((len(names), len(names)))
     for sequence in (sequence for one in examples for sequence in one.sequences):
         for before, after in pairwise(sequence):

@@ -15,10 +15,10 @@ from earwitness.pipeline import Pipeline
 from earwitness.settings import Settings
 from earwitness.timeline import Event
 from earwitness.training.clips import Clip, WildClip, read_clips, read_wild
-from earwitness.training.hierarchy.examples import AnnotatedRecording, condensed, read_examples, taxonomy_of
+from earwitness.training.hierarchy.examples import AnnotatedRecording, condensed, read_examples
 from earwitness.training.hierarchy.fit import fit
 from earwitness.training.hierarchy.scores import answer, no_input_answers, score
-from earwitness.training.recordings import Recordings
+from earwitness.training.recordings import Recordings, taxonomy_of
 from earwitness.training.reporting import with_progress
 from earwitness.training.synthesis import Kitchen, from_elsewhere, themed_runs
 
@@ -34,9 +34,8 @@ class EventFinder:
     """The events that `describe` finds: in a data set's recordings, in rendered kitchens, and elsewhere."""
 
     def __init__(self, detector: str = "built-in", sounds: Path | None = None) -> None:
-        self._pipeline = Pipeline(
-            Settings(detector=detector, sounds=sounds, captioner="rules", hierarchy="none")
-        )
+        settings = Settings(detector=detector, sounds=sounds, captioner="rules", hierarchy="none")
+        self._pipeline = Pipeline(settings)
 
     def events_in(self, source: Source) -> list[Event]:
         return self._pipeline.describe(source).events
@@ -45,9 +44,7 @@ class EventFinder:
         pairs = list(zip(examples, Recordings(folder).whole([one.name for one in examples]), strict=True))
         return [replace(one, events=self.events_in(path)) for one, path in with_progress(pairs, "listening")]
 
-    def rendered(
-        self, examples: Examples, clips: Sequence[Clip], seed: int, varied: bool = False
-    ) -> Examples:
+    def rendered(self, examples: Examples, clips: list[Clip], seed: int, varied: bool = False) -> Examples:
         kitchen, heard = Kitchen(clips, varied=varied), []
         for number, one in enumerate(with_progress(examples, "listening to rendered kitchens"), seed):
             samples = Samples(kitchen.render(one.events, one.duration, number), kitchen.rate)
@@ -55,10 +52,9 @@ class EventFinder:
         return heard
 
     def elsewhere(self, clips: Sequence[Clip | WildClip], seed: int) -> Examples:
-        runs = with_progress(
-            themed_runs(from_elsewhere(clips), RUNS_ELSEWHERE, RUN_SECONDS, seed), "listening"
-        )
-        return [AnnotatedRecording("elsewhere", self.events_in(Samples(run, SAMPLE_RATE))) for run in runs]
+        runs = themed_runs(from_elsewhere(clips), RUNS_ELSEWHERE, RUN_SECONDS, seed)
+        found = (self.events_in(Samples(run, SAMPLE_RATE)) for run in with_progress(runs, "listening"))
+        return [AnnotatedRecording("elsewhere", events) for events in found]
 
 
 def train(
@@ -70,7 +66,7 @@ def train(
     sounds: Path | None,
     seed: int,
 ) -> tuple[Examples, dict[str, float], dict[str, float]]:
-    """What it learnt from, and its scores and those of no input on the evaluation split, if there is one.
+    """Returns the training recordings, and the model's and the baseline's scores on any evaluation split.
 
     Nothing is chosen on validation, so the model learns from that too.
     """

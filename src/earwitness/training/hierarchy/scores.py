@@ -2,9 +2,9 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
 from itertools import product
 from statistics import fmean, mode
+from typing import NamedTuple
 
 from earwitness.activities.recognise import Recogniser, Structure
 from earwitness.metrics.captions import caption_scores
@@ -26,8 +26,7 @@ TITLES = {
 }
 
 
-@dataclass(frozen=True)
-class Answer:
+class Answer(NamedTuple):
     """`whole` is what `describe` finds in the recording; `each`, in each activity's events alone."""
 
     truth: AnnotatedRecording
@@ -44,10 +43,8 @@ def answer(recogniser: Recogniser, example: AnnotatedRecording) -> Answer:
     return Answer(example, recogniser.build(example.events, example.duration), each)
 
 
-def no_input_answers(
-    learnt: Sequence[AnnotatedRecording], examples: Sequence[AnnotatedRecording]
-) -> list[Answer]:
-    """Always the same: the commonest activity, the longest step, and the sequence and texts that fit most."""
+def no_input_answers(learnt: list[AnnotatedRecording], examples: list[AnnotatedRecording]) -> list[Answer]:
+    """The baseline: the commonest activity, the longest step, and the most typical sequence and texts."""
     activities = [activity for one in learnt for activity in one.activities]
     sequences = [sequence for one in learnt for sequence in one.sequences]
     step = _most((step.label, step.seconds) for one in learnt for step in one.steps) or ""
@@ -58,9 +55,8 @@ def no_input_answers(
     guess = Structure(steps, [Activity(label=label, start=0, end=0, caption=caption, summary=summary)])
 
     def whole(end: float) -> Structure:
-        return Structure(
-            [Subactivity(label=step, start=0, end=end)], [Activity(label=label, start=0, end=end)]
-        )
+        steps = [Subactivity(label=step, start=0, end=end)]
+        return Structure(steps, [Activity(label=label, start=0, end=end)])
 
     return [Answer(one, whole(one.duration), [guess] * len(one.activities)) for one in examples]
 
@@ -70,9 +66,8 @@ def score(answers: Sequence[Answer]) -> dict[str, float]:
     truths = [activity for one in answers for activity in one.truth.activities]
     sequences = [sequence for one in answers for sequence in one.truth.sequences]
     each = [structure for one in answers for structure in one.each]
-    named = [
-        found.activities[0] if found.activities else Activity(label="", start=0, end=0) for found in each
-    ]
+    named = [next(iter(found.activities), Activity(label="", start=0, end=0)) for found in each]
+    named_whole = [_main(one, truth) == truth.label for one in answers for truth in one.truth.activities]
     true, said = [one.truth.steps for one in answers], [one.whole.subactivities for one in answers]
     pairs = (pair for steps in zip(true, said, strict=True) for pair in product(*steps))
     right_seconds = sum(max(0.0, a.overlap(b)) for a, b in pairs if a.label == b.label)
@@ -80,14 +75,9 @@ def score(answers: Sequence[Answer]) -> dict[str, float]:
         "aer": activity_error_rate(sequences, _labels(found.subactivities for found in each)),
         "aer_whole": activity_error_rate(_labels(true), _labels(said)),
         "named": fmean(a.label == b.label for a, b in zip(truths, named, strict=True)),
-        "named_whole": fmean(
-            _main(one, truth) == truth.label for one in answers for truth in one.truth.activities
-        ),
+        "named_whole": fmean(named_whole),
         "step_time": right_seconds / (sum(step.seconds for steps in true for step in steps) or 1),
-        "detection_map": detection_map(
-            [(at, s.label, s.start, s.end) for at, steps in enumerate(true) for s in steps],
-            [(at, s.label, s.start, s.end, s.confidence) for at, steps in enumerate(said) for s in steps],
-        ).mean,
+        "detection_map": detection_map(dict(enumerate(true)), dict(enumerate(said)))["mean"],
     }
     for text in ("caption", "summary"):
         if all(getattr(truth, text) for truth in truths):

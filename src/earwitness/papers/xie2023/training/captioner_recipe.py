@@ -19,8 +19,7 @@ from earwitness.captioning.relations import caption_tag
 from earwitness.metrics.captions import caption_scores, tokenise
 from earwitness.networks.features import FeatureExtractor, Sound, digest
 from earwitness.papers.xie2023.models import CaptioningModel, stack
-from earwitness.papers.xie2023.sed import Sed
-from earwitness.papers.xie2023.stand_ins import BuiltInSed
+from earwitness.papers.xie2023.sed import BuiltInSed, Sed
 from earwitness.papers.xie2023.temporal_captioner import Clips, Shape, TemporalCaptioner
 from earwitness.papers.xie2023.training.presets import CaptionerRecipe
 from earwitness.timeline import Event
@@ -43,10 +42,13 @@ class Captioned:
 
 
 class Corpus(NamedTuple):
+    """The clips and the frozen models. Small captioners also learn from `texts`, which have no audio."""
+
     training: Sequence[Captioned]
     validation: Sequence[Captioned]
     extractor: FeatureExtractor
     sed: Sed | BuiltInSed | None
+    texts: Sequence[str] = ()
 
 
 def smoothed_loss(logits: Tensor, targets: Tensor) -> Tensor:
@@ -70,9 +72,9 @@ def untrained(variant: str, corpus: Corpus, recipe: CaptionerRecipe, words: list
 
 
 def train(model: CaptioningModel, corpus: Corpus, recipe: CaptionerRecipe, folder: Path) -> CaptioningModel:
-    """Leaves the epoch of best validation CIDEr-D in `folder`, and the mean of the last in folder/average."""
-    network, (training, validation, extractor, _) = model.network, corpus
-    settings = [network.shape.variant, recipe, extractor.name, model.sed and model.sed.name]
+    """Leaves the epoch of best validation CIDEr-D in `folder`, and the last epochs' mean in average/."""
+    network, training, validation = model.network, corpus.training, corpus.validation
+    settings = [network.shape.variant, recipe, corpus.extractor.name, model.sed and model.sed.name]
     if loop.is_trained(folder, identity := digest([*settings, *training, None, *validation])):
         (model := CaptioningModel.load(folder)).parts().to(loop.start(recipe.seed, recipe.device))
         return model
@@ -92,7 +94,7 @@ def train(model: CaptioningModel, corpus: Corpus, recipe: CaptionerRecipe, folde
         # A word outside the vocabulary is read but never asked for, or captions would have holes.
         return smoothed_loss(logits, batch[1].masked_fill(batch[1] == UNKNOWN, PAD))
 
-    def validate(_: TemporalCaptioner) -> float:
+    def validate(*_: object) -> float:
         written = [model.caption(clip.sound) for clip in validation]
         return caption_scores(written, [clip.captions for clip in validation])["cider_d"]
 
@@ -109,7 +111,7 @@ def train(model: CaptioningModel, corpus: Corpus, recipe: CaptionerRecipe, folde
     rates = torch.optim.lr_scheduler.LambdaLR(optimiser, lambda step: recipe.rate((step + 1) / steps))
     announce(f"{folder}: {len(pairs)} captions, {len(ids)} words")
     judge = validate if validation else None
-    history = loop.fit(network, optimiser, batches, loss, plan, folder, schedule=rates, validate=judge)
+    history = loop.fit(network, optimiser, batches, loss, plan, folder, rates, judge)
     (averaged := TemporalCaptioner(network.shape)).load_state_dict(history.average or history.best)
     replace(model, network=averaged).save(folder / "average")
     model.save(folder, identity)

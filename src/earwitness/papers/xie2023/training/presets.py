@@ -5,8 +5,14 @@ from dataclasses import dataclass
 VARIANTS = ("baseline", "cat-prob", "attn-prob", "temp-tag")
 
 
-@dataclass(frozen=True, kw_only=True)
-class SedRecipe:
+class _Recipe:
+    def __repr__(self) -> str:
+        """The text by which a stored model or an unfinished run knows its settings, on whichever device."""
+        return f"Recipe({', '.join(f'{k}={v!r}' for k, v in (vars(self) | {'device': ''}).items())})"
+
+
+@dataclass(frozen=True, kw_only=True, repr=False)
+class SedRecipe(_Recipe):
     """A stage ends early after 10 epochs that are not its best."""
 
     built_in_encoder: bool = False
@@ -19,12 +25,9 @@ class SedRecipe:
     seed: int = 0
     device: str = "auto"
 
-    def __repr__(self) -> str:
-        return _stored_name(self)
 
-
-@dataclass(frozen=True, kw_only=True)
-class CaptionerRecipe:
+@dataclass(frozen=True, kw_only=True, repr=False)
+class CaptionerRecipe(_Recipe):
     """Captions are sorted by length within `sorted_batches` batches, which saves steps on padding."""
 
     width: int = 512
@@ -39,18 +42,10 @@ class CaptionerRecipe:
     seed: int = 0
     device: str = "auto"
 
-    def __repr__(self) -> str:
-        return _stored_name(self)
-
     def rate(self, done: float) -> float:
         """It rises linearly over the first fifth of the steps, then decays exponentially."""
         decay = (self.final_rate / self.peak_rate) ** ((done - 0.2) / 0.8)
         return self.peak_rate * (done / 0.2 if done < 0.2 else decay)
-
-
-def _stored_name(recipe: object) -> str:
-    """The text by which a stored model or an unfinished run knows its settings, on whichever device."""
-    return f"Recipe({', '.join(f'{k}={v!r}' for k, v in (vars(recipe) | {'device': ''}).items())})"
 
 
 SMALL_SED = SedRecipe(

@@ -1,7 +1,7 @@
 """Trains the SED of Xie et al.: on weak labels first, then on strong ones."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -11,6 +11,7 @@ from torch import Tensor
 from torch.nn.functional import binary_cross_entropy
 from torch.optim.lr_scheduler import ReduceLROnPlateau
 
+from earwitness.activities.grid import presence
 from earwitness.errors import EarwitnessError
 from earwitness.formats.audioset import Segment
 from earwitness.metrics.classes import tagging_scores
@@ -50,13 +51,7 @@ def prepare(excerpt: Excerpt, segment: Segment, recipe: SedRecipe, cache: Path) 
     return Labelled(sound, segment.ids, segment.events or (None if segment.ids else ()))
 
 
-def train(
-    clips: Sequence[Labelled],
-    names: Mapping[str, str],
-    pretrained: Sed | None,
-    recipe: SedRecipe,
-    folder: Path,
-) -> Sed:
+def train(clips: list[Labelled], names: dict, pretrained: Sed | None, recipe: SedRecipe, folder: Path) -> Sed:
     """One stage, which has the classes of its own clips. `names` gives AudioSet ids their display names."""
     identity = digest([recipe, names, pretrained and pretrained.name, *clips])
     device = loop.start(recipe.seed, recipe.device)
@@ -66,13 +61,11 @@ def train(
     classes = sorted({label for clip in clips for label in clip.labels}, key=lambda key: names.get(key, key))
     if len(clips) < 2 or not classes:
         raise EarwitnessError(f"{folder}: training needs at least two clips with audio, and one label")
-    labels, ids = (
-        [names.get(key, key) for key in classes],
-        [key if key[:1] == "/" else None for key in classes],
-    )
+    labels = [names.get(key, key) for key in classes]
+    ids = [key if key.startswith("/") else None for key in classes]
     encoder = stand_ins.MIDDLE_LAYER if recipe.built_in_encoder else None
     sed = Sed(SedConfig(labels=labels, ids=ids, width=recipe.width, encoder=encoder, recipe=identity))
-    # Any one sound is rare. Starting from that prior spares the first steps from learning only it.
+    # Each class is rare. Start the bias at that prior, so that the first steps need not learn it.
     torch.nn.init.constant_(sed.network.fc_audioset.bias, -np.log(len(classes)))
     if pretrained:
         _transfer(pretrained, sed)
@@ -80,9 +73,12 @@ def train(
     held_out = min(2000, max(1, len(clips) // 20))
     validation, training = [clips[i] for i in order[:held_out]], [clips[i] for i in order[held_out:]]
 
-    def validate(network: EventNetwork) -> float:
-        batches = loop.shuffled_batches(validation, recipe.batch_size, np.random.default_rng(0))
-        tensors = (checkpoints.to_device(_collate(sed, batch), device) for batch in batches)
+    def batches(rng: np.random.Generator) -> Iterator[list[Tensor]]:
+        return (_collate(sed, batch) for batch in balanced_batches(training, recipe.batch_size, rng))
+
+    def validate(network: EventNetwork, epoch: int) -> float:
+        held = loop.shuffled_batches(validation, recipe.batch_size, np.random.default_rng(0))
+        tensors = (checkpoints.to_device(_collate(sed, batch), device) for batch in held)
         return -float(sum(len(batch[0]) * _loss(network, batch) for batch in tensors)) / len(validation)
 
     optimiser = torch.optim.Adam(sed.network.parameters(), recipe.rate, amsgrad=True)
@@ -95,15 +91,9 @@ def train(
         recipe=identity,
     )
     announce(f"{folder}: {len(classes)} classes, {len(training)} clips")
+    rates = ReduceLROnPlateau(optimiser, "max", factor=0.1, patience=3, threshold=0)
     loop.fit(
-        sed.network,
-        optimiser,
-        lambda rng: (_collate(sed, batch) for batch in balanced_batches(training, recipe.batch_size, rng)),
-        lambda batch, _: _loss(sed.network, batch),
-        plan,
-        folder,
-        schedule=ReduceLROnPlateau(optimiser, "max", factor=0.1, patience=3, threshold=0),
-        validate=validate,
+        sed.network, optimiser, batches, lambda b, _: _loss(sed.network, b), plan, folder, rates, validate
     )
     if recipe.built_in_encoder:
         _calibrate(sed, validation)
@@ -113,9 +103,9 @@ def train(
 
 @torch.no_grad()
 def _calibrate(sed: Sed, clips: Sequence[Labelled]) -> None:
-    """Not in the paper: rescale the output so that its thresholds find as much as held-out clips hold.
+    """Not in the paper: rescale the output so that the thresholds find as much as the held-out clips hold.
 
-    After minutes of training, not days, few sounds would reach the high threshold, and every tag be 0.
+    After minutes of training, not days, few sounds would reach the high threshold, and every tag would be 0.
     """
     if not (timed := [clip for clip in clips if clip.events]):
         return
@@ -152,20 +142,16 @@ def balanced_batches(clips: Sequence[Labelled], size: int, rng: np.random.Genera
 
 
 def _collate(sed: Sed, clips: Sequence[Labelled]) -> list[Tensor]:
-    """Inputs, clip targets, frame targets (the share of each step that a class fills), and who has those."""
+    """Inputs, clip targets, frame targets (each step's filled share), and which clips are strong."""
     inputs = torch.stack([clip.sound.frames(sed.extractor) for clip in clips])
     columns = {key: column for column, key in enumerate(sed.config.keys)}
-    present = np.zeros((len(clips), len(columns)), np.float32)
-    active = np.zeros((len(clips), inputs.shape[1] // sed.network.stride, len(columns)), np.float32)
-    steps = np.arange(active.shape[1])
-    for row, clip in enumerate(clips):
-        present[row, [columns[label] for label in clip.labels if label in columns]] = 1
-        for event in clip.events or ():
-            if event.label in columns:
-                first, last = event.start / sed.hop_seconds, event.end / sed.hop_seconds
-                active[row, :, columns[event.label]] += (last - steps).clip(0, 1) - (first - steps).clip(0, 1)
+    hop, steps = sed.hop_seconds, inputs.shape[1] // sed.network.stride
+    present = np.array([[key in clip.labels for key in columns] for clip in clips], np.float32)
+    timed = ([event for event in clip.events or () if event.label in columns] for clip in clips)
+    spans = ([(e.start / hop, e.end / hop, columns[e.label]) for e in events] for events in timed)
+    active = np.stack([presence(own, steps, len(columns)) for own in spans])
     is_strong = torch.tensor([clip.events is not None for clip in clips])
-    return [inputs, torch.from_numpy(present), torch.from_numpy(active).clamp_(max=1), is_strong]
+    return [inputs, torch.from_numpy(present), torch.from_numpy(active), is_strong]
 
 
 def _loss(network: EventNetwork, batch: list[Tensor]) -> Tensor:

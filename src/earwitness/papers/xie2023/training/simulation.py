@@ -2,15 +2,20 @@
 
 import re
 from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
 from functools import cache
 
 import numpy as np
 
-from earwitness.captioning.temporal import SCORE_STEPS
+from earwitness.captioning.relations import caption_tag
+from earwitness.captioning.temporal import SCORE_STEPS, in_steps
+from earwitness.networks.features import FeatureExtractor, Sound
 from earwitness.ontology.classes import ancestors
+from earwitness.papers.xie2023.temporal_captioner import NO_TAG
+from earwitness.papers.xie2023.training.captioner_recipe import Captioned
 from earwitness.training.detector.labels import most_specific, named_in, with_ancestors
 
-THROUGHOUT = 0.25  # the chance that a sound goes on beyond its turn
+THROUGHOUT = 0.25  # the chance that a sound lasts past its own stage of the caption
 UNNAMED = 0.6  # the mean number of sounds that a caption leaves out
 ERROR_LOGITS, BIAS_LOGITS = 1.2, 0.6  # deviations of the error in each class, and in all alike
 
@@ -25,7 +30,7 @@ class ScoreSimulator:
 
     def __init__(self, labels: Sequence[str], donors: Iterable[tuple[np.ndarray, Sequence[str]]]) -> None:
         self._silence = np.zeros((SCORE_STEPS, len(labels)), np.float32)
-        # A plain track stands among the donors: a rare class may have no other.
+        # Every class starts with a constant track, since a rare one may have no donor.
         self._tracks = {
             label: [self._silence + np.float32(0.5) * np.isin(labels, [label, *ancestors(label)])]
             for label in labels
@@ -52,7 +57,7 @@ class ScoreSimulator:
 
 
 def _add(scores: np.ndarray, track: np.ndarray) -> None:
-    """In place, with the track squeezed to as many steps."""
+    """Mix a track into the scores in place, shortening it to their length."""
     starts = np.arange(len(scores)) * len(track) // len(scores)
     np.maximum(scores, np.maximum.reduceat(track, starts) if len(scores) < len(track) else track, out=scores)
 
@@ -62,13 +67,23 @@ def _stages(caption: str) -> list[tuple[str, ...]]:
     return [most_specific(named_in([stage])) for stage in _THEN.split(caption.lower())]
 
 
-def as_events(scores: np.ndarray) -> np.ndarray:
-    """What is left of (steps, classes) once they are events: each sure class, at its peak while it sounds."""
-    peaks = scores.max(axis=0)
-    return peaks * ((scores > peaks / 2) & (peaks > 0.4))
+@dataclass(frozen=True, kw_only=True)
+class Scored(Captioned):
+    """A clip whose scores get new errors at each draw. With a `simulator`, they are made from the caption."""
 
+    extractor: FeatureExtractor = field(repr=False)
+    simulator: ScoreSimulator | None = field(default=None, repr=False)
+    untagged_share: float = 0.0
+    events_share: float = 0.4  # The ONNX captioner is given scores that are drawn from events.
 
-def with_errors(scores: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    """(steps, classes). The detector was trained on most donors, and is less sure of other audio."""
-    odds = np.exp(rng.normal(rng.normal(0, BIAS_LOGITS), ERROR_LOGITS, scores.shape[1]), dtype=np.float32)
-    return scores * odds / (1 - scores + scores * odds)
+    def draw(self, caption: str, rng: np.random.Generator) -> tuple[Sound, int]:
+        made = self.simulator
+        scores = made.scores(caption, rng) if made else in_steps(self.sound.frames(self.extractor).numpy())
+        tag = NO_TAG if rng.random() < self.untagged_share else caption_tag(caption)
+        # The detector was trained on most donors, and is less sure of other audio: add errors to the odds.
+        odds = np.exp(rng.normal(rng.normal(0, BIAS_LOGITS), ERROR_LOGITS, scores.shape[1]), dtype=np.float32)
+        scores = scores * odds / (1 - scores + scores * odds)
+        if rng.random() < self.events_share:  # As events, each sure class is at its peak while it sounds.
+            peaks = scores.max(axis=0)
+            scores = peaks * ((scores > peaks / 2) & (peaks > 0.4))
+        return self.sound.with_frames(self.extractor.name, scores), tag
