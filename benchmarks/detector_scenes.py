@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator
 
 import numpy as np
+from rendering import Placement, render
 
 from earwitness.audio.decode import load
 from earwitness.audio.mixing import trimmed
@@ -12,7 +13,6 @@ from earwitness.captioning.relations import is_sequential
 from earwitness.pipeline import Pipeline
 from earwitness.settings import Settings
 from earwitness.training.clips import Clip
-from earwitness.training.synthesis import Placement, render
 
 PLAN = (("dog", 2, 4), ("man speaking", 9, 4), ("toilet flush", 15, 2))
 ONSET_TOLERANCE_SECONDS = 0.6

@@ -13,6 +13,7 @@ from pathlib import Path
 
 import numpy as np
 import soundfile
+from rendering import Placement, render
 from scipy.signal import fftconvolve
 
 import earwitness
@@ -23,7 +24,6 @@ from earwitness.io.machine import data_folder
 from earwitness.teaching.reviews import absent_from, is_kind_of
 from earwitness.timeline import UNIDENTIFIED, Event
 from earwitness.training.clips import Clip, read_clips
-from earwitness.training.synthesis import Placement, render
 
 HOUSEHOLDS, SOURCES, TIMES_A_DAY, STRANGERS = 8, 9, 5, 30
 LONGEST_SECONDS = 5

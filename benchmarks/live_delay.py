@@ -18,13 +18,13 @@ from collections import defaultdict
 from pathlib import Path
 
 import numpy as np
+from rendering import Placement, render
 
 from earwitness.audio.decode import load
 from earwitness.io.machine import data_folder
 from earwitness.ontology.classes import ancestors
 from earwitness.timeline import Event
 from earwitness.training.clips import read_clips
-from earwitness.training.synthesis import Placement, render
 
 RATE = 16000
 PERIOD = RATE // 8  # arecord's default

@@ -10,6 +10,7 @@ from pathlib import Path
 
 import numpy as np
 
+from benchmarks.rendering import Placement, render
 from earwitness.audio.decode import load
 from earwitness.audio.mixing import trimmed
 from earwitness.audio.pieces import Samples
@@ -18,7 +19,6 @@ from earwitness.pipeline import Pipeline
 from earwitness.settings import Settings
 from earwitness.timeline import Event
 from earwitness.training.clips import Clip, read_clips
-from earwitness.training.synthesis import Placement, render
 from tests.recordings import SAVINGS
 
 RATE, SECONDS, STARTS = 16000, 15, (1, 6, 11)

@@ -21,6 +21,7 @@ from pathlib import Path
 import numpy as np
 from detector import Everyday, clip_scores, mean_precision, row, segment_f1
 from detector_speed import PIECE_SECONDS, PIECES, PRODUCT, RATE, run, write_audio
+from rendering import Placement, render
 
 from earwitness.audio.decode import load
 from earwitness.audio.mixing import trimmed
@@ -36,7 +37,6 @@ from earwitness.io.machine import data_folder
 from earwitness.ontology.audioset import audioset_classes
 from earwitness.timeline import Event
 from earwitness.training.clips import read_clips, read_wild
-from earwitness.training.synthesis import Placement, render
 
 SCENE = (("dog", 2, 4), ("man speaking", 9, 4), ("toilet flush", 15, 2))
 ONSET_TOLERANCE_SECONDS = 0.3

@@ -12,6 +12,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
+from rendering import Placement, render
 
 from earwitness.audio.decode import load
 from earwitness.audio.mixing import at_level, looped, trimmed
@@ -23,7 +24,6 @@ from earwitness.teaching.examples import Examples, Take
 from earwitness.teaching.learning import Learner, hear
 from earwitness.teaching.matching import Template, unit
 from earwitness.training.clips import Clip, read_clips, read_wild
-from earwitness.training.synthesis import Placement, render
 
 TRIALS = 150
 UNRELATED_A_TRIAL = 6

@@ -1,4 +1,4 @@
-"""Mixes farm.ogg from Debian's flare-game and unknown-horizons: python examples/make_farm.py /usr/share"""
+"""Mixes farm.ogg from Debian's flare-game and unknown-horizons: python -m examples.make_farm /usr/share"""
 
 import sys
 from pathlib import Path
@@ -6,9 +6,9 @@ from pathlib import Path
 import av
 import numpy as np
 
+from benchmarks.rendering import Placement, render
 from earwitness.audio.decode import load
 from earwitness.audio.mixing import looped
-from earwitness.training.synthesis import Placement, render
 
 RATE = 16000
 FLARE, HORIZONS = "games/flare/mods/fantasycore/soundfx", "unknown-horizons/content/audio/sounds"

@@ -1,4 +1,4 @@
-"""Mixes yard.ogg from Debian's sonic-pi-samples: python examples/make_yard.py /usr/share/sonic-pi/samples"""
+"""Mixes yard.ogg from Debian's sonic-pi-samples: python -m examples.make_yard /usr/share/sonic-pi/samples"""
 
 import sys
 from pathlib import Path
@@ -6,8 +6,8 @@ from pathlib import Path
 import av
 import numpy as np
 
+from benchmarks.rendering import Placement, render
 from earwitness.audio.decode import load
-from earwitness.training.synthesis import Placement, render
 
 SCORE = [("misc_crow", 1.0), ("misc_crow", 3.5), ("guit_em9", 6.0), ("drum_roll", 15.0)]
 

@@ -11,6 +11,7 @@ import pytest
 import soundfile
 
 import earwitness
+from benchmarks.rendering import Placement, render
 from earwitness.audio.decode import load
 from earwitness.audio.mixing import looped, trimmed
 from earwitness.captioning.relations import is_sequential
@@ -18,7 +19,6 @@ from earwitness.export import FORMATS
 from earwitness.export import render as exported
 from earwitness.io.machine import WEIGHTS
 from earwitness.training.clips import read_clips
-from earwitness.training.synthesis import Placement, render
 
 FADING_GUITAR = {"start": 11.5, "end": 13, "sensitivity": 0}
 

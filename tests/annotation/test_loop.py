@@ -8,11 +8,11 @@ from pympi import Elan
 from typer.testing import CliRunner
 
 import earwitness
+from benchmarks.rendering import Placement, render
 from earwitness.audio.decode import load
 from earwitness.audio.mixing import looped, trimmed
 from earwitness.cli import app
 from earwitness.training.clips import read_clips
-from earwitness.training.synthesis import Placement, render
 
 wavfile = pytest.importorskip("scipy.io.wavfile")
 pytest.importorskip("sklearn")

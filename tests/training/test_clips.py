@@ -3,9 +3,9 @@ from collections import defaultdict
 import numpy as np
 import pytest
 
+from benchmarks.rendering import Placement, render
 from earwitness.errors import EarwitnessError
 from earwitness.training.clips import Labeller, read_clips, read_extra_clips
-from earwitness.training.synthesis import Placement, render
 
 
 def test_no_source_stands_in_two_splits(data):

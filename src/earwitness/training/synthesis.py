@@ -1,4 +1,4 @@
-"""Rendered audio, in which every onset is known: short scenes, kitchens, and long runs of other places.
+"""Rendered audio, in which every onset is known: kitchens, and long runs of clips from other places.
 
 A kitchen has MultiAct's timing and none of its sound, so no figure on it reproduces one of the paper's.
 """
@@ -6,13 +6,12 @@ A kitchen has MultiAct's timing and none of its sound, so no figure on it reprod
 import math
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
 from functools import cache
 
 import numpy as np
 
 from earwitness.audio.decode import load
-from earwitness.audio.mixing import at_level, noise, trimmed
+from earwitness.audio.mixing import at_level
 from earwitness.audio.spectra import SAMPLE_RATE
 from earwitness.errors import EarwitnessError
 from earwitness.ontology.taxonomy import read_taxonomy
@@ -26,7 +25,7 @@ KITCHEN_SET = "kitchen20"
 KITCHEN_SHARE = 0.75
 LONGEST_CLIP_SECONDS = 10.0
 FADE_SECONDS = 0.02
-# RMS at the cook's head, by our estimate: what is done with the hands stands well above the room.
+# RMS levels at a head-worn microphone, by our estimate. Sounds made with the hands are the loudest.
 USUAL_LEVEL_DB, LEVEL_SPREAD_DB = -28.0, 5.0
 LEVELS_DB = {
     "background": -48.0,
@@ -43,38 +42,11 @@ NOISE_DB = (-66.0, -54.0)
 Recorded = Clip | WildClip
 
 
-@dataclass(frozen=True)
-class Placement:
-    """A clip from `start` seconds on, with its loud parts at `level_db` (RMS, dBFS)."""
-
-    label: str
-    samples: np.ndarray
-    start: float
-    level_db: float = -22.0
-
-
-def render(
-    placements: Sequence[Placement], seconds: float, rng: np.random.Generator, noise_db: float = -60.0
-) -> tuple[np.ndarray, list[Event]]:
-    """Mono 16 kHz audio over pink noise, and one event for each clip, from its first sound to its last."""
-    audio = noise(round(seconds * SAMPLE_RATE), noise_db, rng)
-    events = []
-    for placed in sorted(placements, key=lambda placed: placed.start):
-        first = round(placed.start * SAMPLE_RATE)
-        samples = at_level(trimmed(placed.samples), placed.level_db)[: max(0, len(audio) - first)]
-        if len(samples):
-            audio[first : first + len(samples)] += samples
-            events.append(
-                Event(label=placed.label, start=placed.start, end=(first + len(samples)) / SAMPLE_RATE)
-            )
-    return audio / max(1.0, float(np.abs(audio).max())), events
-
-
 class Kitchen:
-    """Renders with the given clips alone: pass those of one split, and no source is on two sides.
+    """Renders with the given clips alone. Pass those of one split, so that no source is in two splits.
 
     `varied` is for training: each event gets clips of its own, at another speed and timbre, so that
-    no kitchen can be learnt by heart.
+    a model cannot memorise the kitchen.
     """
 
     def __init__(self, clips: Iterable[Clip], rate: int = 16000, *, varied: bool = False) -> None:
@@ -113,7 +85,7 @@ class Kitchen:
         return [_altered(sound, rng) for sound in sounds] if self._varied else sounds
 
     def _weighted_clips(self, label: str) -> tuple[list[Clip], np.ndarray]:
-        """Sources weigh the same, however many clips they have, but those from kitchens come first."""
+        """A class's clips and their chances. Sources weigh the same, but kitchen clips get KITCHEN_SHARE."""
         clips = self._clips.get(label, [])
         if len({clip.source for clip in clips}) < (FEWEST_SOURCES if self._varied else 1):
             clips = clips + self._stand_ins(label)
@@ -128,11 +100,8 @@ class Kitchen:
         """Half of the classes, rare collisions mostly, have no clips: take those that sound most alike."""
         heard_as = {event.name: set(event.heard_as) for event in read_taxonomy().events}
         own = heard_as.get(label, set())
-        likeness = {
-            other: len(own & heard_as[other]) / len(own | heard_as[other])
-            for other in self._clips
-            if other != label and own & heard_as.get(other, set())
-        }
+        alike = [other for other in self._clips if other != label and own & heard_as.get(other, set())]
+        likeness = {other: len(own & heard_as[other]) / len(own | heard_as[other]) for other in alike}
         most = max(likeness.values(), default=0)
         return [clip for other in likeness if likeness[other] == most for clip in self._clips[other]]
 
@@ -153,8 +122,7 @@ class Kitchen:
 
 def _trim(sound: np.ndarray) -> np.ndarray:
     """Without the silence around it, at an RMS of 1; clicks and knocks are held to a peak of 10."""
-    peak = np.abs(sound).max(initial=0)
-    if not peak:
+    if not (peak := np.abs(sound).max(initial=0)):
         return sound[:0]
     loud = np.flatnonzero(np.abs(sound) > 0.02 * peak)
     sound = sound[loud[0] : loud[-1] + 1]
@@ -174,11 +142,10 @@ def _gain(level_db: float) -> float:
 
 
 def from_elsewhere(clips: Iterable[Recorded]) -> list[Recorded]:
-    """The clips with labels, none of which marks a kitchen step."""
+    """The labelled clips that hold no sound by which the taxonomy recognises a kitchen step."""
     marks = {label for step in read_taxonomy().subactivities for mark in step.marks for label in mark}
-    return [
-        clip for clip in clips if clip.labels and clip.set != KITCHEN_SET and marks.isdisjoint(clip.labels)
-    ]
+    labelled = (clip for clip in clips if clip.labels and clip.set != KITCHEN_SET)
+    return [clip for clip in labelled if marks.isdisjoint(clip.labels)]
 
 
 def run_of(clips: Sequence[Recorded], seconds: float, rng: np.random.Generator) -> np.ndarray:
@@ -195,8 +162,7 @@ def run_of(clips: Sequence[Recorded], seconds: float, rng: np.random.Generator) 
 
 def themed_runs(clips: Sequence[Recorded], count: int, seconds: float, seed: int) -> Iterator[np.ndarray]:
     """Runs that each keep to a few classes, as a place does."""
-    rng = np.random.default_rng(seed)
-    by_label: dict[str, list[Recorded]] = defaultdict(list)
+    rng, by_label = np.random.default_rng(seed), defaultdict(list)
     for clip in clips:
         by_label[clip.labels[0]].append(clip)
     labels = sorted(by_label)
