@@ -5,7 +5,9 @@ import socket
 import struct
 import subprocess
 from contextlib import suppress
+from fractions import Fraction
 
+import av
 import numpy as np
 import pytest
 import soundfile
@@ -53,6 +55,19 @@ def test_a_gap_in_the_timestamps_is_silence(tmp_path, name, codec):
     samples, recording = read(encode(tmp_path / name, codec, [(0, beeps(48000)), (21, beeps(48000))], 48000))
     np.testing.assert_allclose(heard_spans(samples), [*SPANS, *SPANS + 21], atol=0.05)
     assert recording.warnings == ["Audio is damaged or missing at 6.0 s; the gap is taken as silence."]
+
+
+def test_a_gap_near_the_end_of_a_stream_that_comes_in_bursts(tmp_path):
+    samples = (beeps(8000) * 32767).astype("<i2").reshape(-1, 800)
+    with av.open(str(path := tmp_path / "a.mka"), "w") as file:
+        stream = file.add_stream("pcm_s16le", 8000, layout="mono")
+        for number, own in enumerate(samples):
+            stamp_ms = 2500 if 20 <= number < 25 else 100 * number + 30_000 * (number >= 30)
+            packet = av.Packet(own.tobytes())
+            packet.stream, packet.time_base = stream, Fraction(1, 1000)
+            packet.pts = packet.dts = stamp_ms
+            file.mux(packet)
+    np.testing.assert_allclose(heard_spans(load(path)), SPANS + 30 * (SPANS >= 3), atol=0.03)
 
 
 @pytest.mark.parametrize(

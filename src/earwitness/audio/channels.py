@@ -28,7 +28,7 @@ class Signals:
         self._seconds: dict[tuple[int, str], float] = {}
         self._microphones: set[int] = set()
 
-    def silence(self, piece: Piece, numbers: list[int]) -> list[str]:
+    def silence(self, piece: Piece, numbers: tuple[int, ...]) -> list[str]:
         """Silence them in place, if a microphone remains. Gives warnings, which name them by `numbers`."""
         if len(piece.channels) == 1:
             return []
@@ -47,10 +47,9 @@ class Signals:
             # A tone beside silence is all that there is to hear; timecode and data never are.
             if others & self._microphones if kind in (TONE, PULSES) else others:
                 edges_too = np.convolve(held, np.ones(3))[1:-1] > 0
-                for block, is_held in zip(
-                    np.array_split(piece.channels[row], len(held)), edges_too, strict=True
-                ):
-                    block *= not is_held
+                blocks = np.array_split(piece.channels[row], len(held))
+                for index in np.flatnonzero(edges_too):
+                    blocks[index][:] = 0
                 number = numbers[row] if row < len(numbers) else row + 1
                 warnings.append(f"Channel {number} carries {kind}, not a microphone; that was left out.")
         return warnings
@@ -66,9 +65,7 @@ def _signal_blocks(samples: np.ndarray, rate: int) -> tuple[str | None, np.ndarr
     count = max(1, int(len(samples) / (BLOCK_SECONDS * rate)))
     size = len(samples) // count
     blocks = samples[: count * size].reshape(count, size)
-    probes = [
-        _signal(blocks[index], rate, PROBED_TONE_IMPURITY) for index in sorted({0, count // 2, count - 1})
-    ]
+    probes = [_signal(blocks[at], rate, PROBED_TONE_IMPURITY) for at in sorted({0, count // 2, count - 1})]
     kind = next(filter(None, probes), None)
     if len(set(probes)) == 1 and kind not in (TONE, PULSES):
         return kind, np.ones(count, bool)
@@ -116,13 +113,16 @@ def _is_data(block: np.ndarray) -> bool:
 
 def _is_timecode(crossings: np.ndarray) -> bool:
     """Whether these times keep to a clock, with one tick or several between them on either side of zero."""
-    if len(crossings) < 32 or len(crossings) < 0.4 * TIMECODE_CLOCK_HZ[0] * (crossings[-1] - crossings[0]):
+    gaps, (slowest, fastest) = np.diff(crossings), TIMECODE_CLOCK_HZ
+    if len(crossings) < 32 or len(crossings) < 0.4 * slowest * (crossings[-1] - crossings[0]):
+        return False
+    if np.mean((gaps < 0.49 / fastest) | (gaps > 3.51 / slowest)) >= 0.02:  # No clock fits: spare the FFT.
         return False
     size, grid_hz = 1 << 14, 80_000
     lines = np.abs(np.fft.rfft(np.bincount(np.rint(crossings * grid_hz).astype(int)), size))
     lowest, highest = (hertz * size // grid_hz for hertz in TIMECODE_CLOCK_HZ)
     for clock in lowest + np.flatnonzero(lines[lowest:highest] > 0.65 * len(crossings)):
-        ticks = np.rint(np.diff(crossings) * clock * grid_hz / size)
+        ticks = np.rint(gaps * clock * grid_hz / size)
         is_clean = np.mean((ticks == 0) | (ticks > 3)) < 0.02  # a noisy tone crosses zero in flurries
         if is_clean and all(0.1 < np.mean(ticks[side::2] == 1) < 0.97 for side in (0, 1)):
             return True
@@ -148,19 +148,12 @@ class Downmix:
         if weights @ before < 0:
             weights = -weights
         self._weights = weights
-        mono = _mix(weights, channels)
+        # Not a matrix product: BLAS would start threads that compete with the detector's.
+        mono = np.einsum("c,cs->s", weights, channels)
         if not np.array_equal(weights, before):  # a sudden change of weights would click
-            head = channels[:, :FADE_SAMPLES]
-            mono[:FADE_SAMPLES] += _mix(before - weights, head) * np.linspace(1, 0, head.shape[1])
+            change = np.einsum("c,cs->s", before - weights, channels[:, :FADE_SAMPLES])
+            mono[:FADE_SAMPLES] += change * np.linspace(1, 0, len(change))
         return mono
-
-
-def _mix(weights: np.ndarray, channels: np.ndarray) -> np.ndarray:
-    # Not a matrix product: BLAS would start threads that compete with the detector's.
-    mono = channels[0] * weights[0]
-    for weight, channel in zip(weights[1:], channels[1:], strict=True):
-        mono += channel * weight
-    return mono
 
 
 def _weights(channels: np.ndarray) -> np.ndarray:
@@ -168,8 +161,7 @@ def _weights(channels: np.ndarray) -> np.ndarray:
     some -= some.mean(axis=1, keepdims=True)
     power = np.einsum("cs,cs->c", some, some)
     loudest = power.argmax()
-    opposed = np.einsum("cs,s->c", some, some[loudest]) < OPPOSED_CORRELATION * np.sqrt(
-        power * power[loudest]
-    )
+    covariance = np.einsum("cs,s->c", some, some[loudest])
+    opposed = covariance < OPPOSED_CORRELATION * np.sqrt(power * power[loudest])
     active = power >= IDLE_POWER_RATIO * power[loudest]
     return (np.where(opposed, -1, 1) / np.where(active, active.sum(), len(power))).astype(np.float32)

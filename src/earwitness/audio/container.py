@@ -11,7 +11,7 @@ from typing import Any, BinaryIO
 import av
 from av.container import InputContainer
 
-from earwitness.audio.recovery.files import begins_recording, file_parts
+from earwitness.audio.recovery.files import begins_recording, file_parts, read_at
 from earwitness.audio.recovery.pipes import READ_BYTES, Pipe, Stream, pipe_parts
 from earwitness.errors import EarwitnessError
 
@@ -50,8 +50,7 @@ def open_parts(
         if not pipe.peek(0, 1):
             raise EarwitnessError(f"{title}: it is empty")
         return pipe_parts(pipe, warnings, resources)
-    file.seek(0)
-    if not (opening := file.read(256)):
+    if not (opening := read_at(file, 0, 256)):
         raise EarwitnessError(f"{title}: the file is empty")
     if opening.startswith(b"#EXTM3U"):  # FFmpeg would wait for a live playlist to grow.
         raise EarwitnessError(f"{title}: a playlist, not a recording")
@@ -74,25 +73,20 @@ def is_streamed(part: Any) -> bool:
 
 
 def open_container(part: Any, title: str, warnings: list[str]) -> InputContainer:
+    ending, demuxer, options = Path(str(getattr(part, "name", ""))).suffix.lower(), None, {}
     if isinstance(part, Stream) and part.raw_format[0]:
-        name, rate, channels = part.raw_format
-        return _open(part, name, probesize="32", sample_rate=str(rate), ch_layout=f"{channels}C")
-    ending = Path(str(getattr(part, "name", ""))).suffix.lower()
-    if ending in TELEPHONE_ENDINGS.keys() | RATELESS_ENDINGS and not _has_header(part):
+        demuxer, rate, channels = part.raw_format
+        options = {"probesize": "32", "sample_rate": str(rate), "ch_layout": f"{channels}C"}
+    elif ending in TELEPHONE_ENDINGS.keys() | RATELESS_ENDINGS and not _has_header(read_at(part, 0, 16)):
         if ending in RATELESS_ENDINGS:
             raise EarwitnessError(f"{title}: bare samples, with no header to give their rate; save it as WAV")
         warnings.append("The file has no header; it is taken to be telephone audio, 8 kHz mono.")
-        return _open(part, TELEPHONE_ENDINGS[ending], sample_rate="8000")
-    return _open(part)
-
-
-def _has_header(file: BinaryIO) -> bool:
-    file.seek(0)
-    return begins_recording(opening := file.read(16)) or opening.startswith((b".snd", b"ID3"))
-
-
-def _open(part: Any, demuxer: str | None = None, **options: str) -> InputContainer:
+        demuxer, options = TELEPHONE_ENDINGS[ending], {"sample_rate": "8000"}
     if not is_streamed(part):
         part.seek(0)
     options |= NO_OTHER_FILES
     return av.open(part, "r", format=demuxer, container_options=options, buffer_size=READ_BYTES, **ANY_TAGS)
+
+
+def _has_header(opening: bytes) -> bool:
+    return begins_recording(opening) or opening.startswith((b".snd", b"ID3"))

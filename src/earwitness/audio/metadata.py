@@ -102,11 +102,8 @@ def _clock(found: _Found) -> dict[str, str | None]:
     for source in CLOCK_SOURCES:
         if (moment := found.clocks.get(source)) and moment.year > UNSET_CLOCK_YEAR:
             # BWF has no field for the offset, so a recorder may give that in the name alone.
-            if (
-                named
-                and not moment.tzinfo
-                and abs((named.replace(tzinfo=None) - moment).total_seconds()) < 60
-            ):
+            local = named.replace(tzinfo=None) if named and not moment.tzinfo else None
+            if named and local and abs((local - moment).total_seconds()) < 60:
                 moment = moment.replace(tzinfo=named.tzinfo)
             return {"recorded_at": iso(moment), "clock_source": source}
     return {"recorded_at": None, "clock_source": None}

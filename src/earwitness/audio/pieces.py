@@ -1,16 +1,17 @@
 """Audio as its source holds it, in pieces of a few seconds, and their resampling."""
 
 from collections.abc import Generator, Iterable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
-from typing import cast
+from typing import Any
 
 import av
 import numpy as np
+from av.audio.frame import format_dtypes  # type: ignore[attr-defined]
 
 from earwitness.errors import EarwitnessError
 
 PIECE_SECONDS = 3.0
-LIVE_PIECE_SECONDS = 0.2
 LOWEST_RATE, HIGHEST_RATE = 1000, 4_000_000
 MOST_CHANNELS = 512
 DC_CUTOFF_HZ = 2
@@ -57,32 +58,66 @@ class AudioBlock:
 
 def powers_of(piece: Piece) -> Steps:
     """Each channel's power, less any DC offset. It is taken before resampling, to cover the whole band."""
-    length = piece.channels.shape[1]
-    firsts = np.arange(0, length, max(1, round(LEVEL_STEP_SECONDS * piece.sample_rate)))
-    bounds = np.append(firsts, length)
-    squares = piece.channels - piece.channels.mean(axis=1, keepdims=True)
-    powers = np.add.reduceat(np.square(squares, out=squares), firsts, axis=1) / np.diff(bounds)
-    return Steps(piece.start + bounds / piece.sample_rate, powers)
+    (rows, length), step = piece.channels.shape, round(LEVEL_STEP_SECONDS * piece.sample_rate)
+    bounds = np.append(np.arange(0, length, step), length)
+    steps = np.zeros((rows, len(bounds) - 1, step), np.float32)
+    offsets = piece.channels.mean(axis=1, keepdims=True)
+    np.subtract(piece.channels, offsets, out=steps.reshape(rows, -1)[:, :length])
+    return Steps(piece.start + bounds / piece.sample_rate, np.vecdot(steps, steps) / np.diff(bounds))
 
 
-def to_float(rows: Sequence[np.ndarray]) -> np.ndarray:
+def to_float(rows: np.ndarray | Sequence[np.ndarray]) -> np.ndarray:
     """One row per channel, of any sample type, as (channels, samples) with full scale at 1."""
-    kind, bits = rows[0].dtype.kind, 8 * rows[0].itemsize
-    channels = np.empty((len(rows), len(rows[0])), np.float32)
-    scale = 1.0 if kind == "f" else 2.0 ** (1 - bits)
     with np.errstate(over="ignore", invalid="ignore"):
-        for channel, row in zip(channels, rows, strict=True):
-            np.multiply(row, scale, out=channel, dtype=np.float32)
-    if kind == "u":
-        channels -= 1
-    return channels
+        channels, kind = np.array(rows, np.float32, order="C"), rows[0].dtype.kind
+    if kind != "f":
+        channels *= 2.0 ** (1 - 8 * rows[0].itemsize)
+    return channels - 1 if kind == "u" else channels
+
+
+class Cutter:
+    """Gathers the frames of one track into `pieces` of about `seconds`, which end at every break or change.
+
+    `time` is where the last frame ended.
+    """
+
+    def __init__(self, time: float, seconds: float) -> None:
+        self.time, self._seconds, self.pieces = time, seconds, list[Piece]()
+        self._fifo, self._follows = av.AudioFifo(), False
+
+    def add(self, frame: av.AudioFrame) -> None:
+        try:
+            self._fifo.write(frame)
+        except ValueError:  # The rate, the channels or the sample type have changed.
+            self.skip(0)
+            self._fifo.write(frame)
+        self.time += frame.samples / frame.sample_rate
+        if self._fifo.samples >= self._seconds * frame.sample_rate:
+            self.cut()
+
+    def skip(self, seconds: float) -> None:
+        self.cut()
+        self._fifo, self._follows, self.time = av.AudioFifo(), False, self.time + seconds
+
+    def cut(self) -> None:
+        if frame := self._fifo.read():
+            start, channels = self.time - frame.samples / frame.sample_rate, to_float(_rows_of(frame))
+            self.pieces.append(Piece(start, frame.sample_rate, channels, self._follows))
+            self._follows = True
+
+
+def _rows_of(frame: Any) -> Any:
+    """A view of each channel's samples. PyAV's `to_ndarray` would copy them."""
+    kind, channels = format_dtypes[frame.format.name], frame.layout.nb_channels
+    if frame.format.is_planar:
+        return [np.frombuffer(plane, kind, frame.samples) for plane in frame.planes]
+    return np.frombuffer(frame.planes[0], kind, frame.samples * channels).reshape(-1, channels).T
 
 
 def check_layout(name: str, sample_rate: float, count: int, channels: tuple[int, ...]) -> None:
     if not LOWEST_RATE <= sample_rate <= HIGHEST_RATE:
-        raise EarwitnessError(
-            f"{name}: its sample rate of {sample_rate} Hz is outside {LOWEST_RATE} to {HIGHEST_RATE} Hz"
-        )
+        limits = f"{LOWEST_RATE} to {HIGHEST_RATE} Hz"
+        raise EarwitnessError(f"{name}: its sample rate of {sample_rate} Hz is outside {limits}")
     if lacking := [channel for channel in channels if not 1 <= channel <= count]:
         raise EarwitnessError(f"{name}: there is no channel {lacking[0]}: it has {count}")
 
@@ -96,21 +131,17 @@ class Samples:
 
 
 class ArrayReader:
-    layout = ""
+    name, layout = "array", ""
 
     def __init__(self, samples: Samples, channels: tuple[int, ...]) -> None:
         array = np.asarray(samples.array)
-        is_pcm = array.dtype.kind in "iu" and array.itemsize <= 4
-        if array.dtype.kind != "f" and not is_pcm:
-            raise EarwitnessError(
-                f"array: samples are floats, or integers of up to 32 bits, not {array.dtype}"
-            )
+        if (kind := array.dtype).kind != "f" and not (kind.kind in "iu" and kind.itemsize <= 4):
+            raise EarwitnessError(f"array: samples are floats, or integers of up to 32 bits, not {kind}")
         if array.ndim not in (1, 2) or (array.ndim == 2 and min(array.shape) > MOST_CHANNELS):
             raise EarwitnessError(f"array: the shape {array.shape} is not samples, or samples by channels")
         rows = np.atleast_2d(array)
         self._rows = rows.T if len(rows) > rows.shape[1] > 0 or not len(rows) else rows
         check_layout("array", samples.sample_rate, len(self._rows), channels)
-        self.name = "array"
         self.channel_numbers = list(range(1, len(self._rows) + 1))
         self.sample_rate = round(samples.sample_rate)
         self.expected_seconds: float | None = self._rows.shape[1] / self.sample_rate
@@ -120,7 +151,7 @@ class ArrayReader:
         rate, length = self.sample_rate, self._rows.shape[1]
         first, step = max(0, min(int(start * rate), length - 1)), max(1, int(seconds * rate))
         for at in range(first, length, step):
-            yield Piece(at / rate, rate, to_float(list(self._rows[:, at : at + step])), at > first)
+            yield Piece(at / rate, rate, to_float(self._rows[:, at : at + step]), at > first)
 
     def close(self) -> None:
         """There is nothing to release."""
@@ -141,62 +172,43 @@ class Resampler:
             graph.add("abuffersink"),
         ).configure()
 
-    def push(self, samples: np.ndarray) -> np.ndarray:
-        if self._offset is None:  # the high-pass filter starts at zero, and would thump on an offset
-            self._offset = samples.mean()
-        frame = av.AudioFrame(format="fltp", layout="mono", samples=len(samples))
-        frame.sample_rate = self._source_rate
-        np.subtract(samples, self._offset, out=_view(frame))
+    def push(self, samples: np.ndarray | None) -> np.ndarray:
+        """None ends the channel, and gives what the filters still hold."""
+        frame, parts = None, [np.empty(0, np.float32)]
+        if samples is not None:
+            if self._offset is None:  # the high-pass filter starts at zero, and would thump on an offset
+                self._offset = samples.mean()
+            frame = av.AudioFrame(format="fltp", layout="mono", samples=len(samples))
+            frame.sample_rate = self._source_rate
+            np.subtract(samples, self._offset, out=_rows_of(frame)[0])
         self._graph.push(frame)
-        return self._pull()
-
-    def flush(self) -> np.ndarray:
-        self._graph.push(None)
-        return self._pull()
+        with suppress(av.BlockingIOError, av.EOFError):
+            while True:
+                parts += _rows_of(self._graph.pull())
+        return np.concatenate(parts)
 
     def whole(self, samples: np.ndarray) -> np.ndarray:
-        return np.concatenate([self.push(samples), self.flush()])
-
-    def _pull(self) -> np.ndarray:
-        parts = [np.empty(0, np.float32)]
-        while True:
-            try:
-                parts.append(_view(cast(av.AudioFrame, self._graph.pull())))
-            except (av.BlockingIOError, av.EOFError):
-                return np.concatenate(parts)
+        return np.concatenate([self.push(samples), self.push(None)])
 
 
 class ChannelResampler:
-    """A Resampler for the rows of unbroken pieces. A row costs nothing until it is first asked for."""
+    """A Resampler for each of `count` unbroken channels. A row costs nothing until it is first asked for."""
 
-    def __init__(self, source_rate: int, rate: int) -> None:
-        self._rates = source_rate, rate
-        self._resamplers: dict[int, Resampler] = {}
-        self._held: dict[int, np.ndarray] = {}
-        self._taken = self._given = self._rows = 0
+    def __init__(self, source_rate: int, rate: int, count: int) -> None:
+        self._rates, self._count, self._taken, self._given = (source_rate, rate), count, 0, 0
+        self._resamplers, self._held = dict[int, Resampler](), dict[int, np.ndarray]()
 
-    def push(self, channels: np.ndarray, rows: Iterable[int]) -> np.ndarray:
-        """(channels, samples) in and out. Rows that were never asked for come out silent."""
-        for row in {0, *rows} - self._resamplers.keys():
-            if row < len(channels):
-                lead = round(self._taken * self._rates[1] / self._rates[0]) - self._given
-                self._resamplers[row], self._held[row] = Resampler(*self._rates), np.zeros(lead, np.float32)
-        self._taken, self._rows = self._taken + channels.shape[1], len(channels)
-        return self._side_by_side({row: each.push(channels[row]) for row, each in self._resamplers.items()})
-
-    def flush(self) -> np.ndarray:
-        return self._side_by_side({row: each.flush() for row, each in self._resamplers.items()})
-
-    def _side_by_side(self, made: dict[int, np.ndarray]) -> np.ndarray:
-        if self._rows == 1:
-            return made[0][None]
-        made = {row: np.concatenate([self._held[row], samples]) for row, samples in made.items()}
-        block = np.zeros((self._rows, length := min(map(len, made.values()))), np.float32)
-        for row, samples in made.items():
+    def push(self, channels: np.ndarray | None, rows: Iterable[int] = ()) -> np.ndarray:
+        """(channels, samples) in and out, or None at the end. Rows never asked for come out silent."""
+        for row in {0, *rows}.intersection(range(self._count)) - self._resamplers.keys():
+            lead = round(self._taken * self._rates[1] / self._rates[0]) - self._given
+            self._resamplers[row], self._held[row] = Resampler(*self._rates), np.zeros(lead, np.float32)
+        for row, resampler in self._resamplers.items():
+            made = resampler.push(None if channels is None else channels[row])
+            self._held[row] = np.concatenate([self._held[row], made])
+        block = np.zeros((self._count, length := min(map(len, self._held.values()))), np.float32)
+        for row, samples in self._held.items():
             block[row], self._held[row] = samples[:length], samples[length:]
+        self._taken += 0 if channels is None else channels.shape[1]
         self._given += length
         return block
-
-
-def _view(frame: av.AudioFrame) -> np.ndarray:
-    return np.frombuffer(frame.planes[0], np.float32, frame.samples)  # type: ignore[call-overload]

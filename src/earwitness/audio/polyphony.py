@@ -52,6 +52,11 @@ class DistinctChannels:
         self.since: dict[int, float] = {}
         self.originals: dict[int, int] = {}
 
+    @property
+    def copies(self) -> dict[int, tuple[int, float]]:
+        """For each copy, the channel that it copies, and until when."""
+        return {row: (original, self.since.get(row, math.inf)) for row, original in self.originals.items()}
+
     def add(self, piece: Piece) -> None:
         channels = piece.channels
         spans = {row: np.ptp(samples) for row, samples in enumerate(channels) if row not in self.since}

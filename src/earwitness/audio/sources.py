@@ -8,6 +8,7 @@ from typing import BinaryIO
 
 from earwitness.audio.media import MediaReader
 from earwitness.audio.pieces import ArrayReader, Piece, Samples
+from earwitness.io.text import readable
 from earwitness.io.zones import CLOCK_SLACK_SECONDS
 from earwitness.timeline import Part, Timeline
 
@@ -86,16 +87,8 @@ class JoinedReader:
         self.expected_seconds = joined.expected_seconds
         self._reader = first = MediaReader(joined.paths[0], channels)
         self.name, self.sample_rate = first.name, first.sample_rate
-        self.parts: list[Part] = []
-        self.warnings: list[str] = []
-
-    @property
-    def channel_numbers(self) -> list[int]:
-        return self._reader.channel_numbers
-
-    @property
-    def layout(self) -> str:
-        return self._reader.layout
+        self.channel_numbers, self.layout = first.channel_numbers, first.layout
+        self.parts, self.warnings = list[Part](), list[str]()
 
     def close(self) -> None:
         self._reader.close()
@@ -111,22 +104,19 @@ class JoinedReader:
             last_end, end = end, began
             try:
                 for piece in self._reader.pieces(max(0.0, start - began), seconds):
-                    piece = replace(piece, start=began + piece.start)
+                    self.channel_numbers, self.layout = self._reader.channel_numbers, self._reader.layout
                     before, form = form, (piece.sample_rate, len(piece.channels))
-                    if piece.start == began == last_end and form == before:  # Resample across the cut.
-                        piece = replace(piece, follows=True)
+                    # Where a file runs on from the one before, resample across the cut.
+                    runs_on = began + piece.start == began == last_end and form == before
+                    piece = replace(piece, start=began + piece.start, follows=piece.follows or runs_on)
                     end = piece.end
                     yield piece
             finally:
-                self.parts.append(Part(source=_readable(name), start=round(began, 6), end=round(end, 6)))
-                self.warnings += [f"{_readable(name)}: {warning}" for warning in self._reader.warnings]
-
-
-def _readable(name: str) -> str:
-    return name.encode(errors="surrogateescape").decode(errors="replace")
+                self.parts.append(Part(source=readable(name), start=round(began, 6), end=round(end, 6)))
+                self.warnings += [f"{readable(name)}: {warning}" for warning in self._reader.warnings]
 
 
 def _name_on_disk(name: str, folder: Path) -> str:
     """A timeline has U+FFFD in place of the bytes of a name that are not UTF-8."""
     similar = glob.iglob(glob.escape(name).replace("\ufffd", "*"), root_dir=folder)  # noqa: PTH207
-    return next((each for each in similar if _readable(each) == name), name)
+    return next((each for each in similar if readable(each) == name), name)

@@ -13,7 +13,7 @@ SAMPLE_RATE = 16000
 FFT_SAMPLES, HOP_SAMPLES = 400, 160
 FINE_FFT_SAMPLES, FINE_HOP_SAMPLES = 1024, 320
 # So many are transformed at a time: larger temporary arrays cost more in page faults than the FFT does.
-_CACHED_SAMPLES = 1 << 15
+_CACHED_SAMPLES = 1 << 16
 TOP_HZ = 8000
 # (whole up to, empty from), for rates of 8 kHz and of 11 or 12 kHz. A resampler's slope lies between.
 CUTOFFS_HZ = ((3650, 4750), (5000, 6750))

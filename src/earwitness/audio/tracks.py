@@ -1,8 +1,8 @@
 """The audio tracks of one recording: choosing them, seeking in them, and decoding what can be decoded."""
 
 from collections.abc import Iterator
-from contextlib import suppress
-from typing import Any, NamedTuple
+from contextlib import ExitStack, suppress
+from typing import Any
 
 import av
 from av.stream import Discard
@@ -10,6 +10,7 @@ from av.stream import Discard
 from earwitness.audio.container import is_streamed, open_container
 from earwitness.audio.pieces import check_layout
 from earwitness.audio.polyphony import AMBISONIC, SEPARATE_STREAMS
+from earwitness.audio.recovery.clock import Clock
 from earwitness.audio.recovery.files import TAGS
 from earwitness.errors import EarwitnessError
 
@@ -25,12 +26,6 @@ MEASURED_FORMATS = {"flac", "mov"}
 BROADCAST_FORMATS, RESTART_PROBES = {"mpegts", "mpeg"}, 64
 
 
-class Loss(NamedTuple):
-    """Audio that could not be read. `seconds` is 0 where timestamps will tell, or nothing can."""
-
-    seconds: float = 0.0
-
-
 class Tracks:
     """The tracks that are heard together. `origin` is the timestamp of the player's 0:00.
 
@@ -38,26 +33,18 @@ class Tracks:
     `choices`, such as a film's languages, of which the first is the one that a player would play.
     """
 
-    def __init__(
-        self, part: Any, title: str, channels: tuple[int, ...], choice: int, warnings: list[str]
-    ) -> None:
+    def __init__(self, part: Any, title: str, channels: tuple[int, ...], choice: int, warnings: list) -> None:
         self._title, self._warnings = title, warnings
-        self._container = container = open_container(part, title, warnings)
-        try:
+        with ExitStack() as on_failure:
+            self._container = container = on_failure.enter_context(open_container(part, title, warnings))
             self._choose(channels, choice)
-        except EarwitnessError:
-            container.close()
-            raise
-        self._stream = self._streams[0]
-        self._format = container.format.name.split(",")[0]
+            self.close = on_failure.pop_all().close
+        self._stream, self._format = self._streams[0], container.format.name.split(",")[0]
         self._size = 0 if is_streamed(part) else max(container.size or 0, 0)
+        self._tick_seconds = float(self._stream.time_base or 1)
         self.sample_rate: int = _codec(self._stream).sample_rate
-        self.is_timed = self._format not in UNTIMED_FORMATS
         self.origin = (container.start_time or 0) / av.time_base
         self.expected_seconds = max(container.duration or 0, 0) / av.time_base or None
-
-    def close(self) -> None:
-        self._container.close()
 
     def _choose(self, channels: tuple[int, ...], choice: int) -> None:
         streams = self._container.streams
@@ -77,20 +64,12 @@ class Tracks:
         self.widths: list[int] = [_codec(track).channels for track in self._streams]
         self.channel_numbers = [number for number, track in enumerate(owners, 1) if track in self._streams]
         self.layout = SEPARATE_STREAMS if len(self._streams) > 1 else _layout(self._streams[0])
-        self.unheard = None
-        if self.choices > 1:
-            numbers = " and ".join(str(tracks.index(track) + 1) for track in chosen)
-            self.unheard = (
-                f"Only audio track {numbers} of {len(tracks)} was heard; "
-                f"--channel 1 to {len(owners)} picks a channel of any."
-            )
+        numbers = " and ".join(str(tracks.index(track) + 1) for track in chosen)
+        advice = f"--channel 1 to {len(owners)} picks a channel of any"
+        self.unheard_warning = f"Only audio track {numbers} of {len(tracks)} was heard; {advice}."
         for stream in streams:
             if stream not in self._streams:
                 stream.discard = Discard.all
-
-    @property
-    def _tick_seconds(self) -> float:
-        return float(self._stream.time_base or 1)
 
     @property
     def stated_seconds(self) -> float:
@@ -101,34 +80,36 @@ class Tracks:
         outruns_file = self._format == "mp3" and stated_bytes > 1.01 * self._size > 0
         return seconds if self._format in MEASURED_FORMATS or outruns_file else 0.0
 
-    def frames(self, start: float) -> Iterator[tuple[int, av.AudioFrame | Loss]]:
-        """From `start` or a little before, each with its track's place among those that are heard.
+    def decode(self, start: float, clocks: list[Clock]) -> Iterator[float]:
+        """Give each track's frames to its clock, from `start` or a little before.
 
+        Yields only when a piece is ready, and then its start, since this loop runs for every packet.
         With no timestamps, a loss is as long as its bytes would play.
         """
-        sought, untimed = self._seek(start), not self.is_timed
-        places = {stream.index: place for place, stream in enumerate(self._streams)}
+        sought, is_timed = self._seek(start), self._format not in UNTIMED_FORMATS
+        by_index = {stream.index: clock for stream, clock in zip(self._streams, clocks, strict=True)}
         good_bytes, good_end, good_seconds = 0, 0, 0.0
-        for packet in self._packets():
-            if isinstance(packet, Loss):
-                yield 0, packet
-                continue
-            size, position = packet.size, packet.pos or good_end
-            place = places[packet.stream.index] if len(places) > 1 else 0
-            frames = None if untimed and size > LARGEST_UNTIMED_PACKET_BYTES else _decode(packet)
+        for packet in self._packets(clocks[0]):
+            size, position, clock = packet.size, packet.pos or good_end, by_index[packet.stream.index]
+            try:
+                frames: Any = packet.decode() if is_timed or size <= LARGEST_UNTIMED_PACKET_BYTES else None
+            except av.FFmpegError:
+                frames = None
             if frames is None:
-                if untimed and bytes(packet).startswith(TAGS):
+                if not is_timed and bytes(packet).startswith(TAGS):
                     good_end = position + size
                 elif good_bytes or not sought:  # a seek may land in the middle of a frame
-                    yield place, Loss()
+                    clock.lose()
                 continue
-            if untimed and frames:
+            if frames and not is_timed:
                 if (lost := (position - good_end) / (good_bytes or 1) * good_seconds) > LEAST_LOSS_SECONDS:
-                    yield place, Loss(lost)
+                    clock.lose(lost)
                 good_seconds += frames[0].samples / frames[0].sample_rate
             good_bytes, good_end = good_bytes + size, position + size
             for frame in frames:
-                yield place, frame
+                clock.add(frame, is_timed)
+            if clock.cutter.pieces:
+                yield clock.cutter.pieces[0].start
         if self._format == "aac" and good_bytes and self._size - good_end > self._size / 500 + 1024:
             # This reader drops what it cannot parse, and does not say where.
             lost = (self._size - good_end) / good_bytes * good_seconds
@@ -137,15 +118,11 @@ class Tracks:
     def _seek(self, start: float) -> bool:
         """Go to a little before `start`, as a codec needs a run-up. False if that is the beginning."""
         target = min(start, self.expected_seconds or 0) - PREROLL_SECONDS
-        if target <= 0 or not self._size:
-            return False
         codec = _codec(self._stream)
-        if (
-            self._format in ("wav", "w64")
-            and codec.codec_tag == "\1\0\0\0"
-            and not codec.name.startswith("pcm_")
-        ):
-            return False  # AC-3 or DTS in a WAV that calls itself PCM: FFmpeg's seeks land at the wrong place
+        # FFmpeg's seeks land at the wrong place in AC-3 or DTS inside a WAV that calls itself PCM.
+        claims_pcm = self._format in ("wav", "w64") and codec.codec_tag == "\1\0\0\0"
+        if target <= 0 or not self._size or (claims_pcm and not codec.name.startswith("pcm_")):
+            return False
         if self._format in BROADCAST_FORMATS and self._restarts():
             self._container.seek(0, unsupported_byte_offset=True)
             return False
@@ -168,7 +145,7 @@ class Tracks:
                     stamps.append(pts)
         return stamps != sorted(stamps)
 
-    def _packets(self) -> Iterator[av.Packet | Loss]:
+    def _packets(self, clock: Clock) -> Iterator[av.Packet]:
         failures = 0
         while failures < MOST_FAILED_READS:
             try:
@@ -178,7 +155,7 @@ class Tracks:
                 return
             except av.FFmpegError:
                 failures += 1
-                yield Loss()
+                clock.lose()
         self._warnings.append("The rest of the file could not be read.")
 
 
@@ -197,10 +174,3 @@ def _layout(track: av.AudioStream) -> str:
 def _codec(stream: av.AudioStream) -> Any:
     """PyAV 19.1 renamed it."""
     return getattr(stream, "cctx" if hasattr(type(stream), "cctx") else "codec_context")
-
-
-def _decode(packet: av.Packet) -> list | None:
-    try:
-        return packet.decode()
-    except av.FFmpegError:
-        return None

@@ -2,8 +2,11 @@
 
 import csv
 import io
+import os
 import re
 from collections.abc import Iterable
+
+from earwitness.timeline import UNSPACED_LANGUAGES, Utterance, Word
 
 _BREAKS = re.compile(r"[\t-\r\x1c-\x1f\x85\u2028\u2029]+")
 # Controls, changes of writing direction, and what neither UTF-8 nor XML can hold.
@@ -27,10 +30,29 @@ def one_line(text: str) -> str:
     return _UNPRINTABLE.sub("\ufffd", _BREAKS.sub(" ", text)).strip()
 
 
+def readable(name: str) -> str:
+    """A file's name with U+FFFD in place of the bytes that are not UTF-8."""
+    return os.fsencode(name).decode(errors="replace")
+
+
 def milliseconds(start: float, end: float) -> tuple[int, int]:
     """A stretch in whole milliseconds, at least one long: editors and players refuse an empty one."""
     first = round(start * 1000)
     return first, max(round(end * 1000), first + 1)
+
+
+def as_corrected(utterance: Utterance) -> Utterance:
+    """The utterance with words that match its text, since a person corrects only the text."""
+    words, pattern = utterance.words, r"\S\W*" if utterance.language in UNSPACED_LANGUAGES else r"\S+"
+    texts = re.findall(pattern, utterance.text)
+    if "".join(utterance.text.split()) == "".join("".join(word.text for word in words).split()):
+        return utterance
+    if len(texts) != len(words):
+        step = utterance.seconds / max(len(texts), 1)
+        starts = [utterance.start + step * place for place in range(len(texts))]
+        words = [Word(start=round(start, 3), end=round(start + step, 3), text="") for start in starts]
+    corrected = [word.model_copy(update={"text": text}) for word, text in zip(words, texts, strict=True)]
+    return utterance.model_copy(update={"words": corrected})
 
 
 def tab_field(text: str) -> str:
@@ -39,6 +61,6 @@ def tab_field(text: str) -> str:
     return '"' + text.replace('"', '""') + '"' if text.startswith('"') else text
 
 
-def csv_text(rows: Iterable[Iterable[object]]) -> str:
-    csv.writer(text := io.StringIO()).writerows(rows)
+def csv_text(rows: Iterable[Iterable[object]], dialect: str = "excel") -> str:
+    csv.writer(text := io.StringIO(), dialect).writerows(rows)
     return text.getvalue()

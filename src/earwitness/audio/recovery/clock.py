@@ -6,6 +6,8 @@ from collections.abc import Iterator
 
 import av
 
+from earwitness.audio.pieces import Cutter
+
 JITTER_SECONDS = 0.1
 # Network cameras stamp packets as they arrive, in bursts. A jump is real if it lasts this long.
 LONGEST_BURST_SECONDS = 5.0
@@ -33,83 +35,76 @@ class Faults:
 
 
 class Clock:
-    """Gives each decoded frame its time in the recording.
+    """Passes the decoded frames of one track to a `cutter`, each at its time in the recording.
 
-    `time` is where the last frame ended. The next begins exactly there, unless its timestamp shows a break.
-    Adding `shift` to a timestamp gives its time. A timestamp after `last_stamp` is past the file's end.
+    A frame begins exactly where the last one ended, unless its timestamp shows a break. The timestamp
+    `origin` is the cutter's present time, and one after `last_stamp` is past the file's end.
     """
 
-    def __init__(self, faults: Faults, time: float, shift: float, last_stamp: float, is_timed: bool) -> None:
-        self.time, self._faults, self._shift, self._last_stamp = time, faults, shift, last_stamp
-        self._is_timed, self._is_first, self._has_bursts = is_timed, True, False
-        self._waiting: deque[tuple[av.AudioFrame, float | None]] = deque()
-        self._waiting_seconds = 0.0
+    def __init__(self, cutter: Cutter, faults: Faults, origin: float, last_stamp: float) -> None:
+        self.cutter, self._faults, self._last_stamp = cutter, faults, last_stamp
+        self._received, self._has_bursts = 0.0, False
+        # A frame's drift is its timestamp less the seconds received before it. Only a break changes it.
+        self._drift = origin
+        # The frames that are held back for an odd timestamp: each with those seconds, and its drift.
+        self._waiting: deque[tuple[av.AudioFrame, float, float]] = deque()
 
-    def lose(self, seconds: float) -> None:
-        self._faults.note(MISSING, self.time + self._waiting_seconds)
-        self.time += seconds
+    def lose(self, seconds: float = 0.0) -> None:
+        """Note audio that could not be read. `seconds` is 0 where timestamps will show its length."""
+        self._faults.note(MISSING, self.cutter.time + self._waiting_seconds)
+        if seconds:
+            self.cutter.skip(seconds)
+            self._drift += seconds
 
-    def timed(self, frame: av.AudioFrame) -> list[tuple[av.AudioFrame, float, float]]:
-        """Take one frame, and return those whose times are now certain, each with its start and end."""
-        stamp = frame.time if self._is_timed or self._is_first else None
+    def add(self, frame: av.AudioFrame, is_timed: bool) -> None:
+        """Unless the track `is_timed`, only the timestamp of its first frame is believed."""
+        before, stamp = self._received, frame.time if is_timed or not self._received else None
         frame.pts = None  # An AudioFifo accepts timestamps only if they count from zero.
-        if self._is_first:
-            self._is_first = False
-            if stamp is not None:
-                self._begin(stamp, frame.sample_rate)
-        seconds = frame.samples / frame.sample_rate
-        lag = 0.0 if stamp is None else stamp + self._shift - self.time - self._waiting_seconds
-        if abs(lag) <= JITTER_SECONDS and not self._waiting:
-            start, self.time = self.time, self.time + seconds
-            return [(frame, start, self.time)]
-        self._waiting.append((frame, stamp))
-        self._waiting_seconds += seconds
-        if abs(lag) > JITTER_SECONDS:
-            return self.settled(LONGEST_BURST_SECONDS)
-        self._has_bursts = True
-        return [self._next() for _ in range(len(self._waiting))]
+        if not before and stamp is not None:
+            self._begin(stamp, frame.sample_rate)
+        self._received += frame.samples / frame.sample_rate
+        if stamp is not None and abs(stamp - before - self._drift) > JITTER_SECONDS:
+            self._waiting.append((frame, before, stamp - before))
+            self.settle(LONGEST_BURST_SECONDS)
+            return
+        while self._waiting:  # The timestamps have evened out, so they only came in a burst.
+            self._has_bursts = True
+            self.cutter.add(self._waiting.popleft()[0])
+        self.cutter.add(frame)
 
-    def settled(self, wait_seconds: float = 0.0) -> list[tuple[av.AudioFrame, float, float]]:
-        """Place the frames held back for their odd timestamps, except the last `wait_seconds` of them."""
-        frames = []
+    def settle(self, wait_seconds: float = 0.0) -> None:
+        """Place the frames that are held back, except the last `wait_seconds` of them."""
         while self._waiting and self._waiting_seconds >= wait_seconds:
-            lags = self._lags()
-            if min(lags) * max(lags) > 0 and (wait_seconds or not self._has_bursts):
-                self._jump(min(lags, key=abs))
-                lags = self._lags()
-            count = next((at for at, lag in enumerate(lags) if at and abs(lag) > JITTER_SECONDS), len(lags))
-            frames += [self._next() for _ in range(count)]
-        return frames
+            lags = [drift - self._drift for *_, drift in self._waiting]
+            least = min(lags, key=abs)
+            # Frames that are placed without waiting may be part of one more burst.
+            may_be_burst = self._has_bursts and not wait_seconds and abs(least) < LONGEST_BURST_SECONDS
+            if min(lags) * max(lags) > 0 and not may_be_burst:
+                self._jump(least)
+            self.cutter.add(self._waiting.popleft()[0])
+            while self._waiting and abs(self._waiting[0][2] - self._drift) <= JITTER_SECONDS:
+                self.cutter.add(self._waiting.popleft()[0])
+
+    @property
+    def _waiting_seconds(self) -> float:
+        return self._received - self._waiting[0][1] if self._waiting else 0.0
 
     def _begin(self, stamp: float, rate: int) -> None:
-        time = stamp + self._shift
-        if stamp <= self._last_stamp < math.inf or abs(time - self.time) < LONGEST_GAP_SECONDS:
-            self.time = round(time * rate) / rate
+        lag, time = stamp - self._drift, self.cutter.time
+        if stamp <= self._last_stamp < math.inf or abs(lag) < LONGEST_GAP_SECONDS:
+            self.cutter.skip(round((time + lag) * rate) / rate - time)
+            self._drift = stamp
         else:
-            self._jump(time - self.time)
-
-    def _lags(self) -> list[float]:
-        lags, time = [], self.time
-        for frame, stamp in self._waiting:
-            lags.append(0.0 if stamp is None else stamp + self._shift - time)
-            time += frame.samples / frame.sample_rate
-        return lags
+            self._jump(lag)
 
     def _jump(self, seconds: float) -> None:
         """Move the time by a jump in the timestamps, unless the jump is a restart or a corrupt stamp."""
         if abs(seconds) <= JITTER_SECONDS:
             return
-        is_past_end = self.time + seconds - self._shift > self._last_stamp
+        self._drift += seconds
+        is_past_end = self._drift + self._received - self._waiting_seconds > self._last_stamp
         if is_past_end or not -LONGEST_OVERLAP_SECONDS <= seconds <= LONGEST_GAP_SECONDS:
-            self._faults.note(JUMP, self.time)
-            self._shift -= seconds
+            self._faults.note(JUMP, self.cutter.time)
         else:
-            self._faults.note(MISSING if seconds > 0 else OVERLAP, self.time)
-            self.time += seconds
-
-    def _next(self) -> tuple[av.AudioFrame, float, float]:
-        frame, _ = self._waiting.popleft()
-        seconds = frame.samples / frame.sample_rate
-        self._waiting_seconds = max(self._waiting_seconds - seconds, 0.0) if self._waiting else 0.0
-        start, self.time = self.time, self.time + seconds
-        return frame, start, self.time
+            self._faults.note(MISSING if seconds > 0 else OVERLAP, self.cutter.time)
+            self.cutter.skip(seconds)

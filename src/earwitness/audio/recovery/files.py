@@ -33,7 +33,7 @@ SIGNATURES = (OGG, FLAC, MP4, MATROSKA, *(layout.signature for layout in (WAV, W
 
 def file_parts(file: BinaryIO, warnings: list[str]) -> list[Any]:
     """A seekable file for each recording in it. An ordinary file is returned as it is."""
-    size, read = file.seek(0, os.SEEK_END), partial(_read_at, file)
+    size, read = file.seek(0, os.SEEK_END), partial(read_at, file)
     start, parts = 0, []
     while start < size:
         spans: list[Span] | None = None
@@ -168,7 +168,7 @@ def _find(read: ReadAt, signature: re.Pattern[bytes], start: int, size: int) -> 
     return size
 
 
-def _read_at(file: BinaryIO, offset: int, size: int) -> bytes:
+def read_at(file: BinaryIO, offset: int, size: int) -> bytes:
     file.seek(offset)
     return file.read(size)
 
