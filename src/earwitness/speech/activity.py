@@ -28,21 +28,14 @@ class Speech(NamedTuple):
 
 def speech_columns(classes: Sequence[SoundClass], filter: Filter | None) -> list[int]:
     """The detector's classes of speech, less those that the filter leaves out."""
-    lines = lineages(classes).items()
-    return [
-        column
-        for column, (label, above) in enumerate(lines)
-        if SPEECH in (label, *above) and admits(filter, label)
-    ]
+    is_speech = {label: SPEECH in (label, *above) for label, above in lineages(classes).items()}
+    return [column for column, label in enumerate(is_speech) if is_speech[label] and admits(filter, label)]
 
 
 def speech_in(frames: Frames, columns: list[int]) -> Iterator[Speech]:
     scores = frames.channel_scores.values if frames.channel_scores else frames.scores[None]
-    edges = (
-        np.append(frames.start + frames.hop_seconds * np.arange(len(frames.scores)), frames.end)
-        .round(3)
-        .tolist()
-    )
+    starts = frames.start + frames.hop_seconds * np.arange(len(frames.scores))
+    edges = np.append(starts, frames.end).round(3).tolist()
     for row, own in enumerate(scores[..., columns].max(2, initial=0)):
         for first, last in runs(own > LEAST_SCORE):
             is_sure = own[first:last].max() >= SURE_SCORE or edges[last] - edges[first] >= SURE_SECONDS
@@ -57,29 +50,20 @@ def permitted(transcript: Iterable[Utterance], timeline: Timeline) -> list[Utter
     """
     standing, rejected = _stretches(timeline.events), _stretches(timeline.rejected)
     is_narrowed = not all(admits(timeline.filter, label) for label in class_table() if _is_speech(label))
-    kept = []
-    for utterance in transcript:
-        is_under = [
-            any(a < utterance.end and utterance.start < b for a, b in each)
-            for each in (standing, rejected)
-            if is_narrowed or rejected
-        ]
-        if is_under and not is_under[0] and (is_narrowed or is_under[1]):
+    kept, start, end = [], timeline.start, timeline.duration
+    for said in transcript:
+        if (is_narrowed or _overlaps(said, rejected)) and not _overlaps(said, standing):
             continue
-        words = [
-            word
-            for word in utterance.words
-            if timeline.start <= (word.start + word.end) / 2 <= timeline.duration
-        ]
-        if (
-            len(words) == len(utterance.words)
-            and utterance.start < timeline.duration
-            and timeline.start < utterance.end
-        ):
-            kept.append(utterance)
+        words = [word for word in said.words if start <= (word.start + word.end) / 2 <= end]
+        if len(words) == len(said.words) and _overlaps(said, [(start, end)]):
+            kept.append(said)
         elif words:
-            kept.append(Utterance.of(words, utterance.language, utterance.channel))
+            kept.append(Utterance.of(words, said.language, said.channel))
     return kept
+
+
+def _overlaps(said: Utterance, stretches: list[Stretch]) -> bool:
+    return any(start < said.end and said.start < end for start, end in stretches)
 
 
 def _is_speech(label: str) -> bool:

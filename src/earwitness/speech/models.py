@@ -1,6 +1,4 @@
-"""Finds a Whisper model by size, hub id or folder, and converts OpenAI's weights to CTranslate2's format,
-once.
-"""
+"""Finds a Whisper model by size, hub id or folder, and converts OpenAI's weights for CTranslate2 once."""
 
 import json
 import logging
@@ -12,6 +10,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
+import numpy as np
 from platformdirs import user_cache_path
 
 from earwitness.errors import EarwitnessError
@@ -20,13 +19,7 @@ from earwitness.store.identity import digest, stamp_of
 
 SIZES = re.compile(r"(tiny|base|small|medium)(\.en)?|large(-v2|-v3|-v3-turbo)?")
 CONVERTED, WEIGHTS, TOKENIZER = "model.bin", "model.safetensors", "tokenizer.json"
-_OTHER_FILES = (
-    "config.json",
-    "generation_config.json",
-    "preprocessor_config.json",
-    TOKENIZER,
-    "vocabulary.*",
-)
+CONFIG, GENERATION, PREPROCESSOR = "config.json", "generation_config.json", "preprocessor_config.json"
 _NOT_WHISPER = f"not a Whisper model: it needs {TOKENIZER}, and {WEIGHTS} or {CONVERTED}"
 _HUB_TIMEOUT_SECONDS = 20
 
@@ -36,9 +29,8 @@ def model_folder(name: str) -> Path:
     given = Path(name)
     hub_id = f"openai/whisper-{name}" if SIZES.fullmatch(name) else name
     is_local = given.is_dir() and (hub_id == name or (given / TOKENIZER).is_file())
-    if is_local and not (
-        (given / TOKENIZER).is_file() and any((given / each).is_file() for each in (CONVERTED, WEIGHTS))
-    ):
+    has_weights = (given / CONVERTED).is_file() or (given / WEIGHTS).is_file()
+    if is_local and not (has_weights and (given / TOKENIZER).is_file()):
         raise EarwitnessError(f"{name}: {_NOT_WHISPER}")
     if is_local and (given / CONVERTED).is_file():
         return given
@@ -63,7 +55,7 @@ def _download(hub_id: str) -> Path:
     from huggingface_hub import model_info, snapshot_download, try_to_load_from_cache, utils
 
     for weights in (CONVERTED, WEIGHTS):
-        cached = [try_to_load_from_cache(hub_id, each) for each in (weights, TOKENIZER, "config.json")]
+        cached = [try_to_load_from_cache(hub_id, each) for each in (weights, TOKENIZER, CONFIG)]
         if all(isinstance(path, str) for path in cached):
             return Path(str(cached[0])).parent
     if not sys.stderr.isatty():
@@ -73,7 +65,8 @@ def _download(hub_id: str) -> Path:
         # With no network this fails at once, where a download would retry.
         listed = {file.rfilename for file in model_info(hub_id, timeout=_HUB_TIMEOUT_SECONDS).siblings or ()}
         if TOKENIZER in listed and (found := [each for each in (CONVERTED, WEIGHTS) if each in listed]):
-            return Path(snapshot_download(hub_id, allow_patterns=[found[0], *_OTHER_FILES]))
+            wanted = [found[0], TOKENIZER, CONFIG, GENERATION, PREPROCESSOR, "vocabulary.*"]
+            return Path(snapshot_download(hub_id, allow_patterns=wanted))
     except Exception as error:  # the client raises its own errors, the system's and its HTTP library's
         raise EarwitnessError(
             f"{hub_id}: the model hub did not give this speech model ({type(error).__name__})."
@@ -90,7 +83,7 @@ def _convert(source: Path, target: Path, name: str) -> None:
     from tokenizers import Tokenizer
 
     try:
-        config, generation = (json.loads((source / each).read_bytes()) for each in _OTHER_FILES[:2])
+        config, generation = (json.loads((source / each).read_bytes()) for each in (CONFIG, GENERATION))
         spec = _specification(load_file(source / WEIGHTS), config)
         spec.config.suppress_ids = generation["suppress_tokens"]
         spec.config.suppress_ids_begin = generation["begin_suppress_tokens"]
@@ -105,13 +98,12 @@ def _convert(source: Path, target: Path, name: str) -> None:
     spec.optimize(quantization="int8")
     target.mkdir()
     spec.save(str(target))
-    for each in (TOKENIZER, "preprocessor_config.json"):
+    for each in (TOKENIZER, PREPROCESSOR):
         with suppress(FileNotFoundError):
             shutil.copyfile(source / each, target / each)
 
 
 def _specification(weights: dict[str, Any], config: dict[str, Any]) -> Any:
-    import numpy as np
     from ctranslate2.specs import WhisperSpec
 
     def weight(name: str) -> np.ndarray:
@@ -131,13 +123,8 @@ def _specification(weights: dict[str, Any], config: dict[str, Any]) -> Any:
         for layer, group in zip(block.linear, (*groups, "out"), strict=True):
             linear(layer, *(f"{name}.{part}_proj" for part in group.split()))
 
-    spec = WhisperSpec(
-        *(
-            config[f"{side}_{size}"]
-            for side in ("encoder", "decoder")
-            for size in ("layers", "attention_heads")
-        )
-    )
+    sizes = ("encoder_layers", "encoder_attention_heads", "decoder_layers", "decoder_attention_heads")
+    spec = WhisperSpec(*(config[size] for size in sizes))
     linear(spec.encoder.conv1, "encoder.conv1")
     linear(spec.encoder.conv2, "encoder.conv2")
     spec.decoder.embeddings.weight = spec.decoder.projection.weight = weight("decoder.embed_tokens")

@@ -7,7 +7,7 @@ import math
 import re
 from bisect import bisect_right
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from itertools import accumulate, groupby
 from typing import TYPE_CHECKING, NamedTuple
@@ -34,12 +34,20 @@ class _Clip(NamedTuple):
     start: float
     samples: np.ndarray
 
+    @property
+    def seconds(self) -> float:
+        """Its length, once it is at Whisper's rate."""
+        return len(self.samples) / WHISPER_RATE
+
+    def placed(self, word: Word, offset: float) -> Word:
+        """A word on the recording's time, from a window in which this clip begins at `offset`."""
+        start, end = (self.start + min(max(at - offset, 0), self.seconds) for at in (word.start, word.end))
+        return Word(start=round(start, 3), end=round(end, 3), text=word.text)
+
 
 @dataclass
 class _Channel:
-    """`wanted` are the stretches still to be cut, `growing` is the one in hand, and `packed` wait for
-    Whisper.
-    """
+    """`wanted` are the stretches still to be cut, `growing` is being cut, and `packed` wait for Whisper."""
 
     wanted: list[Stretch] = field(default_factory=list)
     sure: list[float] = field(default_factory=list)  # when the detector was sure of speech, in order
@@ -63,14 +71,15 @@ class Transcription:
         self._found: list[tuple[float, Utterance]] = []
 
     def expect(self, speech: Iterable[Speech]) -> None:
-        for row, group in groupby(sorted(speech, key=lambda each: each.row), lambda each: each.row):
-            channel, own = self._channels[row], list(group)
-            widened = [(each.start - MARGIN_SECONDS, each.end + MARGIN_SECONDS) for each in own]
-            channel.wanted = union([*channel.wanted, *widened], PAUSE_SECONDS)
-            channel.sure += [(each.start + each.end) / 2 for each in own if each.is_sure]
+        for each in speech:
+            channel = self._channels[each.row]
+            channel.wanted.append((each.start - MARGIN_SECONDS, each.end + MARGIN_SECONDS))
+            channel.sure += [(each.start + each.end) / 2] if each.is_sure else []
+        for channel in self._channels.values():
+            channel.wanted = union(channel.wanted, PAUSE_SECONDS)
 
     def add(self, blocks: Iterable[AudioBlock], known_until: float = math.inf) -> list[Utterance]:
-        """More audio. All speech before `known_until` has been expected. Gives what is newly written down."""
+        """Take more audio, and return the new utterances. All speech before `known_until` is expected."""
         before = len(self._found)
         for block in blocks:
             self._held.append(block.samples)
@@ -85,12 +94,12 @@ class Transcription:
         return _without_bleed(self._found[before:])
 
     def finish(self) -> list[Utterance]:
-        """Gives what is newly written down."""
+        """Transcribe what is left, and return the new utterances."""
         before = len(self._found)
         self.add([])
         for row, channel in self._channels.items():
-            self._pack(row, channel)
-            self._flush(row, channel)
+            self._pack(row, channel.growing)
+            self._flush(row)
         return _without_bleed(self._found[before:])
 
     @property
@@ -98,114 +107,83 @@ class Transcription:
         return _without_bleed(self._found)
 
     def _cut(self, row: int, channel: _Channel, samples: np.ndarray) -> None:
+        """Take the wanted stretches out of the next `samples` of one channel."""
         while channel.wanted:
-            first, last = (
-                round((time - self._start) * self._rate) - self._position for time in channel.wanted[0]
-            )
+            edges = (round((time - self._start) * self._rate) - self._position for time in channel.wanted[0])
+            first, last = (max(edge, 0) for edge in edges)
             if first >= len(samples):
                 return
-            begins = self._start + (self._position + max(first, 0)) / self._rate
-            clip = channel.growing or _Clip(begins, samples[:0])
-            channel.growing = clip = clip._replace(
-                samples=np.concatenate([clip.samples, samples[max(first, 0) : max(last, 0)]])
-            )
-            while len(clip.samples) > WINDOW_SECONDS * self._rate:
-                at = self._quietest(clip.samples)
-                channel.growing = clip._replace(samples=clip.samples[:at])
-                self._pack(row, channel)
-                channel.growing = clip = _Clip(clip.start + at / self._rate, clip.samples[at:])
-            if last > len(samples):
+            start, cut = channel.growing or (self._start + (self._position + first) / self._rate, samples[:0])
+            cut = np.concatenate([cut, samples[first:last]])
+            while len(cut) > WINDOW_SECONDS * self._rate:
+                at = self._quietest(cut)
+                self._pack(row, _Clip(start, cut[:at]))
+                start, cut = start + at / self._rate, cut[at:]
+            channel.growing = _Clip(start, cut) if last > len(samples) else None
+            if channel.growing:
                 return
             del channel.wanted[0]
-            self._pack(row, channel)
+            self._pack(row, _Clip(start, cut))
             if self._live:
-                self._flush(row, channel)
+                self._flush(row)
 
     def _quietest(self, samples: np.ndarray) -> int:
         """Where to split speech that is longer than a window, so as not to cut a word."""
-        step, first = (
-            round(_QUIET_SECONDS * self._rate),
-            round((WINDOW_SECONDS - _SPLIT_WITHIN_SECONDS) * self._rate),
-        )
+        step = round(_QUIET_SECONDS * self._rate)
+        first = round((WINDOW_SECONDS - _SPLIT_WITHIN_SECONDS) * self._rate)
         steps = samples[first:][: round(_SPLIT_WITHIN_SECONDS / _QUIET_SECONDS) * step].reshape(-1, step)
         return first + int(steps.var(1).argmin()) * step + step // 2
 
-    def _pack(self, row: int, channel: _Channel) -> None:
-        clip, channel.growing = channel.growing, None
+    def _pack(self, row: int, clip: _Clip | None) -> None:
+        """Add a clip to the channel's next window, if it holds a voice."""
         if not (clip and clip.samples.any()):
             return
-        # Each at one level, since Whisper loses a faint voice beside a loud one.
-        samples = clip.samples * (0.05 / max(clip.samples.std(), 1e-6))
+        # All clips get the same level, since Whisper loses a faint voice beside a loud one.
+        samples, channel = clip.samples * (0.05 / max(clip.samples.std(), 1e-6)), self._channels[row]
         if self._rate != WHISPER_RATE:
             samples = Resampler(self._rate, WHISPER_RATE).whole(samples)
-        first, last = (bisect_right(channel.sure, clip.start + at) for at in (0, len(samples) / WHISPER_RATE))
+        clip = _Clip(clip.start, samples)
+        first, last = (bisect_right(channel.sure, clip.start + at) for at in (0, clip.seconds))
         if first < last or self._whisper.has_voice(samples):
-            if (
-                sum(len(each.samples) for each in channel.packed) + len(samples)
-                > WINDOW_SECONDS * WHISPER_RATE
-            ):
-                self._flush(row, channel)
-            channel.packed.append(_Clip(clip.start, samples))
+            if sum(each.seconds for each in channel.packed) + clip.seconds > WINDOW_SECONDS:
+                self._flush(row)
+            channel.packed.append(clip)
 
-    def _flush(self, row: int, channel: _Channel) -> None:
-        clips, channel.packed = channel.packed, []
+    def _flush(self, row: int) -> None:
+        clips, self._channels[row].packed = self._channels[row].packed, []
         if clips:
-            self._write_down(row, clips)
+            self._transcribe(row, clips)
 
-    def _write_down(self, row: int, clips: list[_Clip]) -> None:
-        samples, unheard = np.concatenate([clip.samples for clip in clips]), dict(enumerate(clips))
+    def _transcribe(self, row: int, clips: list[_Clip]) -> None:
+        samples, skipped = np.concatenate([clip.samples for clip in clips]), dict(enumerate(clips))
+        edges = [0.0, *accumulate(clip.seconds for clip in clips)]
         sentences, self._language = self._whisper.sentences(samples, self._language)
         number = (self._numbers[row] if row < len(self._numbers) else row + 1) if self._numbers else None
-        for sentence in sentences:
-            for place, words in self._unpacked(sentence.words, clips):
-                unheard.pop(place, None)
-                self._found.append((sentence.probability, Utterance.of(words, sentence.language, number)))
-        # Whisper may skip a clip among others, above all one that repeats the words before it.
-        for clip in unheard.values() if len(clips) > 1 else ():
-            if len(clip.samples) >= (_SHORTEST_RETRIED_SECONDS + 2 * MARGIN_SECONDS) * WHISPER_RATE:
-                self._write_down(row, [clip])
-
-    def _unpacked(self, words: list[Word], clips: list[_Clip]) -> Iterator[tuple[int, list[Word]]]:
-        """The words on the recording's time, with the place of each clip that holds any."""
-        edges = [0.0, *accumulate(len(clip.samples) / WHISPER_RATE for clip in clips)]
 
         def place_of(word: Word) -> int:
             # A word after a pause is given the pause too, so its end says more than its start.
             return min(bisect_right(edges, max(word.start, word.end - 0.2)), len(clips)) - 1
 
-        for place, own in groupby(words, place_of):
-            listed = list(own)
-            low, high, shift = edges[place], edges[place + 1], clips[place].start - edges[place]
-            times = [
-                [round(min(max(time, low), high) + shift, 3) for time in (word.start, word.end)]
-                for word in listed
-            ]
-            yield (
-                place,
-                [
-                    Word(start=start, end=end, text=word.text)
-                    for (start, end), word in zip(times, listed, strict=True)
-                ],
-            )
+        for sentence in sentences:
+            for place, own in groupby(sentence.words, place_of):
+                skipped.pop(place, None)
+                words = [clips[place].placed(word, edges[place]) for word in own]
+                self._found.append((sentence.probability, Utterance.of(words, sentence.language, number)))
+        # Whisper may skip a clip among others, above all one that repeats the words before it.
+        for clip in skipped.values() if len(clips) > 1 else ():
+            if clip.seconds >= _SHORTEST_RETRIED_SECONDS + 2 * MARGIN_SECONDS:
+                self._transcribe(row, [clip])
 
 
 def _without_bleed(found: list[tuple[float, Utterance]]) -> list[Utterance]:
-    """In time order.
-
-    What several microphones picked up is kept once, from the one that Whisper is surest of.
-    """
-    times: defaultdict[tuple[str, int], set[int | None]] = defaultdict(set)
+    """The utterances in time order. What several microphones heard is kept once, where Whisper is surest."""
+    channels: defaultdict[tuple[str, int], set[int | None]] = defaultdict(set)
     kept = []
-    for _, utterance in sorted(found, key=lambda each: -each[0]):
-        keys = [
-            (re.sub(r"\W", "", word.text).casefold(), round(word.end / _SAME_WORD_SECONDS))
-            for word in utterance.words
-        ]
-        repeated = sum(
-            any(times[text, at + near] - {utterance.channel} for near in (-1, 0, 1)) for text, at in keys
-        )
-        if 2 * repeated < len(keys):
-            kept.append(utterance)
+    for _, said in sorted(found, key=lambda each: -each[0]):
+        keys = [(re.sub(r"\W", "", w.text).casefold(), round(w.end / _SAME_WORD_SECONDS)) for w in said.words]
+        nearby = (channels[text, at - 1] | channels[text, at] | channels[text, at + 1] for text, at in keys)
+        if 2 * sum(bool(each - {said.channel}) for each in nearby) < len(keys):
+            kept.append(said)
             for key in keys:
-                times[key].add(utterance.channel)
+                channels[key].add(said.channel)
     return sorted(kept, key=lambda utterance: (utterance.start, utterance.end))

@@ -52,10 +52,9 @@ class Whisper:
         logging.getLogger("faster_whisper").setLevel(logging.ERROR)
         tqdm.set_lock(threading.RLock())  # its own is a semaphore, which a worker that is stopped would leak
         self.name, self._language = Path(name).name, language
+        threads = threads or usable_cores()
         try:
-            self._model = _Model(
-                str(model_folder(name)), "cpu", compute_type="int8", cpu_threads=threads or usable_cores()
-            )
+            self._model = _Model(str(model_folder(name)), "cpu", compute_type="int8", cpu_threads=threads)
         except (RuntimeError, ValueError) as error:
             raise EarwitnessError(f"{name}: damaged, or not a Whisper model ({error})") from error
         if language and language not in (known := self._model.supported_languages):
@@ -63,9 +62,8 @@ class Whisper:
 
     def has_voice(self, samples: np.ndarray) -> bool:
         """A second opinion, from the Silero voice detector that comes with faster-whisper."""
-        return bool(
-            get_vad_model()(np.pad(samples, (0, -len(samples) % 512))).max() >= LEAST_VOICE_PROBABILITY
-        )
+        probabilities = get_vad_model()(np.pad(samples, (0, -len(samples) % 512)))
+        return bool(probabilities.max() >= LEAST_VOICE_PROBABILITY)
 
     def sentences(self, samples: np.ndarray, usual_language: str | None) -> tuple[list[Sentence], str | None]:
         """Of mono samples at 16 kHz, with times counted from their start.
@@ -87,19 +85,20 @@ class Whisper:
         segments, _ = self._model.transcribe(
             samples, language, temperature=0, word_timestamps=True, condition_on_previous_text=False
         )
-        for segment in segments:
+        for found in filter(None, (segment.words for segment in segments)):
             # People repeat themselves too, so a loop is known by its words taking next to no time.
-            if (
-                segment.words
-                and np.median([word.end - word.start for word in segment.words]) >= SHORTEST_WORD_SECONDS
-            ):
-                words: list[Word] = []
-                for word in segment.words:
-                    start, text = word.start, word.word.strip()
-                    is_suffix = not word.word.startswith(" ") and language not in UNSPACED_LANGUAGES
-                    if words and is_suffix:  # as in "e", "-mail"
-                        start, text = words[-1].start, words.pop().text + text
-                    elif not words or words[-1].text.endswith(SENTENCE_ENDS):
-                        start = max(start, word.end - SECONDS_PER_BYTE * len(text.encode()))
-                    words.append(Word(start=start, end=word.end, text=text))
-                yield Sentence(words, language, float(np.mean([word.probability for word in segment.words])))
+            if np.median([word.end - word.start for word in found]) >= SHORTEST_WORD_SECONDS:
+                probability = float(np.mean([word.probability for word in found]))
+                yield Sentence(_whole_words(found, language), language, probability)
+
+
+def _whole_words(found: list[Any], language: str) -> list[Word]:
+    words: list[Word] = []
+    for word in found:
+        start, text = word.start, word.word.strip()
+        if words and not word.word.startswith(" ") and language not in UNSPACED_LANGUAGES:  # "e", "-mail"
+            start, text = words[-1].start, words.pop().text + text
+        elif not words or words[-1].text.endswith(SENTENCE_ENDS):
+            start = max(start, word.end - SECONDS_PER_BYTE * len(text.encode()))
+        words.append(Word(start=start, end=word.end, text=text))
+    return words
