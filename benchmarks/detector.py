@@ -10,12 +10,13 @@ from typing import NamedTuple
 
 import numpy as np
 from detector_scenes import scene_rows
+from everyday import read_everyday
 from yamnet import HOP_SECONDS, Yamnet
 
 from earwitness.audio.decode import load
 from earwitness.audio.pieces import Samples
 from earwitness.detection.segment import runs
-from earwitness.formats.audioset import read_everyday, read_ontology
+from earwitness.formats.audioset import read_ontology
 from earwitness.io.machine import data_folder
 from earwitness.metrics.classes import average_precision
 from earwitness.ontology.classes import known_classes

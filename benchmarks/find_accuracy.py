@@ -9,9 +9,11 @@ from collections.abc import Callable
 from itertools import permutations
 from pathlib import Path
 
+from everyday import read_everyday
+
 import earwitness
 from earwitness.captioning.relations import kind_of
-from earwitness.formats.audioset import read_everyday, read_ontology
+from earwitness.formats.audioset import read_ontology
 from earwitness.io.machine import data_folder
 from earwitness.ontology.words import SoundWords
 from earwitness.search.find import matches_in

@@ -8,11 +8,12 @@ from pathlib import Path
 from random import Random
 
 import numpy as np
+from everyday import EverydaySound, read_everyday
 
 from earwitness.audio.decode import load
 from earwitness.audio.mixing import at_level, trimmed
 from earwitness.audio.spectra import SAMPLE_RATE
-from earwitness.formats.audioset import EverydaySound, read_everyday, read_ontology
+from earwitness.formats.audioset import read_ontology
 from earwitness.ontology.classes import known_classes
 from earwitness.ontology.phrases import phrase
 from earwitness.training.clips import read_clips, read_wild

@@ -1,11 +1,14 @@
 """Every output format, as a function of the one Timeline. A writer is imported when it is asked for."""
 
-import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from functools import partial
+from itertools import chain
 from pathlib import Path
 
 from earwitness.errors import UsageError
 from earwitness.formats import FORMATS
+from earwitness.formats import write_tables as tables
+from earwitness.io.text import readable
 from earwitness.timeline import Timeline
 
 
@@ -32,37 +35,30 @@ def render(
     Lines for the user, such as the count of sounds that got no cue, are added to `warnings`.
     """
     from earwitness.formats import json, markers, text
-    from earwitness.formats import write_tables as tables
 
-    match format:
-        case "text":
-            return text.render(timeline, detail)
-        case "raven":
-            return tables.render_raven(timeline, audio)
-        case "html":
-            from earwitness.web import pages
+    if format == "html":
+        from earwitness.web import pages
 
-            return pages.render(timeline, audio, output, copy=sound_copy, index=index)
-        case "eaf" | "textgrid":
-            from earwitness.formats import write_tiers as tiers
+        return pages.render(timeline, audio, output, copy=sound_copy, index=index)
+    if format in ("eaf", "textgrid"):
+        from earwitness.formats.write_tiers import eaf_text, textgrid_text, timeline_tiers
 
-            return (
-                tiers.render_eaf(timeline, audio, output)
-                if format == "eaf"
-                else tiers.render_textgrid(timeline)
-            )
-        case "srt" | "vtt":
-            from earwitness.formats.subtitles import render as render_subtitles
+        if format == "eaf":
+            return eaf_text(timeline_tiers(timeline), audio, output, author="earwitness")
+        return textgrid_text(timeline_tiers(timeline), timeline.duration)
+    if format in ("srt", "vtt"):
+        from earwitness.formats.subtitles import render_subtitles
 
-            only = timeline.filter.only if timeline.filter else ()
-            return render_subtitles(timeline, format, subtitles, only, encoding, warnings)
-        case "scores":
-            raise UsageError("a timeline keeps no frame scores: describe the audio itself to get them")
-    writers = {
+        return render_subtitles(timeline, format, subtitles, encoding, [] if warnings is None else warnings)
+    if format == "scores":
+        raise UsageError("a timeline keeps no frame scores: describe the audio itself to get them")
+    writers: dict[str, Callable[[Timeline], str]] = {
+        "text": partial(text.render, detail=detail),
         "json": json.render,
         "jsonl": json.render_lines,
         "csv": tables.render_csv,
         "audacity": tables.render_audacity,
+        "raven": partial(tables.render_raven, audio=audio),
         "dcase": tables.render_dcase,
         "reaper": markers.render_reaper,
         "edl": markers.render_edl,
@@ -84,30 +80,21 @@ def table_format(path: Path) -> str:
     return format
 
 
+def _named(timeline: Timeline, name: Path) -> Timeline:
+    return timeline.model_copy(update={"source": readable(name.as_posix())})
+
+
 def render_table(
     recordings: Iterable[tuple[Path, Timeline, Path | None]], format: str, path: Path = Path()
 ) -> Iterator[str]:
     """The events of many recordings, piece by piece. Each comes with its name and its audio."""
-    from json import dumps
-
-    from earwitness.formats import write_tables as tables
-
-    named = (
-        (timeline.model_copy(update={"source": os.fsencode(name.as_posix()).decode(errors="replace")}), audio)
-        for name, timeline, audio in recordings
-    )
+    named = ((_named(timeline, name), audio) for name, timeline, audio in recordings)
+    if format == "raven":
+        return tables.render_raven_table(named)
+    timelines = (timeline for timeline, _ in named)
     if format == "recordings":
-        from earwitness.formats.recordings import render_recordings
-
-        yield from render_recordings((timeline for timeline, _ in named), path)
-    elif format == "raven":
-        yield from tables.render_raven_table(named)
-    elif format == "jsonl":
-        for timeline, _ in named:
-            for event in timeline.events:
-                known = {key: cell for key, cell in tables.context(timeline, event).items() if cell != ""}
-                row = {"type": "event", "source": timeline.source, **event.model_dump(), **known}
-                yield dumps(row, ensure_ascii=False) + "\n"
-    else:
-        yield render(Timeline(source="", duration=0), format).splitlines(keepends=True)[0]
-        yield from (render(timeline, format).partition("\n")[2] for timeline, _ in named)
+        return tables.render_recordings(timelines, "excel-tab" if path.suffix.lower() == ".tsv" else "excel")
+    if format == "jsonl":
+        return (tables.event_line(timeline, event) for timeline in timelines for event in timeline.events)
+    header = render(Timeline(source="", duration=0), format).splitlines(keepends=True)[0]
+    return chain([header], (render(timeline, format).partition("\n")[2] for timeline in timelines))

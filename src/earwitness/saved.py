@@ -8,22 +8,12 @@ from earwitness.errors import EarwitnessError
 from earwitness.io.documents import check_version, read_json, validate
 from earwitness.io.reading import read_bytes
 from earwitness.io.tables import label_key
+from earwitness.io.text import as_corrected
 from earwitness.ontology.audioset import audioset_names
 from earwitness.ontology.classes import classes_by_id
 from earwitness.ontology.selection import as_known
-from earwitness.timeline import FORMAT_VERSION, UNIDENTIFIED, Event, Timeline, Utterance, Word, by_onset
+from earwitness.timeline import FORMAT_VERSION, UNIDENTIFIED, Event, Span, Timeline, by_onset
 
-_TIMED_LISTS = (
-    "events",
-    "captions",
-    "subactivities",
-    "activities",
-    "chapters",
-    "episodes",
-    "transcript",
-    "candidates",
-    "rejected",
-)
 _EDITED = "edited"  # in place of a checksum, which it never equals
 
 
@@ -33,27 +23,16 @@ def read_timeline(path: Path) -> Timeline:
     if impossible := _impossible(timeline):
         raise EarwitnessError(f"{path}: {impossible}")
     if timeline.transcript:
-        timeline = timeline.model_copy(update={"transcript": list(map(_as_corrected, timeline.transcript))})
+        timeline = timeline.model_copy(update={"transcript": list(map(as_corrected, timeline.transcript))})
     if not (timeline.is_edited or _shows_edits(timeline)):
         return timeline
     events = by_onset(as_known(map(as_relabelled, timeline.events)))
     # A label that was changed by hand is a verdict: the old one was wrong.
-    renamed = [
-        e.model_copy(update={"label": classes_by_id()[e.audioset_id or ""].label, "confirmed": False})
-        for e in timeline.events
-        if _is_renamed(e)
-    ]
-    rejected = by_onset([*timeline.rejected, *renamed])
+    renamed = (event for event in timeline.events if _is_renamed(event))
+    wrong = (e.model_copy(update={"label": _label_by_id(e), "confirmed": False}) for e in renamed)
+    changes = {"events": events, "rejected": by_onset([*timeline.rejected, *wrong]), "episodes": []}
     captions = [caption.model_copy(update={"events": [], "relations": []}) for caption in timeline.captions]
-    return timeline.model_copy(
-        update={
-            "events": events,
-            "captions": captions,
-            "episodes": [],
-            "rejected": rejected,
-            "events_checksum": _EDITED,
-        }
-    )
+    return timeline.model_copy(update=changes | {"captions": captions, "events_checksum": _EDITED})
 
 
 def _parsed(path: Path) -> Timeline:
@@ -76,9 +55,9 @@ def _impossible(timeline: Timeline) -> str | None:
         return "duration: is negative"
     if not 0 <= timeline.start <= timeline.duration:
         return f"start: {timeline.start} is not between 0 and the duration"
-    for name in _TIMED_LISTS:
-        for index, item in enumerate(getattr(timeline, name)):
-            if not 0 <= item.start <= item.end:
+    for name, items in vars(timeline).items():
+        for index, item in enumerate(items if isinstance(items, list) and name != "parts" else ()):
+            if isinstance(item, Span) and not 0 <= item.start <= item.end:
                 return f"{name}.{index}: cannot run from {item.start} to {item.end} s"
     return None
 
@@ -92,37 +71,21 @@ def _shows_edits(timeline: Timeline) -> bool:
             return True
     if timeline.events_checksum is not None:
         return False
-    moved = any(
-        all(caption.overlap(events[index]) < 0 for index in caption.events)
-        for caption in timeline.captions
-        if caption.events
-    )
-    reviewed = timeline.rejected or any(event.confirmed for event in events)
+    captions = (caption for caption in timeline.captions if caption.events)
+    moved = any(all(caption.overlap(events[index]) < 0 for index in caption.events) for caption in captions)
     out_of_order = any(one.start > other.start for one, other in pairwise(events))
-    return bool(moved or reviewed or out_of_order or any(map(_is_renamed, events)))
+    return moved or timeline.has_verdicts or out_of_order or any(map(_is_renamed, events))
 
 
-def _as_corrected(utterance: Utterance) -> Utterance:
-    """A person corrects the `text`, and leaves the `words`. Subtitles and searches go by the words."""
-    words, texts = utterance.words, utterance.text.split()
-    if "".join(texts) == "".join("".join(word.text for word in words).split()):
-        return utterance
-    if len(texts) != len(words):
-        step = utterance.seconds / max(len(texts), 1)
-        starts = [utterance.start + step * place for place in range(len(texts))]
-        words = [Word(start=round(start, 3), end=round(start + step, 3), text="") for start in starts]
-    corrected = [word.model_copy(update={"text": text}) for word, text in zip(words, texts, strict=True)]
-    return utterance.model_copy(update={"words": corrected})
+def _label_by_id(event: Event) -> str:
+    sound = classes_by_id().get(event.audioset_id or "")
+    return sound.label if sound else event.label
 
 
 def _is_renamed(event: Event) -> bool:
     """Whether the label is no longer that of the event's AudioSet id."""
-    sound = classes_by_id().get(event.audioset_id or "")
-    if sound is None or event.label == sound.label:
-        return False
-    return label_key(event.label) not in map(
-        label_key, (sound.label, *audioset_names(event.audioset_id or ""))
-    )
+    own, id = _label_by_id(event), event.audioset_id or ""
+    return event.label != own and label_key(event.label) not in map(label_key, (own, *audioset_names(id)))
 
 
 def as_relabelled(event: Event) -> Event:
@@ -130,6 +93,5 @@ def as_relabelled(event: Event) -> Event:
     own_id = None if _is_renamed(event) else event.audioset_id
     description = event.description if event.label == UNIDENTIFIED else ""
     confirmed = event.confirmed or own_id != event.audioset_id or description != event.description
-    return event.model_copy(
-        update={"audioset_id": own_id, "description": description, "confirmed": confirmed}
-    )
+    changes = {"audioset_id": own_id, "description": description, "confirmed": confirmed}
+    return event.model_copy(update=changes)

@@ -6,12 +6,13 @@ import numpy as np
 import pytest
 
 import earwitness
+from benchmarks.everyday import read_everyday
 from earwitness.audio.decode import load
 from earwitness.audio.mixing import noise
 from earwitness.audio.spectra import spectrum
 from earwitness.detection.encoder import Encoder
 from earwitness.detection.features import with_encoder_features
-from earwitness.formats.audioset import read_everyday, read_ontology
+from earwitness.formats.audioset import read_ontology
 from earwitness.io.machine import WEIGHTS
 from earwitness.loading import load_detector
 

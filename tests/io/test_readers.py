@@ -2,6 +2,7 @@ import csv
 
 import pytest
 
+from benchmarks.everyday import read_everyday
 from earwitness.formats import audioset, multiact
 from earwitness.formats.label_tables import read_captions, read_grounding, read_labels, read_sequences
 from earwitness.formats.multiact import EPIC_CLASSES
@@ -58,12 +59,10 @@ def test_audioset_class_names(tmp_path, text):
 
 def test_everyday_sounds_include_descendants(data):
     ontology = audioset.read_ontology(data / "audioset" / "ontology.json")
-    sounds = {
-        sound.group: sound for sound in audioset.read_everyday(data / "audioset" / "everyday.csv", ontology)
-    }
+    sounds = {sound.group: sound for sound in read_everyday(data / "audioset" / "everyday.csv", ontology)}
     assert len(sounds) == 48
     assert ontology.ids["Bark"] in sounds["dog"].ids
-    assert ontology.ids["Animal"] in ontology.with_ancestors([ontology.ids["Bark"]])
+    assert ontology.parents[ontology.ids["Bark"]] == [ontology.ids["Dog"]]
 
 
 def test_epic_ids_are_the_published_ones(data):

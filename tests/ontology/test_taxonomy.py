@@ -3,7 +3,6 @@ import json
 import pytest
 
 from earwitness.errors import EarwitnessError
-from earwitness.formats.multiact import EPIC_CLASSES
 from earwitness.ontology.classes import known_classes
 from earwitness.ontology.taxonomy import read_taxonomy
 
@@ -32,7 +31,6 @@ def test_the_built_in_ids_are_multiacts(data):
 
 def test_the_built_in_table_joins_the_detector_to_epic_sounds():
     kitchen, labels = read_taxonomy(), {sound.label for sound in known_classes()}
-    assert kitchen.names("events") == list(EPIC_CLASSES)
     for category in (*kitchen.events, *kitchen.subactivities):
         assert {label for mark in category.marks for label in mark} <= labels
     assert all(event.heard_as for event in kitchen.events)

@@ -1,10 +1,10 @@
 """AudioSet's tables as Google distributes them, and its ontology (Gemmeke et al., 2017)."""
 
 import re
-from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
+from more_itertools import map_reduce
 from pydantic import BaseModel
 
 from earwitness.formats.event_tables import read_events
@@ -26,12 +26,8 @@ class Segment:
 def read_weak(path: Path) -> list[Segment]:
     """`balanced_train_segments.csv` and its like."""
     table = read_table(path, {"ytid": ("youtube_id",), "start": (), "positive_labels": ("labels",)})
-    return [
-        Segment(
-            row.text("ytid"), row.number("start"), tuple(re.split(r"[,;| ]+", row.text("positive_labels")))
-        )
-        for row in table
-    ]
+    rows = ((row.text("ytid"), row.number("start"), row.text("positive_labels")) for row in table)
+    return [Segment(name, start, tuple(re.split(r"[,;| ]+", labels))) for name, start, labels in rows]
 
 
 def read_strong(path: Path) -> list[Segment]:
@@ -52,50 +48,14 @@ class _Node(BaseModel):
 
 
 class Ontology:
-    """`names` maps ids to names and `ids` names to ids. A class can have several parents."""
+    """`names` maps ids to names and `ids` names to ids. A class can have several `parents`."""
 
     def __init__(self, nodes: list[_Node]) -> None:
         self.names = {node.id: node.name for node in nodes}
         self.ids = {node.name: node.id for node in nodes}
-        self.children = {node.id: node.child_ids for node in nodes}
-        self.parents: dict[str, list[str]] = {}
-        for node in nodes:
-            for child in node.child_ids:
-                self.parents.setdefault(child, []).append(node.id)
-
-    def with_descendants(self, ids: Iterable[str]) -> frozenset[str]:
-        return _reach(ids, self.children)
-
-    def with_ancestors(self, ids: Iterable[str]) -> frozenset[str]:
-        return _reach(ids, self.parents)
-
-
-def _reach(ids: Iterable[str], links: dict[str, list[str]]) -> frozenset[str]:
-    found = newest = frozenset(ids)
-    while newest := frozenset(linked for one in newest for linked in links.get(one, ())) - found:
-        found |= newest
-    return found
+        links = [(child, node.id) for node in nodes for child in node.child_ids]
+        self.parents = map_reduce(links, lambda link: link[0], lambda link: link[1])
 
 
 def read_ontology(path: Path) -> Ontology:
     return Ontology(read_json(path, list[_Node]))
-
-
-@dataclass(frozen=True)
-class EverydaySound:
-    """A sound that users expect: its classes with their descendants, and what finds it in a caption."""
-
-    group: str
-    ids: frozenset[str]
-    pattern: re.Pattern[str]
-
-
-def read_everyday(path: Path, ontology: Ontology) -> list[EverydaySound]:
-    return [
-        EverydaySound(
-            row.text("group"),
-            ontology.with_descendants(ontology.ids[name] for name in row.text("audioset_names").split("|")),
-            re.compile(row.text("caption_pattern"), re.IGNORECASE),
-        )
-        for row in read_table(path, dict.fromkeys(("group", "audioset_names", "caption_pattern"), ()))
-    ]

@@ -148,11 +148,11 @@ def read_events(path: Path, notes: list[str] | None = None, **options: Any) -> d
     for marked, events in (("wrong", table.rejected), ("unsure", table.unsure)):
         if count := sum(map(len, events.values())):
             notes.append(f"left out {counted(count, 'row')} marked {marked}")
-    plain = {"confirmed": False}
-    return {
-        name: [e.model_copy(update=plain) if e.confirmed else e for e in events]
-        for name, events in table.events.items()
-    }
+    return {name: list(map(_unconfirmed, events)) for name, events in table.events.items()}
+
+
+def _unconfirmed(event: Event) -> Event:
+    return event.model_copy(update={"confirmed": False}) if event.confirmed else event
 
 
 def is_event_table(path: Path) -> bool:
@@ -239,12 +239,10 @@ def _named_rows(rows: list[TableRow], others: list[str], tier: str) -> list[Tabl
     return rows
 
 
-def _column_of_files(rows: list[TableRow], columns: list[str]) -> str | None:
-    """The column, whatever its heading, in which every cell ends like a recording's name."""
-    for column in columns:
-        if all(stem(cell) != PureWindowsPath(cell).name for cell in {row.get(column) for row in rows}):
-            return column
-    return None
+def _column_of_files(rows: list[TableRow], columns: list[str]) -> str:
+    """The column, whatever its heading, in which every cell ends like a recording's name, or ""."""
+    cells = {column: {row.get(column) for row in rows} for column in columns}
+    return next((c for c in cells if all(stem(cell) != PureWindowsPath(cell).name for cell in cells[c])), "")
 
 
 def _refuse_unknown_names(rows: list[TableRow], columns: list[str]) -> None:
@@ -256,17 +254,16 @@ def _refuse_unknown_names(rows: list[TableRow], columns: list[str]) -> None:
         whole_numbers = all(map(str.isdigit, cells))
         counts_rows = whole_numbers and len(cells) == len(rows) and key in _ROW_NUMBERS
         if not counts_rows and (whole_numbers or not all(map(is_number, cells))):
-            raise EarwitnessError(
-                f"{rows[0].table.path}: no column is named filename, but {column!r} may tell recordings"
-                " apart: rename it to filename if it does, or else to notes"
-            )
+            doubt = f"no column is named filename, but {column!r} may tell recordings apart"
+            advice = "rename it to filename if it does, or else to notes"
+            raise EarwitnessError(f"{rows[0].table.path}: {doubt}: {advice}")
 
 
 def _raven_selections(rows: list[TableRow], others: list[str], verdicts: VerdictColumns) -> list[TableRow]:
     """One row for each selection, with its file as filename. Raven writes a row for each view and channel."""
     folders = {PureWindowsPath(path).parent for path in {row.get("begin_path") for row in rows} if path}
     names = ["begin_path", "begin_file"] if len(folders) > 1 else ["begin_file", "begin_path"]
-    names += ["filename", _column_of_files(rows, others) or ""]
+    names += ["filename", _column_of_files(rows, others)]
     # Raven calls a mono recording channel 1, and so do we where channels were mixed.
     has_channels = any(row.get("channel") not in ("", "1") for row in rows)
     selections: dict[object, TableRow] = {}
@@ -318,10 +315,9 @@ def _confidence_scale(rows: list[TableRow], notes: list[str]) -> float:
     """100 for a column of percentages without their signs, else 1."""
     scored = [(row, row.number("confidence")) for row in rows if row.get("confidence")]
     bare = [value for row, value in scored if not row.get("confidence").endswith("%")]
-    percent = bool(bare) and (
-        "%" in rows[0].table.heading("confidence") or (max(bare) > 1 and not any(0 < v < 1 for v in bare))
-    )
-    scale = 100.0 if percent and len(bare) == len(scored) else 1.0
+    has_sign = "%" in rows[0].table.heading("confidence")
+    is_large = max(bare, default=0) > 1 and not any(0 < value < 1 for value in bare)
+    scale = 100.0 if (has_sign or is_large) and len(bare) == len(scored) > 0 else 1.0
     for row, value in scored:
         if not 0 <= value <= scale:
             raise row.fault(f"confidence {row.get('confidence')} is neither from 0 to 1 nor a percentage")

@@ -63,11 +63,10 @@ def read_log(path: Path, warnings: list[str]) -> Iterator[Timeline]:
         with path.open("rb") as file:
             while text := file.readline(_LONGEST_LINE_BYTES):
                 try:
-                    fields = _parsed(text)
+                    if not (fields := _parsed(text)):
+                        continue
                 except (ValueError, KeyError, TypeError, OverflowError):
                     damaged += bool(text.strip()) and text.endswith(b"\n")
-                    continue
-                if not fields:
                     continue
                 if run and _begins_run(fields, run[-1], latest):
                     yield _timeline(run, path)
@@ -114,7 +113,7 @@ def _timeline(run: Sequence[dict[str, Any]], path: Path) -> Timeline:
         return [fields["item"] for fields in run if fields["type"] == kind]
 
     duration, events = max(fields["end"] for fields in run), items("event")
-    statuses = [fields for fields in run if fields["type"] == "status"]
+    status = next((fields for fields in run if fields["type"] == "status"), {})
     # A sound with only an onset was still going on when the log was read, unless a later status denies it.
     going_on: dict[str, Event] = {}
     for fields in run:
@@ -123,19 +122,17 @@ def _timeline(run: Sequence[dict[str, Any]], path: Path) -> Timeline:
         elif fields["type"] == "event":
             going_on.pop(fields["label"], None)
         elif fields["type"] == "status":
-            going_on = {
-                label: each for label, each in going_on.items() if label in fields.get("sounding", ())
-            }
+            going_on = {label: going_on[label] for label in going_on if label in fields.get("sounding", ())}
     events += going_on.values()
     # Copies of a live log begin alike. Other lines repeat a timeline, and are matched with it by name.
-    is_live = bool(statuses or items("onset"))
+    is_live = bool(status or items("onset"))
     return Timeline(
         source=str(run[0].get("source") or (path.name if is_live or "." not in path.stem else path.stem)),
         recording_id=hashlib.sha256(repr(run[0]).encode()).hexdigest()[:32] if is_live else None,
-        start=min(fields["start"] for fields in run) if statuses else 0.0,
+        start=min(fields["start"] for fields in run) if status else 0.0,
         duration=duration,
-        filter=statuses[0]["filter"] if statuses else None,
-        timezone=str(statuses[0].get("timezone") or "") or None if statuses else None,
+        filter=status.get("filter"),
+        timezone=str(status.get("timezone") or "") or None,
         recorded_at=run[0]["origin"] and iso(run[0]["origin"]),
         clock_source=run[0]["origin"] and "the log",
         events=by_onset(events),

@@ -128,9 +128,7 @@ def read_sequences(path: Path) -> dict[str, list[str]]:
     """Each item's steps: all in one `sequence` cell, or a `label` in each row, in order."""
     steps = ("sub_seq", "steps", "subactivities", "labels")
     optional = {"sequence": steps, "label": ("step", "subactivity", "sub_class", "class", "event_label")}
-    table = read_table(
-        path, {"filename": ("activity_id", *_ITEM)}, optional, headerless=[("filename", "sequence")]
-    )
+    table = read_table(path, {"filename": ("activity_id", *_ITEM)}, optional, [("filename", "sequence")])
     if not {"sequence", "label"} & set(table.columns):
         raise table.lacking("sequence or label")
     rows = list(table)

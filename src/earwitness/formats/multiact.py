@@ -9,64 +9,20 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
+from more_itertools import map_reduce
 from pydantic import BaseModel, ConfigDict, Field
 
 from earwitness.errors import EarwitnessError
 from earwitness.io.documents import read_json, validate
-from earwitness.io.writes import write_text
+from earwitness.ontology.taxonomy import read_taxonomy
 from earwitness.timeline import Event
 
 SPLITS = ("train", "validation", "evaluation")
 HIERARCHY_FILE, CAPTION_FILE = "hierarchical.json", "caption.json"
 TEXT_FIELDS = ("caption", "summary")
 
-# EPIC-SOUNDS (Huh et al., 2023; CC BY-NC 4.0). A name's position is its id.
-EPIC_CLASSES = (
-    "metal-only collision",
-    "scrub / scrape / scour / wipe",
-    "cut / chop",
-    "open / close",
-    "rustle",
-    "water",
-    "plastic-only collision",
-    "footstep",
-    "stir / mix / whisk",
-    "slide object",
-    "metal / wood collision",
-    "metal / plastic collision",
-    "metal / ceramic collision",
-    "background",
-    "ceramic-only collision",
-    "beep",
-    "click",
-    "metal / glass collision",
-    "paper-only collision",
-    "pour",
-    "glass-only collision",
-    "wood-only collision",
-    "plastic / paper collision",
-    "metal / paper collision",
-    "human",
-    "metal / cloth collision",
-    "plastic / ceramic collision",
-    "plastic / wood collision",
-    "metal / marble collision",
-    "sizzling / boiling",
-    "ceramic / glass collision",
-    "plastic / marble collision",
-    "plastic / glass collision",
-    "kettle / mixer / appliance",
-    "ceramic / wood collision",
-    "kneading",
-    "cloth-only collision",
-    "ceramic / marble collision",
-    "glass / marble collision",
-    "wood / glass collision",
-    "hoover / fan",
-    "spray",
-    "zip",
-    "drink / eat",
-)
+# The classes of EPIC-SOUNDS (Huh et al., 2023; CC BY-NC 4.0). A name's position is its id.
+EPIC_CLASSES = tuple(read_taxonomy().names("events"))
 
 
 class _Span(BaseModel):
@@ -108,16 +64,9 @@ class AnnotatedActivity(_Span):
 
 def find_dataset(data: Path) -> Path:
     """The folder that holds the splits: `data`, or where MultiAct's repository keeps them."""
-    inner = (
-        "",
-        "dataset/epic-kitchen/annotation",
-        "epic-kitchen/annotation",
-        "dataset/annotation",
-        "annotation",
-    )
-    places = (
-        data / outer / name for outer in ("multiact", "", "MultiAct", "MultiAct-main") for name in inner
-    )
+    outer = ("multiact", "", "MultiAct", "MultiAct-main")
+    inner = ("dataset/epic-kitchen", "epic-kitchen", "dataset", ".")
+    places = (data / top / name for top in outer for name in ("", *(f"{each}/annotation" for each in inner)))
     return next((place for place in places if (place / "train" / HIERARCHY_FILE).is_file()), data)
 
 
@@ -158,26 +107,15 @@ def render_split(activities: Sequence[AnnotatedActivity]) -> dict[str, str]:
         fields = activity.model_dump(by_alias=True, exclude={"id"}, exclude_unset=True)
         texts = {name: fields.pop(name) for name in list(fields) if name.startswith(TEXT_FIELDS)}
         hierarchy[activity.id] = fields
-        head = {
-            name: value for name, value in fields.items() if name not in ("subactivities", "other_events")
-        }
+        head = {name: fields[name] for name in fields if name not in ("subactivities", "other_events")}
         captions[activity.id] = head | {"sub_seq": [step.label for step in activity.subactivities]} | texts
-    contents = {HIERARCHY_FILE: hierarchy, CAPTION_FILE: captions}
-    return {
-        name: json.dumps(content, indent=2, ensure_ascii=False) + "\n" for name, content in contents.items()
-    }
-
-
-def write_split(folder: Path, activities: Sequence[AnnotatedActivity]) -> None:
-    for name, text in render_split(activities).items():
-        write_text(folder / name, text)
+    files = {HIERARCHY_FILE: hierarchy, CAPTION_FILE: captions}
+    return {name: json.dumps(content, indent=2, ensure_ascii=False) + "\n" for name, content in files.items()}
 
 
 def by_recording(activities: Iterable[AnnotatedActivity]) -> dict[str, list[AnnotatedActivity]]:
-    recordings: dict[str, list[AnnotatedActivity]] = {}
-    for activity in sorted(activities, key=lambda activity: (activity.recording, activity.start)):
-        recordings.setdefault(activity.recording, []).append(activity)
-    return recordings
+    in_order = sorted(activities, key=lambda activity: (activity.recording, activity.start))
+    return map_reduce(in_order, lambda activity: activity.recording)
 
 
 def events_of(activities: Iterable[AnnotatedActivity]) -> list[Event]:

@@ -1,8 +1,9 @@
 """The contents of the text view: the story of a long recording, or the captions and events of a short one."""
 
-from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
+
+from more_itertools import map_reduce
 
 from earwitness.captioning.story import NOTABLE, time_text, with_story
 from earwitness.io.clocks import clock_at, clock_text, frame_rate_of, part_at, timecode_at
@@ -58,7 +59,7 @@ def outline(timeline: Timeline, detail: bool) -> TextView:
         "Activities": activities,
         "Episodes" if detail or activities else "": story,
         "Chapters": chapters if detail else [],
-        "Sounds": _sounds(timeline) if is_long and detail else [],
+        "Sounds": list(_sounds(timeline)) if is_long and detail else [],
         "Timeline": [] if is_brief else _passages(timeline),
         "Transcript": transcript,
         "Best guesses, too faint or unsure to count": [_bar(each, timeline) for each in timeline.candidates],
@@ -99,9 +100,8 @@ def recording_facts(timeline: Timeline) -> list[str]:
     slate, lines = timeline.slate or Slate(), []
     if began := clock_at(timeline, 0):
         zone = "" if began.tzinfo else ", no time zone given"
-        lines.append(
-            f"Clock at 0:00: {clock_text(began)} (from {timeline.clock_source or 'the timeline'}{zone})"
-        )
+        source = timeline.clock_source or "the timeline"
+        lines.append(f"Clock at 0:00: {clock_text(began)} (from {source}{zone})")
     if timeline.timecode:
         lines.append(f"Timecode at 0:00: {timeline.timecode}, {frame_rate_of(timeline)}")
     files = [part.source for part in timeline.parts]
@@ -115,12 +115,6 @@ def recording_facts(timeline: Timeline) -> list[str]:
     return [one_line(line) for line in (*lines, *(f"{key}: {text}" for key, text in named.items() if text))]
 
 
-def channel_names(timeline: Timeline, event: Event) -> str:
-    """As in "2 Boom, 3": the channels that hold it, the best first."""
-    tracks = timeline.slate.tracks if timeline.slate else {}
-    return one_line(", ".join(f"{channel} {tracks.get(channel, '')}".strip() for channel in event.channels))
-
-
 def event_name(event: Event) -> str:
     is_described = event.label == UNIDENTIFIED and event.description
     return one_line(f"unidentified: {event.description}" if is_described else event.label)
@@ -130,7 +124,9 @@ def event_remarks(timeline: Timeline, event: Event) -> list[str]:
     """Its level, its channels and its file, as far as they are known."""
     remarks = [] if event.level_dbfs is None else [f"{round(event.level_dbfs)} dBFS"]
     if event.channels:
-        remarks.append(f"ch {channel_names(timeline, event)}")
+        tracks = (timeline.slate or Slate()).tracks
+        names = (f"{channel} {tracks.get(channel, '')}".strip() for channel in event.channels)
+        remarks.append(f"ch {one_line(', '.join(names))}")
     if timeline.parts:
         source, offset = part_at(timeline, event.start)
         remarks.append(f"{clock(offset, tenths=True)} into {one_line(source)}")
@@ -174,43 +170,31 @@ def _activities(timeline: Timeline, is_brief: bool) -> Iterator[TextRow]:
             yield TextRow(when, one_line(f"{item.label}: {said}" if said else item.label))
 
 
-def _sounds(timeline: Timeline) -> list[TextRow]:
+def _sounds(timeline: Timeline) -> Iterator[TextRow]:
     """Each sound with how often and how long it is heard, longest first."""
-    spans = defaultdict(list)
-    for event in timeline.events:
-        spans[event.label].append((event.start, event.end))
+    spans = map_reduce(timeline.events, lambda event: event.label, lambda event: (event.start, event.end))
     seconds = {label: sum(end - start for start, end in spans[label]) for label in spans}
-    return [
-        TextRow(
-            f"{clock(max(seconds[label], 1))} in all",
-            one_line(label),
-            counted(len(spans[label]), "time"),
-            spans[label],
-        )
-        for label in sorted(spans, key=lambda label: -seconds[label])
-    ]
+    for label in sorted(spans, key=lambda label: -seconds[label]):
+        total = f"{clock(max(seconds[label], 1))} in all"
+        yield TextRow(total, one_line(label), counted(len(spans[label]), "time"), spans[label])
 
 
 def _passages(timeline: Timeline) -> list[TextRow]:
     """Captions and events in time order. An event never comes before the first caption that names it."""
     named_at = {index: caption.start for caption in reversed(timeline.captions) for index in caption.events}
-    rows = [
-        (caption.start, TextRow(_when(caption, timeline, tenths=True), one_line(caption.text)))
-        for caption in timeline.captions
-    ]
+    rows = [(c.start, TextRow(_when(c, timeline, tenths=True), one_line(c.text))) for c in timeline.captions]
     for index, event in enumerate(timeline.events):
         rows.append((max(event.start, named_at.get(index, 0.0)), _bar(event, timeline)))
     return [row for _, row in sorted(rows, key=lambda entry: entry[0])]
 
 
 def _bar(item: Event | Subactivity, timeline: Timeline) -> TextRow:
-    name, remarks = one_line(item.label), []
-    if isinstance(item, Event):
-        name, remarks = event_name(item), event_remarks(timeline, item)
-    when = _when(item, timeline, tenths=isinstance(item, Event))
-    spans = [(item.start, item.end)]
+    """The row of an event or a step, which a terminal draws on the time axis."""
     figure = " " if item.label == UNIDENTIFIED else f"{item.confidence:.0%}"
-    return TextRow(when, name, figure, spans, nested=True, remark="  ".join(remarks))
+    name = event_name(item) if isinstance(item, Event) else one_line(item.label)
+    remark = "  ".join(event_remarks(timeline, item)) if isinstance(item, Event) else ""
+    when = _when(item, timeline, tenths=isinstance(item, Event))
+    return TextRow(when, name, figure, [(item.start, item.end)], nested=True, remark=remark)
 
 
 def _when(item: Span, timeline: Timeline, *, tenths: bool = False) -> str:
@@ -220,9 +204,8 @@ def _when(item: Span, timeline: Timeline, *, tenths: bool = False) -> str:
     shown = round(item.start, int(tenths))  # so that the clock agrees with the offset beside it
     first, now, last = (clock_at(timeline, seconds) for seconds in (0, shown, timeline.duration))
     if first and now and last:
-        words += (
-            f"  clock {now:%H:%M:%S}" if first.date() == last.date() else f"  clock {now:%Y-%m-%d %H:%M:%S}"
-        )
+        day = "" if first.date() == last.date() else f"{now:%Y-%m-%d} "
+        words += f"  clock {day}{now:%H:%M:%S}"
         words += f"{now:%z}" if first.utcoffset() != last.utcoffset() else ""
     if timecode := timecode_at(timeline, item.start):
         words += f"  TC {timecode}"

@@ -83,7 +83,7 @@ def read_tiers(path: Path, encoding: str | None = None) -> TierFile:
         except (ParseError, LookupError, ValueError) as error:
             raise EarwitnessError(f"{path}: not a whole ELAN file: {error}") from error
     try:
-        return TierFile(path, _textgrid_tiers(read_decoded(path, encoding).text))
+        return TierFile(path, _textgrid_tiers(read_decoded(path, encoding)[0]))
     except (ValueError, StopIteration) as error:
         raise EarwitnessError(f"{path}: not a whole TextGrid text file, as Praat saves one") from error
 

@@ -11,11 +11,11 @@ from typing import NamedTuple
 from rich.cells import cell_len
 
 from earwitness.formats.dialogue import Cue, escaped
-from earwitness.io.text import one_line
-from earwitness.timeline import UNSPACED_LANGUAGES, Timeline, Utterance
+from earwitness.io.text import as_corrected, one_line
+from earwitness.timeline import UNSPACED_LANGUAGES, Timeline
 
 SHORTEST, LONGEST = 1000, 7000
-MOST_LINES, LINE_CHARACTERS, CHARACTERS_A_SECOND = 2, 42, 17
+LINE_CHARACTERS, CHARACTERS_A_SECOND = 42, 17
 PAUSE = 84  # two frames between cues, so that the eye sees the change
 # A cue prefers to end at a breath, and never runs on through a silence.
 BREATH, SILENCE = 400, 1200
@@ -37,11 +37,15 @@ def reading_time(characters: int) -> int:
     return max(SHORTEST, math.ceil(1000 * characters / CHARACTERS_A_SECOND) + 1)
 
 
-def speech_cues(timeline: Timeline, format: str) -> list[Cue]:
+def word_cues(timeline: Timeline, format: str) -> list[Cue]:
     """Each cue begins with its first word, and stays until it can be read or the next one is due."""
     channels: dict[int | None, list[_Word]] = defaultdict(list)
     for utterance in timeline.transcript:
-        channels[utterance.channel] += _words(utterance)
+        space = "" if utterance.language in UNSPACED_LANGUAGES else " "
+        for word in as_corrected(utterance).words:
+            if text := one_line(word.text):
+                timed = _Word(round(1000 * word.start), round(1000 * word.end), text + space)
+                channels[utterance.channel].append(timed)
     groups = sorted(group for words in channels.values() for group in _cut(words))
     cues = []
     for index, words in enumerate(groups, 1):
@@ -52,21 +56,6 @@ def speech_cues(timeline: Timeline, format: str) -> list[Cue]:
         end = min(end, start + LONGEST, room if room > max(start, said_by - BREATH) else said_by)
         cues.append(Cue(start, max(end, start + 1), [escaped(line, format) for line in lines]))
     return cues
-
-
-def _words(utterance: Utterance) -> list[_Word]:
-    """A text that was corrected by hand no longer matches its timed words, and is spread over their time."""
-    space = "" if utterance.language in UNSPACED_LANGUAGES else " "
-    texts, times = [word.text for word in utterance.words], [(w.start, w.end) for w in utterance.words]
-    if "".join("".join(texts).split()) != "".join(utterance.text.split()):
-        texts = re.findall(r"\S+" if space else r"\S\W*", utterance.text)
-    if len(texts) != len(times):
-        step = utterance.seconds / max(len(texts), 1)
-        times = [(utterance.start + n * step, utterance.start + (n + 1) * step) for n in range(len(texts))]
-    timed = zip(times, map(one_line, texts), strict=True)
-    return [
-        _Word(round(1000 * start), round(1000 * end), text + space) for (start, end), text in timed if text
-    ]
 
 
 def _cut(words: list[_Word]) -> Iterator[list[_Word]]:

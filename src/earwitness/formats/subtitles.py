@@ -8,7 +8,7 @@ Then the cues grow into the time that is left. Times are in milliseconds.
 import re
 import textwrap
 from bisect import bisect_right
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from functools import cache
 from pathlib import Path
@@ -16,15 +16,7 @@ from pathlib import Path
 from earwitness.captioning.mentions import DOUBTFUL, certainty, neighbours
 from earwitness.errors import EarwitnessError
 from earwitness.formats.dialogue import Cue, Dialogue, compose, escaped, new_cue, read_dialogue, shown
-from earwitness.formats.speech_cues import (
-    LINE_CHARACTERS,
-    LONGEST,
-    MOST_LINES,
-    PAUSE,
-    SHORTEST,
-    reading_time,
-    speech_cues,
-)
+from earwitness.formats.speech_cues import LINE_CHARACTERS, LONGEST, PAUSE, SHORTEST, reading_time, word_cues
 from earwitness.io.text import clock, counted, milliseconds, one_line
 from earwitness.ontology.classes import ancestors, class_table
 from earwitness.ontology.phrases import phrase
@@ -34,7 +26,7 @@ from earwitness.timeline import UNIDENTIFIED, Event, Timeline, by_onset, union
 # A false cue of one of these sounds, or of a child class, changes the story, so they need more confidence.
 ALARMING = {"bang", "screaming", "glass breaking", "siren", "smoke alarm", "fire alarm"}
 SURE = 0.8
-LONGEST_ABRUPT = 2000
+MOST_LINES, LONGEST_ABRUPT = 2, 2000
 # A sound that returns within this time is not cued again. The viewer takes a background to go on.
 REPEAT_GAP, STEADY_REPEAT_GAP = 4000, 30_000
 # How far from its sound's onset a cue may begin, and how far as a last resort.
@@ -50,14 +42,11 @@ class _Bout:
     """A sound and its repeats. `event` is the first."""
 
     event: Event
+    label: str
     start: int
     end: int
     confidence: float
     is_abrupt: bool
-
-    @property
-    def label(self) -> str:
-        return self.event.label
 
 
 @dataclass
@@ -72,17 +61,11 @@ class _Slot:
     wanted_end: int = 0
 
 
-def render(
-    timeline: Timeline,
-    format: str,
-    subtitles: Path | None = None,
-    only: Sequence[str] = (),
-    encoding: str | None = None,
-    warnings: list[str] | None = None,
+def render_subtitles(
+    timeline: Timeline, format: str, subtitles: Path | None, encoding: str | None, warnings: list[str]
 ) -> str:
     """The sounds' cues among the dialogue, which comes from `subtitles` or else from the transcript.
 
-    `only` is what the timeline was narrowed to, so any speech that it left was asked for.
     Lines for the user are added to `warnings`, unless it has them already.
     """
     dialogue = _dialogue(timeline, format, subtitles, encoding)
@@ -90,8 +73,12 @@ def render(
     screen = _Screen(_dialogue_slots(cues, format), end)
     top = _Screen(_dialogue_slots([cue for cue in cues if cue.is_at_top], format), end)
     named = [e for e in timeline.events if e.label != UNIDENTIFIED and certainty(e) >= DOUBTFUL]
-    is_speech_cued = bool(only) and not timeline.transcript
-    bouts = _one_for_each_source(_bouts(e for e in named if is_speech_cued or not _is_speech(e)))
+    # Any speech that --only has left was asked for.
+    is_speech_cued = timeline.filter and timeline.filter.only and not timeline.transcript
+    bouts = _bouts(e for e in named if is_speech_cued or not _is_speech(e))
+    # Drop a parent class beside its child, and then the less sure of two names for one source.
+    bouts = _without(bouts, lambda bout, other: bout.label in ancestors(other.label))
+    bouts = _without(bouts, _is_second_name)
     bouts.sort(key=lambda bout: (_is_steady(bout.event), not bout.is_abrupt, -bout.confidence))
     left_out = [bout.start for bout in bouts if not screen.place(bout, top)]
     for each in (screen, top):
@@ -104,26 +91,21 @@ def render(
                 cues.append(new_cue(slot.start, slot.end, lines, format, at_top=each is top))
     if any(cue.end > LAST_MILLISECOND for cue in cues):
         raise EarwitnessError(f"{timeline.source}: subtitles cannot hold times past 100 hours")
-    notes = list(dialogue.notes)
+    notes, about = list(dialogue.notes), f"{timeline.source}: the subtitles have no"
     if left_out:
-        notes.append(
-            f"{timeline.source}: the subtitles have no room for {counted(len(left_out), 'sound')},"
-            f" the first at {clock(min(left_out) / 1000)}"
-        )
+        first = clock(min(left_out) / 1000)
+        notes.append(f"{about} room for {counted(len(left_out), 'sound')}, the first at {first}")
     speech = sum(end - start for start, end in union((e.start, e.end) for e in named if _is_speech(e)))
     if speech >= 0.5 and not (dialogue.cues or "speech" in timeline.models):
-        notes.append(
-            f"{timeline.source}: the subtitles have no words for {counted(int(speech + 0.5), 'second')}"
-            " of speech: add --transcribe, or give the dialogue with --subtitles FILE"
-        )
-    if warnings is not None:
-        warnings += [note for note in notes if note not in warnings]
+        advice = "add --transcribe, or give the dialogue with --subtitles FILE"
+        notes.append(f"{about} words for {counted(int(speech + 0.5), 'second')} of speech: {advice}")
+    warnings += [note for note in notes if note not in warnings]
     return compose(sorted(cues, key=lambda cue: cue.start), format, dialogue.header)
 
 
 def _dialogue(timeline: Timeline, format: str, subtitles: Path | None, encoding: str | None) -> Dialogue:
     if not subtitles:
-        return Dialogue(format, speech_cues(timeline, format))
+        return Dialogue(format, word_cues(timeline, format))
     dialogue = read_dialogue(subtitles, encoding)
     if (first := min(cue.start for cue in dialogue.cues)) >= max(TIMECODE_ORIGIN, 1000 * timeline.duration):
         raise EarwitnessError(
@@ -161,15 +143,9 @@ def _bouts(events: Iterable[Event]) -> list[_Bout]:
             bout.confidence = max(bout.confidence, certainty(event))
         else:
             is_abrupt = end - start <= LONGEST_ABRUPT and not is_steady
-            latest[words] = _Bout(event, start, end, certainty(event), is_abrupt)
+            latest[words] = _Bout(event, event.label, start, end, certainty(event), is_abrupt)
             bouts.append(latest[words])
     return [b for b in bouts if b.confidence >= SURE or ALARMING.isdisjoint((b.label, *ancestors(b.label)))]
-
-
-def _one_for_each_source(bouts: list[_Bout]) -> list[_Bout]:
-    """Drop a parent class beside its child, and then the less sure of two names for one source."""
-    bouts = _without(bouts, lambda bout, other: bout.label in ancestors(other.label))
-    return _without(bouts, _is_second_name)
 
 
 def _is_second_name(bout: _Bout, other: _Bout) -> bool:
@@ -191,9 +167,8 @@ def _without(bouts: list[_Bout], yields_to: Callable[[_Bout, _Bout], bool]) -> l
     for bout in bouts:
         sounding = [other for other in sounding if other.end + LATE >= bout.start and other not in dropped]
         dropped |= {bout for other in sounding if yields_to(bout, other)}
-        dropped |= {
-            other for other in sounding if bout.start - other.start <= LATEST and yields_to(other, bout)
-        }
+        recent = (other for other in sounding if bout.start - other.start <= LATEST)
+        dropped |= {other for other in recent if yields_to(other, bout)}
         sounding.append(bout)
     return [bout for bout in bouts if bout not in dropped]
 

@@ -2,13 +2,15 @@
 
 import math
 import sys
+from collections.abc import Iterator
+from itertools import cycle
 
 from rich.cells import cell_len
 from rich.console import Console
 from rich.text import Text
 
 from earwitness.formats.outline import TextRow, TextView, outline
-from earwitness.timeline import Timeline
+from earwitness.timeline import Stretch, Timeline
 
 WIDEST_COLUMNS = 110
 HEIGHTS = "▂▃▄▅▆"
@@ -20,8 +22,7 @@ def render(timeline: Timeline, detail: bool = False) -> str:
     page = outline(timeline, detail)
     blocks = ["\n".join([f"{page.title} ({page.facts})", *page.recording]), page.summary]
     blocks += ["\n".join(filter(None, [heading, *_aligned(rows)])) for heading, rows in page.sections.items()]
-    blocks.append("\n".join(page.notes))
-    return "\n\n".join(block for block in blocks if block) + "\n"
+    return "\n\n".join(filter(None, [*blocks, "\n".join(page.notes)])) + "\n"
 
 
 def print_timeline(timeline: Timeline, detail: bool = False) -> None:
@@ -31,22 +32,20 @@ def print_timeline(timeline: Timeline, detail: bool = False) -> None:
         sys.stdout.write(render(timeline, detail))
 
 
-def _aligned(rows: list[TextRow]) -> list[str]:
+def _aligned(rows: list[TextRow]) -> Iterator[str]:
     when_width = max(len(row.when) for row in rows)
     label_width = max((len(row.text) for row in rows if row.figure), default=0)
     figure_width = max(len(row.figure) for row in rows)
-    lines = []
     for row in rows:
         said = f"{row.text:{label_width}}  {row.figure:>{figure_width}}" if row.figure else row.text
-        lines.append(f"  {row.when:>{when_width}}  {'  ' * row.nested}{said}  {row.remark}".rstrip())
-    return lines
+        yield f"  {row.when:>{when_width}}  {'  ' * row.nested}{said}  {row.remark}".rstrip()
 
 
-def _draw(page: TextView, stretch: tuple[float, float]) -> None:
+def _draw(page: TextView, stretch: Stretch) -> None:
     console = Console(highlight=False)
     console.width = min(console.width, WIDEST_COLUMNS)
     labels = dict.fromkeys(row.text for rows in page.sections.values() for row in rows if row.spans)
-    colours = {label: COLOURS[index % len(COLOURS)] for index, label in enumerate(labels)}
+    colours = dict(zip(labels, cycle(COLOURS)))
 
     console.print(Text.assemble((page.title, "bold"), "  ", (page.facts, "dim")))
     for line in page.recording:
@@ -60,42 +59,33 @@ def _draw(page: TextView, stretch: tuple[float, float]) -> None:
         console.print(Text("\n" + "\n".join(page.notes), "italic"))
 
 
-def _coloured(
-    console: Console, rows: list[TextRow], stretch: tuple[float, float], colours: dict[str, str]
-) -> list[Text]:
+def _coloured(console: Console, rows: list[TextRow], stretch: Stretch, colours: dict) -> Iterator[Text]:
     margin = max(len(row.when) for row in rows) + 2
     room = max(console.width - margin - 2, 10)
     label_width = max((cell_len(row.text) + 2 * row.nested for row in rows if row.spans), default=0)
     figure_width = max(len(row.figure) for row in rows)
     remark_width = max(cell_len(row.remark) + 2 * bool(row.remark) for row in rows)
     axis_width = room - label_width - figure_width - remark_width - 4
-    lines = []
     for row in rows:
         when = Text.assemble((row.when.rjust(margin), "dim"), "  ")
         if not row.spans:
             first, *rest = Text(row.text).wrap(console, room)
-            lines += [when + first, *(Text(" " * (margin + 2)) + more for more in rest)]
+            yield from (when + first, *(Text(" " * (margin + 2)) + more for more in rest))
             continue
         label = Text.assemble("  " * row.nested, (row.text, colours[row.text]))
         label.pad_right(label_width - label.cell_len + 2)
         line = when + label + Text(row.figure.rjust(figure_width), "dim")
         if axis_width >= 10 and stretch[0] < stretch[1] and not console.options.ascii_only:
             line += Text("  ") + _axis(row.spans, stretch, axis_width, colours[row.text])
-        lines.append(line + Text(f"  {row.remark}", "dim") if row.remark else line)
-    return lines
+        yield line + Text(f"  {row.remark}", "dim") if row.remark else line
 
 
-def _axis(spans: list[tuple[float, float]], stretch: tuple[float, float], width: int, colour: str) -> Text:
+def _axis(spans: list[Stretch], stretch: Stretch, width: int, colour: str) -> Text:
     """The analysed stretch as `width` bars. A bar's height is the share of its time that `spans` cover."""
     filled, length = [0.0] * width, stretch[1] - stretch[0]
     for start, end in spans:
         first, last = (min(max(seconds - stretch[0], 0) / length, 1) * width for seconds in (start, end))
         for cell in range(min(int(first), width - 1), max(math.ceil(last), min(int(first) + 1, width))):
             filled[cell] += max(min(last, cell + 1) - max(first, cell), 1e-6)
-    axis = Text()
-    for share in filled:
-        if share:
-            axis.append(HEIGHTS[min(int(share * len(HEIGHTS)), len(HEIGHTS) - 1)], colour)
-        else:
-            axis.append("·", "dim")
-    return axis
+    bars = (HEIGHTS[min(int(share * len(HEIGHTS)), len(HEIGHTS) - 1)] if share else "" for share in filled)
+    return Text.assemble(*((bar, colour) if bar else ("·", "dim") for bar in bars))

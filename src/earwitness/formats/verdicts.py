@@ -84,9 +84,8 @@ def verdict_of(row: TableRow, columns: VerdictColumns) -> Verdict:
         if (word := _word(row.get(column))) not in meanings and meanings is not _REJECTIONS:
             raise row.fault(f"{column} is {row.get(column)!r}: write yes, no or ?, or name the column notes")
         # Under "reviewed", yes says only that the row was looked at, so another column may still reject it.
-        if meanings is not _IS_REVIEWED or not any(
-            _word(row.get(other)) for other in columns if other != column
-        ):
+        others = (_word(row.get(other)) for other in columns if other != column)
+        if meanings is not _IS_REVIEWED or not any(others):
             said.add(meanings.get(word, ""))
     said -= {""}
     return "unsure" if len(said) > 1 else next(iter(said), "")

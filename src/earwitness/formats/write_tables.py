@@ -1,23 +1,27 @@
-"""Events and scores as tables: CSV, Audacity, Raven, and what the DCASE scorers read."""
+"""Events, recordings and scores as tables: CSV, Audacity, Raven, and what the DCASE scorers read."""
 
+import json
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import accumulate, count
 from pathlib import Path, PurePath
 from typing import TYPE_CHECKING, TextIO
 
-from earwitness.io.clocks import clock_at, part_at, timecode_at
+from more_itertools import map_reduce
+
+from earwitness.io.clocks import clock_at, iso, part_at, timecode_at
 from earwitness.io.text import csv_text, one_line, tab_field
-from earwitness.ontology.classes import SoundClass
 from earwitness.timeline import UNIDENTIFIED, Event, Part, Slate, Timeline
 
 if TYPE_CHECKING:
     from earwitness.detection.frames import Frames
+    from earwitness.ontology.classes import SoundClass
 
 CSV_COLUMNS = (
     *("source", "start", "end", "label", "confidence", "audioset_id"),
     *("clock_start", "clock_end", "timecode", "level_dbfs", "channels", "tracks"),
     *("scene", "take", "notes", "part", "part_start", "description"),
 )
+RECORDINGS_COLUMNS = ("source", "duration", "clock_start", "clock_end", "text", "sounds", "events")
 RAVEN_HEADER = (
     "Selection\tView\tChannel\tBegin Time (s)\tEnd Time (s)\tLow Freq (Hz)\tHigh Freq (Hz)"
     "\tAnnotation\tConfidence\tBegin File\tFile Offset (s)"
@@ -28,13 +32,34 @@ RATE_WITHOUT_AUDIO = 16000  # No band is known, so a Raven selection spans all f
 def render_csv(timeline: Timeline) -> str:
     rows = []
     for event in timeline.events:
-        cells = {"source": timeline.source, **event.model_dump(), **context(timeline, event)}
+        cells = {"source": timeline.source, **event.model_dump(), **_context(timeline, event)}
         cells["channels"] = "+".join(map(str, event.channels))
         rows.append([inert(cell) if isinstance(cell, str) else cell for cell in map(cells.get, CSV_COLUMNS)])
     return csv_text([CSV_COLUMNS, *rows])
 
 
-def context(timeline: Timeline, event: Event) -> dict[str, str | float]:
+def event_line(timeline: Timeline, event: Event) -> str:
+    """One row of a table in JSON Lines."""
+    known = {key: cell for key, cell in _context(timeline, event).items() if cell != ""}
+    row = {"type": "event", "source": timeline.source, **event.model_dump(), **known}
+    return json.dumps(row, ensure_ascii=False) + "\n"
+
+
+def render_recordings(timelines: Iterable[Timeline], dialect: str) -> Iterator[str]:
+    """The lines of `--recordings-table`: one row for each recording, silent ones included."""
+    yield csv_text([RECORDINGS_COLUMNS], dialect)
+    for timeline in timelines:
+        seconds = map_reduce(timeline.events, lambda event: event.label, lambda event: event.seconds, sum)
+        sounds = "; ".join(sorted(seconds, key=lambda label: (label == UNIDENTIFIED, -seconds[label])))
+        clocks = (clock_at(timeline, each) for each in (timeline.start, timeline.duration))
+        is_clip = len(timeline.captions) == 1 and not timeline.episodes
+        text = timeline.captions[0].text if is_clip else timeline.summary
+        times = round(timeline.recorded_seconds, 3), *(iso(clock) if clock else "" for clock in clocks)
+        row = inert(timeline.source), *times, inert(text), inert(sounds), len(timeline.events)
+        yield csv_text([row], dialect)
+
+
+def _context(timeline: Timeline, event: Event) -> dict[str, str | float]:
     """An event's clock times, timecode, slate and file, as the cells of a table's row."""
     slate = timeline.slate or Slate()
     start, end = (clock_at(timeline, seconds) for seconds in (event.start, event.end))
@@ -85,11 +110,8 @@ def render_raven_table(
         highest_hz = (timeline.sample_rate or RATE_WITHOUT_AUDIO) / 2
         # Raven lays the files of a joined recording end to end, without the gaps between them.
         parts = timeline.parts or [Part(source=timeline.source, start=0, end=timeline.duration)]
-        starts = list(accumulate((part.seconds for part in parts), initial=elapsed))
-        origins, elapsed = (
-            {part.source: start for part, start in zip(parts, starts, strict=False)},
-            starts[-1],
-        )
+        *starts, elapsed = accumulate((part.seconds for part in parts), initial=elapsed)
+        origins = {part.source: start for part, start in zip(parts, starts, strict=True)}
         for event in timeline.events:
             source, offset = part_at(timeline, event.start)
             name, begin = PurePath(source).name, origins.get(source, starts[0]) + offset
@@ -105,7 +127,7 @@ def render_raven_table(
 class ScoreWriter:
     """Frame scores for sed_scores_eval, streamed one row a frame. Each offset is exactly the next onset."""
 
-    def __init__(self, stream: TextIO, classes: Sequence[SoundClass]) -> None:
+    def __init__(self, stream: TextIO, classes: Sequence["SoundClass"]) -> None:
         self._stream = stream
         self._row = "%.3f\t%.3f" + "\t%.4f" * len(classes) + "\n"
         self._onset: float | None = None

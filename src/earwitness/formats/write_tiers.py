@@ -2,6 +2,7 @@
 
 import mimetypes
 import os
+import time
 from collections.abc import Iterable, Mapping
 from datetime import UTC, datetime
 from pathlib import Path
@@ -14,14 +15,6 @@ from earwitness.io.text import milliseconds, one_line
 from earwitness.timeline import Timeline
 
 Tiers = Mapping[str, Iterable[Interval]]
-
-
-def render_eaf(timeline: Timeline, audio: Path | None = None, output: Path | None = None) -> str:
-    return eaf_text(timeline_tiers(timeline), audio, output, author="earwitness")
-
-
-def render_textgrid(timeline: Timeline) -> str:
-    return textgrid_text(timeline_tiers(timeline), timeline.duration)
 
 
 def timeline_tiers(timeline: Timeline) -> Tiers:
@@ -53,10 +46,8 @@ def without_overlaps(tiers: Tiers) -> dict[str, list[tuple[int, int, str]]]:
 
 
 def textgrid_text(tiers: Tiers, duration: float) -> str:
-    lanes = {
-        name: [(start_ms / 1000, end_ms / 1000, text) for start_ms, end_ms, text in lane]
-        for name, lane in without_overlaps(tiers).items()
-    }
+    spread = without_overlaps(tiers).items()
+    lanes = {name: [(start / 1000, end / 1000, text) for start, end, text in lane] for name, lane in spread}
     # Praat refuses a grid of no length, and an interval past its end.
     span = {"xmin": 0, "xmax": max(duration, 0.001, *(lane[-1][1] for lane in lanes.values() if lane))}
     grid = [{"class": "IntervalTier", "name": name, "entries": lane, **span} for name, lane in lanes.items()]
@@ -77,11 +68,15 @@ def eaf_text(
         for start_ms, end_ms, text in lane:
             document.add_annotation(name, start_ms, end_ms, text)
     if audio:
-        document.add_linked_file(*_media_urls(audio, output), _media_type(audio))
+        # ELAN draws a waveform only for this spelling of the WAV type.
+        kind = "audio/x-wav" if audio.suffix.lower() == ".wav" else mimetypes.guess_type(audio.name)[0]
+        document.add_linked_file(*_media_urls(audio, output), kind or "audio/*")
     document.header["TIME_UNITS"] = "milliseconds"
     document.properties = [("lastUsedAnnotationId", document.maxaid), *(properties or {}).items()]
+    # The recording's own date, so that the same input gives the same file.
+    date = datetime.fromtimestamp(audio.stat().st_mtime if audio and audio.exists() else time.time(), UTC)
     document.adocument |= {
-        "DATE": _date(audio).isoformat(timespec="seconds"),
+        "DATE": date.isoformat(timespec="seconds"),
         "VERSION": "3.0",
         "FORMAT": "3.0",
         "xsi:noNamespaceSchemaLocation": "http://www.mpi.nl/tools/elan/EAFv3.0.xsd",
@@ -98,17 +93,3 @@ def _media_urls(audio: Path, output: Path | None) -> tuple[str, str]:
     is_reachable = folder.anchor == audio.anchor if output else audio.is_relative_to(folder)
     path = Path(os.path.relpath(audio, folder)).as_posix() if is_reachable else audio.name
     return one_line(f"file:///{audio.name}"), one_line(path if path.startswith("../") else f"./{path}")
-
-
-def _media_type(audio: Path) -> str:
-    # ELAN draws a waveform only for this spelling of the WAV type.
-    if audio.suffix.lower() == ".wav":
-        return "audio/x-wav"
-    return mimetypes.guess_type(audio.name)[0] or "audio/*"
-
-
-def _date(audio: Path | None) -> datetime:
-    """The recording's own date, so that the same input gives the same file."""
-    return (
-        datetime.fromtimestamp(audio.stat().st_mtime, UTC) if audio and audio.exists() else datetime.now(UTC)
-    )

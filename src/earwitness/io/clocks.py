@@ -3,6 +3,7 @@
 import re
 from bisect import bisect_right
 from collections.abc import Sequence
+from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 from fractions import Fraction
 from typing import NamedTuple
@@ -79,14 +80,11 @@ def parse_recorded_at(time: str | datetime) -> datetime:
     """Read what a user gave as the start of a recording. A date without a time is refused."""
     if (words := str(time).strip().upper()) == "NOW":
         return datetime.now(UTC).astimezone()
-    try:
+    with suppress(ValueError):
         if len(words) > len("2026-06-01"):
             return datetime.fromisoformat(words)
-    except ValueError:
-        pass
-    raise UsageError(
-        f"{time!r} is not a date and time: give one such as 2026-06-01T23:59:00, with +02:00 for a time zone"
-    )
+    example = "2026-06-01T23:59:00, with +02:00 for a time zone"
+    raise UsageError(f"{time!r} is not a date and time: give one such as {example}")
 
 
 def iso(moment: datetime) -> str:

@@ -7,6 +7,8 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path, PureWindowsPath
 
+from more_itertools import map_reduce
+
 _ENDINGS = re.compile(
     r"(\.(wave?|bwf|w64|rf64|flac|mp[234]|m4[abv]|aac|og[gav]|opus|aif[fc]?|caf|au|wma|wv|amr|webm|mk[av]|mov"
     r"|avi|mxf|mts|3gp|json|scores|[tc]sv|txt))+$",
@@ -29,15 +31,14 @@ def match_names(wanted: Sequence[str], given: Sequence[str]) -> dict[str, str]:
     if len(wanted) == len(given) == 1 and "" in (*wanted, *given):
         return {wanted[0]: given[0]}
     pairs = _match_paths(wanted, given)
-    if len(pairs) < min(len(wanted), len(given)):
-        taken = set(pairs.values())
-        for key in _LOOSE_KEYS:
-            theirs = _unique(given, key)
-            for spelling, name in _unique(wanted, key).items():
-                other = theirs.get(spelling)
-                if other and name not in pairs and other not in taken and _same_start(name, other):
-                    pairs[name] = other
-                    taken.add(other)
+    taken = set(pairs.values())
+    for key in _LOOSE_KEYS if len(pairs) < min(len(wanted), len(given)) else ():
+        theirs = _unique(given, key)
+        for spelling, name in _unique(wanted, key).items():
+            other = theirs.get(spelling)
+            if other and name not in pairs and other not in taken and _same_start(name, other):
+                pairs[name] = other
+                taken.add(other)
     return {name: pairs[name] for name in wanted if name in pairs}
 
 
@@ -49,11 +50,8 @@ def match_recordings(recordings: Sequence[Path], listed: Iterable[str]) -> dict[
     full = {path: os.path.abspath(path) for path in recordings}  # noqa: PTH100 (keeps links, drops "..")
     paths, names = list(dict.fromkeys(full.values())), list(listed)
     sure, likely = _match_paths(paths, names), match_names(paths, names)
-    return {
-        path: likely[name]
-        for path, name in full.items()
-        if name in sure or (name in likely and _may_be_renamed(path, likely[name]))
-    }
+    found = ((path, name) for path, name in full.items() if name in likely)
+    return {path: likely[name] for path, name in found if name in sure or _may_be_renamed(path, likely[name])}
 
 
 class NameIndex:
@@ -124,10 +122,7 @@ def _may_be_renamed(recording: Path, name: str) -> bool:
 
 
 def _unique(names: Iterable[str], key: Callable[[str], _Parts]) -> dict[_Parts, str]:
-    groups = defaultdict(list)
-    for name in names:
-        groups[key(name)].append(name)
-    return {spelling: group[0] for spelling, group in groups.items() if len(group) == 1}
+    return {spelling: group[0] for spelling, group in map_reduce(names, key).items() if len(group) == 1}
 
 
 def _unique_ends(paths: Mapping[str, _Parts], depth: int) -> dict[_Parts, str]:

@@ -7,8 +7,9 @@ import re
 import unicodedata
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
-from functools import cached_property, lru_cache
+from functools import cached_property, lru_cache, partial
 from itertools import islice, zip_longest
 from pathlib import Path
 
@@ -17,9 +18,12 @@ from earwitness.io.reading import read_text
 
 Columns = Mapping[str, Sequence[str]]
 """Each column's name in the code, and the other names that a header may give it, best first."""
+Layouts = Sequence[Sequence[str]]
+"""The orders in which the columns of a table with no header may stand."""
 
 SEPARATORS = "\t,;|"
 HEADER_WITHIN_LINES = 40
+_NONE: Columns = {}
 _NUMBER = re.compile(r"[-+]?[\d.,]*\d(e[-+]?\d+)?", re.IGNORECASE)
 _PLAIN = re.compile(r"-?\d{1,20}\.\d+")
 _CLOCK = re.compile(r"(?:(\d+):)?(\d+):([0-5]\d(?:[.,]\d+)?)")
@@ -99,13 +103,10 @@ class TableRow:
             raise self.fault(f"the comma in {column} {cell!r} may mark decimals or thousands: use a point")
         if mark and _GROUPED[mark].fullmatch(cell):
             cell = cell.replace("," if mark == "." else ".", "")
-        try:
-            value = float(cell.replace(",", "."))
-        except ValueError:
-            value = math.nan
-        if not math.isfinite(value):
-            raise self.fault(f"{column} is {written!r}, not a number")
-        return value / 100 if written.endswith("%") else value
+        with suppress(ValueError):
+            if math.isfinite(value := float(cell.replace(",", "."))):
+                return value / 100 if written.endswith("%") else value
+        raise self.fault(f"{column} is {written!r}, not a number")
 
 
 @dataclass(frozen=True)
@@ -161,15 +162,9 @@ class Table:
         return "," if all(map(_GROUPED[","].fullmatch, points)) else "."
 
 
-def read_table(
-    path: Path,
-    required: Columns,
-    optional: Columns | None = None,
-    *,
-    headerless: Sequence[Sequence[str]] = (),
-) -> Table:
+def read_table(path: Path, required: Columns, optional: Columns = _NONE, headerless: Layouts = ()) -> Table:
     """Open a table whose header names the `required` columns, or that has one of the `headerless` layouts."""
-    lines, known = split_lines(read_text(path)), {**required, **(optional or {})}
+    lines, known = split_lines(read_text(path)), {**required, **optional}
     table = with_header(path, lines, required, known) or without_header(path, lines, headerless, known)
     if table is None:
         raise unknown_table(path, lines, ", ".join(required))
@@ -193,19 +188,14 @@ def with_header(path: Path, lines: list[str], required: Columns, optional: Colum
             if twice := [name for name in columns if name and columns.count(name) > 1]:
                 raise EarwitnessError(f"{path}: two columns are named {twice[0]!r}")
             # Sorting in a spreadsheet can move rows above the header. Other lines there are a title.
-            above = [
-                row if _fits(_split(row, separator), columns, [*required]) else "\n" for row in lines[:index]
-            ]
+            fits = partial(_fits, layout=columns, numeric=[*required])
+            above = [row if fits(_split(row, separator)) else "\n" for row in lines[:index]]
             return Table(path, columns, header, separator, "".join([*above, "\n", *lines[index + 1 :]]))
     return None
 
 
 def without_header(
-    path: Path,
-    lines: list[str],
-    layouts: Sequence[Sequence[str]],
-    known: Columns,
-    numeric: Sequence[str] = (),
+    path: Path, lines: list[str], layouts: Layouts, known: Columns, numeric: Sequence[str] = ()
 ) -> Table | None:
     """The table in the layout that is wide enough and has numbers in its `numeric` columns in the most rows.
 
@@ -220,11 +210,8 @@ def without_header(
         if not any(map(is_number, data[0])) and (numeric or {*_name_columns(data[0], known)} & {*known}):
             continue
         width = max(index + 1 for cells in data for index, cell in enumerate(cells) if cell)
-        fitting = {
-            tuple(layout): sum(_fits(cells, layout, numeric) for cells in data[:20])
-            for layout in layouts
-            if width <= len(layout)
-        }
+        wide = (tuple(layout) for layout in layouts if width <= len(layout))
+        fitting = {layout: sum(_fits(cells, layout, numeric) for cells in data[:20]) for layout in wide}
         if any(fitting.values()):
             first = rows.index(data[0])
             title = next((index for index in range(first) if _names_a_recording(rows[index])), first)

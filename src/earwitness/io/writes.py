@@ -22,14 +22,13 @@ MOST_LOCKS = 500  # the system's list of them is slow to search, so a larger run
 
 
 def make_folder(folder: Path) -> None:
-    """Fail now, and once, and not after the analysis of every file."""
-    try:
+    """Create a folder and check that it is writable, so that a run fails before its analysis."""
+    with writing(folder):
+        if folder.is_file():
+            raise OSError("it is a file, not a folder")
         folder.mkdir(parents=True, exist_ok=True)
-    except OSError as error:
-        cause = "it is a file, not a folder" if isinstance(error, FileExistsError) else error.strerror
-        raise EarwitnessError(f"{folder}: cannot write: {cause}") from error
-    if not os.access(folder, os.W_OK | os.X_OK):
-        raise EarwitnessError(f"{folder}: cannot write: Permission denied")
+        if not os.access(folder, os.W_OK | os.X_OK):
+            raise OSError("Permission denied")
 
 
 @contextmanager
@@ -110,11 +109,8 @@ def locked(
     The system frees the locks of a process that dies.
     """
     places = {zlib.crc32(os.fsencode(name).lower()) % LOCK_BYTES for name in names or ()}
-    spans = (
-        [(0, LOCK_BYTES)]
-        if names is None or len(places) > MOST_LOCKS
-        else [(place, 1) for place in sorted(places)]
-    )
+    is_whole = names is None or len(places) > MOST_LOCKS
+    spans = [(0, LOCK_BYTES)] if is_whole else [(place, 1) for place in sorted(places)]
     waited = False
     with (folder / LOCK_NAME).open("ab") as file:
         with suppress(OSError):  # other users of a shared folder must be able to lock it too

@@ -3,7 +3,8 @@ import wave
 import numpy as np
 import pytest
 
-from earwitness.formats.multiact import AnnotatedActivity, AnnotatedEvent, AnnotatedStep, write_split
+from earwitness.formats.multiact import AnnotatedActivity, AnnotatedEvent, AnnotatedStep
+from tests.splits import write_split
 
 TAXONOMY = """\
 [activities]

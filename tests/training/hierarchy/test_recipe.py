@@ -13,10 +13,10 @@ from earwitness.formats.multiact import (
     AnnotatedEvent,
     AnnotatedStep,
     events_of,
-    write_split,
 )
 from earwitness.loading import load_hierarchy
 from earwitness.timeline import Event
+from tests.splits import write_split
 
 pytest.importorskip("torch")
 
