@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 
 from earwitness.errors import EarwitnessError
 from earwitness.export import render
+from earwitness.saved import read_timeline
 from earwitness.timeline import UNIDENTIFIED, Event, Filter, Timeline, Utterance, Word
 
 srt, webvtt = pytest.importorskip("srt"), pytest.importorskip("webvtt")
@@ -227,6 +228,11 @@ def test_ffmpeg_reads_the_same_cues_from_both_formats(tmp_path):
         ("cp1251", ["Ты это слышал?", "Они идут."]),
         ("cp1252", ["café"]),
         ("cp1252", ["¿Dónde está el niño?", "It\u2019s here…"]),
+        *(("cp1252", [line]) for line in ("Déjà vu", "È vero.", "Sì.", "Mañana.", "Noël à Paris", "Irmã")),
+        *(("cp1252", [line]) for line in ("Très bien.", "Può darsi.", "Così è.", "naïve", "Søren!", "É.")),
+        ("cp1250", ["Słyszałeś to?"]),
+        ("cp1251", ["Они идут."]),
+        ("shift_jis", ["アーティスト"]),
         ("cp1254", ["Bunu duydun mu?", "İşte geliyorlar, ağabey."]),
         ("gbk", ["你听到了吗", "他们来了。"]),
         ("shift_jis", ["聞こえた", "彼らが来る。"]),
@@ -239,6 +245,23 @@ def test_dialogue_in_a_code_page(tmp_path, encoding, lines):
     warnings = []
     assert words(heard(), subtitles=path, warnings=warnings) == lines
     assert ["--encoding" in line for line in warnings] == [True] * (encoding != "utf-16-le")
+
+
+@pytest.mark.parametrize("line", ["Hello", "café", "Irmã", "à"])
+def test_one_cue_in_utf_8_is_not_taken_for_a_code_page(tmp_path, line):
+    path, warnings = dialogue(tmp_path / "a.srt", [(0, 1500, line)]), []
+    assert (words(heard(), subtitles=path, warnings=warnings), warnings) == ([line], [])
+
+
+def test_a_corrected_transcript_without_spaces_is_cut_into_cues(tmp_path):
+    text = "他们今天早上从很远的地方来到了这里。" * 4
+    said = Utterance(start=0, end=20, text=text, language="zh", words=[Word(start=0, end=20, text="错")])
+    (path := tmp_path / "a.json").write_text(
+        render(Timeline(source="a", duration=20, transcript=[said]), "json"), encoding="utf-8"
+    )
+    lines = "\n".join(words(read_timeline(path))).split("\n")
+    assert "".join(lines) == text
+    assert max(map(len, lines)) <= 21
 
 
 def test_a_named_encoding_is_followed(tmp_path):

@@ -3,25 +3,18 @@
 import os
 import re
 from pathlib import Path
-from typing import NamedTuple
 
 from earwitness.errors import EarwitnessError, UsageError
 
 LARGEST_FILE_MB, LARGEST_DIALOGUE_MB = 256, 16
 ENCODING_ADVICE = "if words look wrong, name its --encoding"
 # What subtitle editors save. With chardet's rarer candidates left in, it misreads more short Western files.
-_DIALOGUE_ENCODINGS = (
-    *("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32"),
-    *(f"cp{page}" for page in range(1250, 1258)),
-    *("iso8859-2", "iso8859-9", "koi8-r", "cp874", "gb18030", "big5hkscs", "cp932", "euc-jp", "cp949"),
-)
-
-
-class Decoded(NamedTuple):
-    """`notes` has a line for the user if the text's code page had to be guessed."""
-
-    text: str
-    notes: list[str]
+_UNICODE = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32")
+_LATIN = ("cp1250", "cp1252", "cp1254", "cp1257", "iso8859-2", "iso8859-9")
+_ALPHABETS = ("cp1251", "cp1253", "cp1255", "cp1256", "koi8-r", "cp874")
+_CJK = ("gb18030", "big5hkscs", "cp932", "euc-jp", "cp949")
+# Those of French and Dutch; German and Nordic; Spanish and Portuguese; Italian and Catalan; Icelandic.
+_WESTERN_LETTERS = ("àâçéèêëîïôöœùûü", "äöüßåæøé", "áàâãçéêíñóôõúüºª", "àçèéìíïòóùúü", "áéíóúýþðæö")
 
 
 def known_encoding(name: str) -> str:
@@ -53,18 +46,7 @@ def decode(content: bytes, encoding: str | None = None, *, is_dialogue: bool = F
     which chardet misreads ("niño" as "nińo"), so ftfy reads it as Unicode or else as Western European.
     """
     if is_dialogue and not encoding:
-        import chardet
-
-        # Cue times are no evidence of a language, and in a short file they outweigh the words.
-        words = re.sub(rb"\d+\s+\d+:[\d:,. >-]+", b"", content) or content
-        found = chardet.detect(
-            words,
-            max_bytes=len(words) + 1,
-            include_encodings=_DIALOGUE_ENCODINGS,
-            prefer_superset=True,
-            compat_names=False,
-        )
-        encoding = found["encoding"] or "utf-8"
+        encoding = _dialogue_encoding(content)
     if encoding:
         return content.decode(encoding), encoding
     from ftfy import guess_bytes
@@ -72,8 +54,32 @@ def decode(content: bytes, encoding: str | None = None, *, is_dialogue: bool = F
     return guess_bytes(content)
 
 
-def read_decoded(path: Path, encoding: str | None = None, *, is_dialogue: bool = False) -> Decoded:
-    """A user's text file, in `encoding` or else in the one that it appears to have."""
+def _dialogue_encoding(content: bytes) -> str:
+    import chardet
+
+    # Cue times are no evidence of a language, and in a short file they outweigh the words.
+    words = re.sub(rb"\d+\s+\d+:[\d:,. >-]+", b"", content) or content
+    # A few accents among ASCII letters are not Cyrillic, though "à" and "è" alone spell Russian words.
+    # Shift JIS writes kana as a byte from 0x81 to 0x83, which may have an ASCII letter after it.
+    accents, letters = (len(re.findall(pattern, words)) for pattern in (rb"[\x80-\xff]", rb"[A-Za-z]"))
+    is_latin = accents <= letters + 1 and not re.search(rb"[\x80-\xff]{3}|[\x81-\x83]", words)
+    allowed = _UNICODE + _LATIN + (() if is_latin else _ALPHABETS + _CJK)
+    guesses = chardet.detect_all(
+        words, ignore_threshold=True, max_bytes=len(words) + 1, include_encodings=allowed, compat_names=False
+    )
+    scores = {guess["encoding"] or "utf-8": guess["confidence"] for guess in reversed(guesses)}
+    # One cue is weak evidence, so the commonest code page gets a head start if it spells a Western language.
+    western = set(re.findall(r"[^\W\x00-\x7f]", words.decode("cp1252", "replace").lower()))
+    if is_latin and "cp1252" in scores and any(western <= set(own) for own in _WESTERN_LETTERS):
+        scores["cp1252"] = 1.5 * scores["cp1252"] + 0.01
+    return max(reversed(scores), key=scores.__getitem__)
+
+
+def read_decoded(path: Path, encoding: str | None = None, is_dialogue: bool = False) -> tuple[str, list[str]]:
+    """A user's text file, in `encoding` or else in the one that it appears to have.
+
+    Also gives a note for the user, if a code page had to be guessed.
+    """
     content = read_bytes(path, LARGEST_DIALOGUE_MB if is_dialogue else LARGEST_FILE_MB)
     try:
         text, used = decode(content, encoding and known_encoding(encoding), is_dialogue=is_dialogue)
@@ -84,8 +90,8 @@ def read_decoded(path: Path, encoding: str | None = None, *, is_dialogue: bool =
         raise EarwitnessError(f"{path}: not a text file: save it as text (a table as CSV)")
     is_guess = not (encoding or used.startswith("utf") or content.isascii())
     note = f"not UTF-8, so read as {used.removeprefix('sloppy-')}: {ENCODING_ADVICE}"
-    return Decoded(text.removeprefix("\ufeff"), [note] if is_guess else [])
+    return text.removeprefix("\ufeff"), [note] if is_guess else []
 
 
 def read_text(path: Path) -> str:
-    return read_decoded(path).text
+    return read_decoded(path)[0]
