@@ -49,7 +49,7 @@ def sed(
     test: Annotated[Path | None, Option(help="Timed labels on which to print mAP and d-prime.")] = None,
     names: Annotated[Path | None, Option(help="mid_to_display_name.tsv, to name AudioSet's ids.")] = None,
     preset: Preset = "paper",
-    epochs: Annotated[int | None, Option(min=1, help="The most of each stage.")] = None,
+    epochs: Annotated[int | None, Option(min=1, help="The most epochs of each stage.")] = None,
     steps: Annotated[int | None, Option(min=1, help="Batches in an epoch.")] = None,
     batch_size: Setting = None,
     cache: Cache = None,
@@ -138,7 +138,7 @@ def compare_captioners(
     cache: Cache = None,
     device: Device = "auto",
     seed: Seed = 0,
-    seeds: Annotated[int, Option(min=1, help="How many to train from, for the mean and the spread.")] = 1,
+    seeds: Annotated[int, Option(min=1, help="How many seeds to train, for a mean and spread.")] = 1,
 ) -> None:
     """Train all four captioners, small, and print their scores. Its temp-tag is `--captioner temporal`."""
     with needs_extra("train", "training"):
@@ -166,10 +166,10 @@ def multiact(
     context: Annotated[int, Option(min=0, help="Steps in a sequence example; 0 is all.")] = 2,
     cue: Annotated[Cue, Option(help="The level of the cue.")] = "subactivities",
     bart: Annotated[str | None, Option(help="A pretrained BART: a folder or a model hub id.")] = None,
-    positions: Annotated[bool, Option(help="Tell the captioner the order of the audio.")] = True,
+    positions: Annotated[bool, Option(help="Add position encodings to the captioner's audio.")] = True,
     meteor: Annotated[bool, Option("--meteor", help="Add METEOR to the tables; needs Java.")] = False,
     epochs: Setting = None,
-    folds: Annotated[int, Option(min=1, help="Of cross-validation; 1 is validation alone.")] = 3,
+    folds: Annotated[int, Option(min=1, help="Cross-validation folds; 1 uses validation alone.")] = 3,
     cache: Cache = None,
     check: Check = False,
     device: Device = "auto",

@@ -74,17 +74,16 @@ def cider_d(candidates: Sequence[Tokens], references: Sequence[Sequence[Tokens]]
         counts = [[_ngrams(tokens, order) for tokens in wanted] for wanted in references]
         frequencies = Counter(ngram for item in counts for ngram in set().union(*item))
         for index, (said, wanted) in enumerate(zip(candidates, references, strict=True)):
-            own, *others = (
-                {
-                    ngram: n * math.log(len(references) / max(1, frequencies[ngram]))
-                    for ngram, n in each.items()
-                }
-                for each in (_ngrams(said, order), *counts[index])
-            )
+            own = _tf_idf(_ngrams(said, order), frequencies, len(counts))
+            others = (_tf_idf(ngrams, frequencies, len(counts)) for ngrams in counts[index])
             penalties = (math.exp(-((len(said) - len(tokens)) ** 2) / 72) for tokens in wanted)
-            similarities = (_clipped_cosine(own, other) * next(penalties) for other in others)
+            similarities = (_clipped_cosine(own, o) * p for o, p in zip(others, penalties, strict=True))
             scores[index] += 10 * fmean(similarities) / len(ORDERS)
     return scores
+
+
+def _tf_idf(counts: Counter[Ngram], frequencies: Counter[Ngram], items: int) -> dict[Ngram, float]:
+    return {ngram: count * math.log(items / max(1, frequencies[ngram])) for ngram, count in counts.items()}
 
 
 def _clipped_cosine(said: dict[Ngram, float], wanted: dict[Ngram, float]) -> float:

@@ -58,14 +58,10 @@ def classification_scores(truth: ArrayLike, scores: ArrayLike) -> dict[str, floa
     own = scores[np.arange(len(truth)), truth][:, None]
     above, tied = (scores > own).sum(axis=1), (scores == own).sum(axis=1)
     top_1, top_5 = (np.clip((k - above) / tied, 0, 1) for k in (1, 5))
+    recall = _mean([top_1[truth == index].mean() for index in np.unique(truth)])
+    accuracy = {"top_1": float(top_1.mean()), "top_5": float(top_5.mean()), "mpca": recall}
     ranking = tagging_scores(truth[:, None] == np.arange(scores.shape[1]), scores)
-    return {
-        "top_1": float(top_1.mean()),
-        "top_5": float(top_5.mean()),
-        "mpca": _mean([top_1[truth == index].mean() for index in np.unique(truth)]),
-        "map": ranking["map"],
-        "mauc": ranking["mauc"],
-    }
+    return accuracy | {"map": ranking["map"], "mauc": ranking["mauc"]}
 
 
 def activity_error_rate(references: Sequence[Sequence], estimates: Sequence[Sequence]) -> float:

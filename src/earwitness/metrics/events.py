@@ -116,10 +116,8 @@ def _candidates(truth: list[Any], found: list[Any], collar: float, offset_share:
     onsets, candidates = [event.start for event in found], []
     for true in truth:
         # Twice the collar, so that rounding in these bounds cannot exclude a match.
-        first, last = (
-            bisect_left(onsets, true.start - 2 * collar),
-            bisect_right(onsets, true.start + 2 * collar),
-        )
+        first = bisect_left(onsets, true.start - 2 * collar)
+        last = bisect_right(onsets, true.start + 2 * collar)
         starting = (index for index in range(first, last) if abs(onsets[index] - true.start) <= collar)
         slack = max(collar, offset_share * true.seconds)
         candidates.append([index for index in starting if abs(found[index].end - true.end) <= slack])

@@ -3,11 +3,11 @@
 import json
 import pickle
 from collections.abc import Mapping
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import torch
+from pydantic import BaseModel
 from safetensors import SafetensorError, safe_open
 from safetensors.torch import save_file
 from torch import Tensor, nn
@@ -21,8 +21,7 @@ DESCRIPTION_FILE = "model.json"
 WEIGHTS_FILE = "model.safetensors"
 
 
-@dataclass(frozen=True)
-class _Description:
+class _Description(BaseModel):
     kind: str
     config: dict[str, Any]
 

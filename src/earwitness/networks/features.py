@@ -70,7 +70,7 @@ def cached(folder: Path, key: Iterable[object], compute: Callable[[], Tensors]) 
 class Sound:
     """A clip and its features. `load(rate)` gives mono samples; `key` changes whenever they do.
 
-    Features are kept in the `cache` folder or, without one, in `known`, by the name of what computed them.
+    Features are stored in the `cache` folder or, without one, in `known`, under their extractor's name.
     """
 
     key: str
@@ -92,13 +92,14 @@ class Sound:
         return found["frames"]
 
     def remember(self, name: str, compute: Callable[[], Tensors]) -> Tensors:
+        """The tensors stored under `name`. They are computed and stored on first use."""
         if name not in self.known and self.cache:
             return {key: half.float() for key, half in cached(self.cache, [name, self.key], compute).items()}
         return self.known.get(name) or self.known.setdefault(name, compute())
 
 
 def spec_augment(frames: Tensor, widest: tuple[float, float], fill: Tensor | float = 0.0) -> Tensor:
-    """Mask two stripes of time and two of bins in (batch, frames, bins). `widest` are shares of each."""
+    """Mask two stripes of time and two of bins in (batch, frames, bins). `widest` limits each, as a share."""
     kept = []
     for size, share in zip(frames.shape[1:], widest, strict=True):
         widths = torch.rand(2, len(frames), 1, device=frames.device) * share * size

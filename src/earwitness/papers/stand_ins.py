@@ -25,7 +25,7 @@ def encoder() -> FeatureExtractor:
 
 
 def condense(encoded: np.ndarray | torch.Tensor) -> torch.Tensor:
-    """The middle one of the encoder's three outputs, at half its rate: a sixth of the numbers."""
+    """The middle one of the encoder's three outputs, at half its frame rate."""
     layer = torch.as_tensor(encoded[:, _LAYER_WIDTH : 2 * _LAYER_WIDTH], dtype=torch.float32)
     return torch.nn.functional.avg_pool1d(layer.T, 2, ceil_mode=True).T
 

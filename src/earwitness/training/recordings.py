@@ -140,9 +140,8 @@ class Recordings:
         """For `--check`: decode every clip, as training would. Returns the labels of the usable ones."""
         found = self.join(table, lambda clip, labels: (labels, len(clip.load(SAMPLE_RATE))), shown=20)
         minutes = sum(samples for _, samples in found) / SAMPLE_RATE / 60
-        print(
-            f"{table.path}: {len(found)} of {len(table.clips)} clips have audio, {minutes:.1f} minutes in all"
-        )
+        usable = f"{len(found)} of {len(table.clips)} clips have audio"
+        print(f"{table.path}: {usable}, {minutes:.1f} minutes in all")
         return [labels for labels, _ in found]
 
     def whole(self, names: Sequence[str]) -> list[Path]:

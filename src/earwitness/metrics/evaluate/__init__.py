@@ -30,21 +30,15 @@ def evaluate(kind: Kind, reference: Any, estimate: Any = None, **options: Any) -
     Each side is a path, a timeline, or plain values: a dict by name, or a list with an item for each clip.
     `options` are the command's flags, such as `quick=True` or `collar=0.5`. docs/evaluation.md has examples.
     """
-    kinds: dict[str, Any] = {
-        "captions": _captions,
-        "events": _events,
-        "classes": _classes,
-        "sequences": _steps,
-    }
-    if kind not in kinds:
-        raise UsageError(f"there is no score of {kind!r}; choose from {', '.join(kinds)}")
-    if unknown := options.keys() - signature(kinds[kind]).parameters:
+    if kind not in _KINDS:
+        raise UsageError(f"there is no score of {kind!r}; choose from {', '.join(_KINDS)}")
+    if unknown := options.keys() - signature(_KINDS[kind]).parameters:
         raise UsageError(f"evaluating {kind} takes no {min(unknown)}")
     checked(Level, options.get("level", "events"), "level")  # type: ignore[arg-type]
     # Lists are paired by index, so one missing item would shift all the rest.
     if _is_plain_list(reference) and _is_plain_list(estimate) and len(reference) != len(estimate):
         raise UsageError(f"the reference has {len(reference)} items, but the estimate {len(estimate)}")
-    return kinds[kind](reference, estimate, **options)
+    return _KINDS[kind](reference, estimate, **options)
 
 
 def _is_plain_list(side: Any) -> bool:
@@ -77,9 +71,8 @@ def _captions(
         report.attempt(scorer.__name__, scorer, said, wanted)
     report.add(temporal_scores(said, wanted))
     if timing := Side(events, "events") if events else next((s for s in sides if s.is_grounding), None):
-        timed = report.pair(
-            given, timing.timestamps(report.notes), timing.name, "left out of the order scores"
-        )
+        effect = "left out of the order scores"
+        timed = report.pair(given, timing.timestamps(report.notes), timing.name, effect)
         report.add(order.order_against_events([given[name] for name in timed], list(timed.values())))
     else:
         report.add(order.order_against_captions(said, wanted))
@@ -128,9 +121,8 @@ def _events(
     seconds |= {name: end or usual for name, end in ends.items()}
     if sum(seconds.values()) / segment > MOST_SEGMENTS:
         raise EarwitnessError(f"{reference.name}: over {MOST_SEGMENTS:,} segments: are all times in seconds?")
-    frames = frames or {
-        name: detection.scores_of_events(found[name], labels, seconds[name]) for name in truth
-    }
+    if not frames:
+        frames = {name: detection.scores_of_events(found[name], labels, seconds[name]) for name in truth}
 
     report.add(detection.event_scores(truth, found, collar, offset_share))
     report.add(detection.segment_scores(truth, found, seconds, segment))
@@ -199,3 +191,6 @@ def _steps(reference: Any, estimate: Any) -> Report:
     report.note_unknown_labels(labels, lambda label: label_key(label) in known, "scored as errors")
     report.add({"aer": activity_error_rate(wanted, said), "sequences": len(wanted)})
     return report.add({"reference_steps": _count(truth), "estimate_steps": _count(given)})
+
+
+_KINDS: dict[str, Any] = {"captions": _captions, "events": _events, "classes": _classes, "sequences": _steps}

@@ -157,9 +157,7 @@ def read_frames(path: Path, names: list[str], labels: list[str]) -> dict[str, la
     pairs = match_names(names, list(files))
     if missing := [name for name in names if name not in pairs]:
         raise EarwitnessError(f"{path}: holds no frame scores for {missing[0]!r}")
-    return {
-        name: label_tables.read_frame_scores(files[own], labels, sound_key) for name, own in pairs.items()
-    }
+    return {name: label_tables.read_frame_scores(files[pairs[name]], labels, sound_key) for name in names}
 
 
 def members(activities: Iterable[multiact.AnnotatedActivity], level: Level) -> list[Any]:
@@ -186,7 +184,6 @@ def _listed(value: Any) -> list[Any]:
 
 def _as_events(spans: Iterable[Any]) -> list[Event]:
     """Sorted by onset, and each once: MultiAct repeats an event that two steps share."""
-    rows = {
-        (s.start, s.end, s.label, getattr(s, "confidence", 1.0)) for s in spans if s.label != UNIDENTIFIED
-    }
+    named = (span for span in spans if span.label != UNIDENTIFIED)
+    rows = {(span.start, span.end, span.label, getattr(span, "confidence", 1.0)) for span in named}
     return [Event(label=label, start=a, end=b, confidence=score) for a, b, label, score in sorted(rows)]

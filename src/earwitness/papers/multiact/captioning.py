@@ -116,7 +116,7 @@ class DualBart(nn.Module):
         return self.bart(**self._encode(audio, cue), labels=labels, use_cache=False).loss
 
     def generate(self, audio: Sequence[Tensor], cue: Tensor | None, most_tokens: int) -> Tensor:
-        config = self.bart.config
+        """By the authors' beam search. The other special tokens come from BART's own configuration."""
         search = transformers.GenerationConfig(
             num_beams=4,
             length_penalty=2.0,
@@ -124,10 +124,7 @@ class DualBart(nn.Module):
             min_length=min(20, most_tokens),
             max_length=most_tokens,
             early_stopping=True,
-            decoder_start_token_id=config.decoder_start_token_id,
-            forced_bos_token_id=config.bos_token_id,
-            eos_token_id=config.eos_token_id,
-            pad_token_id=config.pad_token_id,
+            forced_bos_token_id=self.bart.config.bos_token_id,
         )
         return self.bart.generate(**self._encode(audio, cue), generation_config=search)
 

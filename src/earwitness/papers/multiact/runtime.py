@@ -37,7 +37,7 @@ _Segment = tuple[float, float, str, float]  # start, end, label, score
 
 
 class TrainedHierarchy:
-    """Of rival models, such as two contexts, it uses the one that did best in cross-validation."""
+    """Where several models do one job, such as two contexts, it uses the best in cross-validation."""
 
     def __init__(self, folder: Path) -> None:
         self.name, (self.source, nesting) = folder.resolve().name, store.load_source(folder)
@@ -75,7 +75,9 @@ class TrainedHierarchy:
         steps = self.find_subactivities(track, duration, own)
         return replace(structure, subactivities=steps, activities=list(self._activities(track, steps, own)))
 
-    def find_events(self, track: FeatureTrack, end: float, named: list, heard: Sequence) -> list[Event]:
+    def find_events(
+        self, track: FeatureTrack, end: float, named: list[Event], heard: Sequence[Event]
+    ) -> list[Event]:
         """Events with the taxonomy's labels: detected afresh, or the `heard` ones classified, or `named`."""
         if detector := self.models.get("event-detector"):
             found = detector.find(track, end, max(2000, round(end - track.start)))
@@ -107,7 +109,9 @@ class TrainedHierarchy:
     def _vectors(self, track: FeatureTrack, steps: Sequence[Any], events: list[Event]) -> list[torch.Tensor]:
         return [self.classifier.vectors(track, step, inside(events, step)) for step in steps]
 
-    def name_activities(self, track: FeatureTrack, steps: list, events: list, runs: list[slice]) -> list:
+    def name_activities(
+        self, track: FeatureTrack, steps: list[Subactivity], events: list[Event], runs: list[slice]
+    ) -> list[tuple[str, float]]:
         """The likeliest activity of each run of the sub-activities, as its name and its probability."""
         if self.classifier:
             vectors = self._vectors(track, steps, events)
@@ -118,7 +122,9 @@ class TrainedHierarchy:
             chances = [normalize(torch.stack(votes[run]).sum(0), p=1, dim=0) for run in runs]
         return [(self.taxonomy.names("activities")[each.argmax()], float(each.max())) for each in chances]
 
-    def _activities(self, track: FeatureTrack, steps: list, events: list) -> Iterator[Activity]:
+    def _activities(
+        self, track: FeatureTrack, steps: list[Subactivity], events: list[Event]
+    ) -> Iterator[Activity]:
         """Each step's activity is judged with its neighbours. Runs of one name are split at long pauses."""
         around = [slice(max(0, index - NEIGHBOURS), index + NEIGHBOURS + 1) for index in range(len(steps))]
         named = self.name_activities(track, steps, events, around)
@@ -134,7 +140,7 @@ class TrainedHierarchy:
 
 
 def _without_overlap(candidates: list[Event], start: float, end: float) -> list[_Segment]:
-    """Best first, each candidate takes the longest stretch of itself still free, if that is most of it."""
+    """Best first, each candidate keeps its longest part that is still free, if that is over half of it."""
     free = np.ones(math.ceil((end - start) / HOP_SECONDS), bool)
     rows = []
     for one in (candidate for candidate in candidates if candidate.confidence >= LEAST_SCORE):

@@ -4,6 +4,7 @@ import re
 from pathlib import Path
 from typing import Any
 
+import huggingface_hub
 import torch
 from torch import Tensor
 
@@ -54,10 +55,8 @@ def _is_ours(path: Path) -> bool:
 def _download(hub_id: str, *file_names: str) -> Path:
     if not re.fullmatch(r"\w[\w.-]*/\w[\w.-]*", hub_id):
         raise EarwitnessError(f"{hub_id}: no such file or folder")
-    from huggingface_hub import snapshot_download
-
     try:
-        return Path(snapshot_download(hub_id, allow_patterns=list(file_names)))
+        return Path(huggingface_hub.snapshot_download(hub_id, allow_patterns=list(file_names)))
     except (OSError, ValueError) as error:
         cause = f"the model hub did not give it ({type(error).__name__})"
         raise EarwitnessError(f"{hub_id}: no such folder, and {cause}") from error

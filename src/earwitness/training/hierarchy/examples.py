@@ -95,7 +95,7 @@ def misheard(example: AnnotatedRecording, taxonomy: Taxonomy, rng: Generator) ->
 
 
 def marked_scene(mark: Sequence[str], everyday: Sequence[str], rng: Generator) -> list[Event]:
-    """A step or activity known only by one of its marks, with a few `everyday` sounds of the place.
+    """A simulated step or activity, made from one of its taxonomy marks and a few `everyday` sounds.
 
     A mark's first label fills much of the time; the others may come only now and then.
     """

@@ -46,6 +46,7 @@ class LabelledGrid(NamedTuple):
     weights: np.ndarray
 
 
+Examples = Sequence[AnnotatedRecording]
 Sources = Sequence[tuple[Sequence[LabelledGrid], float]]
 
 
@@ -97,11 +98,7 @@ ACTIVITIES = Regression(reaches=(30, 120), strength=20, most_rows=10_000, balanc
 
 
 def fit(
-    annotated: Sequence[AnnotatedRecording],
-    taxonomy: Taxonomy,
-    heard: Sequence[AnnotatedRecording] = (),
-    elsewhere: Sequence[AnnotatedRecording] = (),
-    seed: int = 0,
+    annotated: Examples, taxonomy: Taxonomy, heard: Examples = (), elsewhere: Examples = (), seed: int = 0
 ) -> Model:
     """`heard` holds a detector's events in recordings with annotated steps; `elsewhere`, in other places."""
     rng = np.random.default_rng(seed)
@@ -141,7 +138,7 @@ def fit(
     return model
 
 
-def _sound_names(examples: Sequence[AnnotatedRecording], taxonomy: Taxonomy) -> list[str]:
+def _sound_names(examples: Examples, taxonomy: Taxonomy) -> list[str]:
     marks = [mark for kind in (*taxonomy.events, *taxonomy.subactivities) for mark in kind.marks]
     labels = [sound.label for sound in known_classes()] + taxonomy.names("events")
     labels += [label for mark in marks for label in mark]
@@ -167,7 +164,11 @@ def _evened(one: LabelledGrid) -> LabelledGrid:
 
 
 def _fit_place(
-    here: dict, elsewhere: Sequence[AnnotatedRecording], names: list[str], taxonomy: Taxonomy, rng: Generator
+    here: dict[str, list[LabelledGrid]],
+    elsewhere: Examples,
+    names: list[str],
+    taxonomy: Taxonomy,
+    rng: Generator,
 ) -> Classifier:
     """Whether a frame is from this kind of place. `here` holds each source's LabelledGrids."""
     sounds = SoundColumns(names, taxonomy)
@@ -196,7 +197,7 @@ def _fit_activities(examples: list, taxonomy: Taxonomy, rng: Generator) -> Class
     return ACTIVITIES.fit([(grids, 1.0)], len(taxonomy.subactivities), len(names), rng)
 
 
-def _follows(examples: Sequence[AnnotatedRecording], names: list[str]) -> np.ndarray:
+def _follows(examples: Examples, names: list[str]) -> np.ndarray:
     """(before, after): the log of how much likelier a step is after another than it is in general."""
     counts = np.zeros((len(names), len(names)))
     for sequence in (sequence for one in examples for sequence in one.sequences):

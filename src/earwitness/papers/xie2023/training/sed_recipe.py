@@ -146,12 +146,12 @@ def _collate(sed: Sed, clips: Sequence[Labelled]) -> list[Tensor]:
     inputs = torch.stack([clip.sound.frames(sed.extractor) for clip in clips])
     columns = {key: column for column, key in enumerate(sed.config.keys)}
     hop, steps = sed.hop_seconds, inputs.shape[1] // sed.network.stride
-    present = np.array([[key in clip.labels for key in columns] for clip in clips], np.float32)
+    present = torch.tensor([[key in clip.labels for key in columns] for clip in clips]).float()
     timed = ([event for event in clip.events or () if event.label in columns] for clip in clips)
     spans = ([(e.start / hop, e.end / hop, columns[e.label]) for e in events] for events in timed)
     active = np.stack([presence(own, steps, len(columns)) for own in spans])
     is_strong = torch.tensor([clip.events is not None for clip in clips])
-    return [inputs, torch.from_numpy(present), torch.from_numpy(active), is_strong]
+    return [inputs, present, torch.from_numpy(active), is_strong]
 
 
 def _loss(network: EventNetwork, batch: list[Tensor]) -> Tensor:

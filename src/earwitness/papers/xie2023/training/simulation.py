@@ -43,7 +43,7 @@ class ScoreSimulator:
         self._all = [track for tracks in self._tracks.values() for track in tracks]
 
     def scores(self, caption: str, rng: np.random.Generator) -> np.ndarray:
-        """The stages of the caption take turns, of unequal lengths."""
+        """(steps, labels). The caption's stages, split at words like "then", get random durations."""
         scores, stages = self._silence.copy(), _stages(caption)
         shares = np.cumsum([0, *rng.uniform(1, 3, len(stages))])
         edges = shares / shares[-1] * SCORE_STEPS

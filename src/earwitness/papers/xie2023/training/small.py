@@ -72,7 +72,7 @@ def train_small(folders: dict[str, Path], corpus: Corpus, recipe: CaptionerRecip
 
 @torch.no_grad()
 def inherit(network: TemporalCaptioner, pretrained: TemporalCaptioner) -> None:
-    """Copy the weights that both have. Those by which cat-prob reads its probabilities start at 0."""
+    """Copy the weights that both networks have. The extra columns of cat-prob's attention start at 0."""
     known = pretrained.state_dict()
     for name, weights in network.state_dict().items():
         if name in known:
