@@ -32,15 +32,18 @@ class Sighting(NamedTuple):
     def is_untouched(self) -> bool:
         return bool(self.stamp) and self.stamp == stamp_of(self.path)
 
+    def has_id(self, wanted: str) -> bool:
+        """Whether it has this id, or would have had it in release 0.2."""
+        is_legacy = wanted.startswith(LEGACY_PREFIX)
+        return wanted == self.recording_id != "" or (is_legacy and wanted == legacy_id(self.path))
+
     def is_same_recording(self, other: "Sighting") -> bool:
         """Whether outputs of this one may be replaced by the other's: it has the same path or contents."""
-        if (self.path and self.path == other.path) or (self.recording_id == other.recording_id != ""):
-            return True
-        return self.recording_id.startswith(LEGACY_PREFIX) and self.recording_id == legacy_id(other.path)
+        return self.path == other.path != "" or other.has_id(self.recording_id)
 
 
 def sight(path: str | Path, earlier: Sighting | None = None) -> Sighting:
-    """The file is read through only if it may have changed since it was seen `earlier`."""
+    """Identifies a file. It is read whole only if it may have changed since it was seen `earlier`."""
     location = os.path.realpath(path)
     if earlier and earlier.path == location and earlier.is_untouched:
         return earlier
@@ -56,12 +59,13 @@ def sight(path: str | Path, earlier: Sighting | None = None) -> Sighting:
 
 
 def stamp_of(path: str) -> str:
-    """Changes whenever the file may have. It is empty if there is no such plain file."""
+    """A text that changes whenever the file may have changed. It is empty if there is no such plain file."""
     try:
         status = os.stat(path)  # noqa: PTH116 (a Path costs more than the call, 100,000 times)
         if not stat.S_ISREG(status.st_mode):
             return ""
-        # A memory card keeps coarse dates, and a recorder whose clock is not set repeats them.
+        # A memory card keeps coarse dates, and a recorder whose clock is not set repeats them, so some
+        # of the contents go into the stamp too.
         is_coarse = status.st_ctime_ns % 10_000_000 == 0 or os.name == "nt"
         sample = _sample(path, status.st_size) if is_coarse else 0
     except (OSError, ValueError):
@@ -70,10 +74,11 @@ def stamp_of(path: str) -> str:
 
 
 def identify(file: BinaryIO) -> str:
-    """The id of a seekable file. What is not audio, such as a table, is known by all its bytes."""
+    """The id of a seekable file. What is not audio, such as a table, is identified by all its bytes."""
     import av
 
     from earwitness.audio.container import open_container, open_parts
+    from earwitness.store import flac
 
     contents, has_audio = hashlib.sha256(), False
     with suppress(av.FFmpegError, EarwitnessError), ExitStack() as resources:
@@ -84,7 +89,12 @@ def identify(file: BinaryIO) -> str:
                 for codec in filter(None, (stream.codec_context for stream in container.streams.audio)):
                     contents.update(f"{codec.sample_rate} {codec.channels}".encode())
                     has_audio = True
+                is_flac = container.format.name == "flac"
                 for packet in container.demux(*container.streams.audio) if has_audio else ():
+                    if is_flac and (whole := flac.with_frames(contents, part, packet)):
+                        contents = whole
+                        break
+                    is_flac = False  # only the first packet is tried
                     contents.update(packet)  # type: ignore[arg-type]
         if has_audio:
             return contents.hexdigest()[:ID_LENGTH]
