@@ -35,7 +35,7 @@ def scenes(events: int) -> list[str]:
     """The JSON of random events, captions and all. One scene in a hundred has a siren."""
     from earwitness.pipeline import Pipeline
     from earwitness.settings import Settings
-    from earwitness.timeline import Event
+    from earwitness.timeline import Event, Timeline
 
     rng, pipeline = random.Random(0), Pipeline(Settings(captioner="rules", hierarchy="none"))
     seconds = events * SECONDS_PER_EVENT
@@ -48,7 +48,8 @@ def scenes(events: int) -> list[str]:
     texts = []
     for number in range(SCENES):
         labels = [*rng.choices(SOUNDS, k=events - 1), "dog" if number else "siren"]
-        timeline = pipeline.from_events(map(event, labels), "NAME", seconds)
+        events = list(map(event, labels))
+        timeline = pipeline.from_timeline(Timeline(source="NAME", duration=seconds, events=events))
         texts.append(
             timeline.model_copy(update={"recorded_at": "CLOCK", "recording_id": "ID"}).model_dump_json(
                 indent=2

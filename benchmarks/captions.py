@@ -46,7 +46,7 @@ def backwards(pipeline: Pipeline, timeline: Timeline) -> Timeline:
     events = [
         one.model_copy(update={"start": end - one.end, "end": end - one.start}) for one in timeline.events
     ]
-    return pipeline.from_events(events, timeline.source, end)
+    return pipeline.from_timeline(Timeline(source=timeline.source, duration=end, events=events))
 
 
 def share_right(order: dict[str, float]) -> str:

@@ -125,7 +125,12 @@ def peer(data: Path) -> Describe:
     """YAMNet's events, each under the name of its everyday sound, captioned by earwitness."""
     yamnet = Peer(Everyday(data), [clip for clip in read_wild(data) if clip.split == "tune"])
     pipeline = Pipeline(Settings(hierarchy="none"))
-    return lambda samples: pipeline.from_events(yamnet.events(samples), "yamnet", len(samples) / SAMPLE_RATE)
+
+    def describe(samples: np.ndarray) -> Timeline:
+        known = Timeline(source="yamnet", duration=len(samples) / SAMPLE_RATE, events=yamnet.events(samples))
+        return pipeline.from_timeline(known)
+
+    return describe
 
 
 def main() -> None:

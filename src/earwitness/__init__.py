@@ -8,31 +8,21 @@ from earwitness.errors import EarwitnessError
 from earwitness.version import __version__
 
 if TYPE_CHECKING:
-    from earwitness.api import Count, Match, Timeline, describe, find, load, tally, teach
+    from earwitness.api import Timeline, describe, find, load, tally, teach
     from earwitness.metrics.evaluate import evaluate
+    from earwitness.search.find import Match
+    from earwitness.search.tally import Count
 
-# Offline means offline: ONNX Runtime reports its use unless this is set before it is imported.
+# ONNX Runtime reports its use over the network unless this is set before it is imported.
 os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
 
-__all__ = [
-    "Count",
-    "EarwitnessError",
-    "Match",
-    "Timeline",
-    "__version__",
-    "describe",
-    "evaluate",
-    "find",
-    "load",
-    "tally",
-    "teach",
-]
+__all__ = ["Count", "EarwitnessError", "Match", "Timeline", "__version__"]
+__all__ += ["describe", "evaluate", "find", "load", "tally", "teach"]
+_MODULES = {"Count": "search.tally", "Match": "search.find", "evaluate": "metrics.evaluate"}
 
 
 def __getattr__(name: str) -> Any:
     # Imported on first use, so that `earwitness --help` does not wait for ONNX Runtime.
     if name in __all__:
-        return getattr(
-            import_module("earwitness.metrics.evaluate" if name == "evaluate" else "earwitness.api"), name
-        )
+        return getattr(import_module(f"earwitness.{_MODULES.get(name, 'api')}"), name)
     raise AttributeError(f"module 'earwitness' has no attribute {name!r}")

@@ -12,13 +12,9 @@ from pydantic import PrivateAttr
 
 from earwitness import export, timeline
 from earwitness.driver.driver import Described, Driver, flag_for_audio
-from earwitness.errors import EarwitnessError, Notes, UsageError, checked
+from earwitness.errors import EarwitnessError, Notes, UsageError, checked, noting_failure
 from earwitness.io.clocks import clock_at
 from earwitness.io.writes import partial_beside
-from earwitness.search import find as search
-from earwitness.search.archive import Archive
-from earwitness.search.find import Match
-from earwitness.search.tally import Count, Tally
 from earwitness.settings import Settings, comma_separated, path_text
 from earwitness.store.guard import Guard, KeptError
 from earwitness.store.identity import Sighting, sight
@@ -29,11 +25,12 @@ if TYPE_CHECKING:
     import numpy as np
     import pandas
 
-    from earwitness.audio.pieces import Samples
+    from earwitness.search.archive import Archive
+    from earwitness.search.find import Match
+    from earwitness.search.tally import Count
     from earwitness.teaching.teach import Taught
 
     Source = str | os.PathLike[str] | BinaryIO | np.ndarray | timeline.Timeline
-    Recording = Path | BinaryIO | Samples | timeline.Timeline | None
 
 PathLike = str | os.PathLike[str]
 OnError = Callable[[EarwitnessError], object]
@@ -69,34 +66,22 @@ class Timeline(timeline.Timeline):
         if not (format := checked(str, format, "format").lower() if format else next(named, None)):
             known = ", ".join(export.FORMATS.values())
             raise UsageError(f"{target}: its ending names no format; give format=, or one of {known}")
-        is_intact = all(
-            each.is_untouched
-            or (Path(each.path).is_file() and sight(each.path).recording_id == each.recording_id)
-            for each in self._audio
-        )
-        audio = Described(self, self._audio).first_file if is_intact else None
+        # Its events may have been changed in a copy, and its audio may have been replaced since.
+        is_intact = all(map(_is_intact, self._audio))
+        current = Described(Driver(Settings()).refreshed(self), self._audio if is_intact else ())
         first_id = self.parts[0].recording_id if self.parts else self.recording_id
         origin = self._audio[0] if self._audio else Sighting("", "", first_id) if first_id else None
-        notes, dialogue = Notes(), None if subtitles is None else _path("subtitles", subtitles)
+        notes, dialogue = Notes(), _optional_path("subtitles", subtitles)
         guard = Guard([*(Path(each.path) for each in self._audio), *filter(None, [dialogue])], force)
         with _in_keywords(), partial_beside(target) as sound:
-            current = Driver(Settings()).refreshed(self)  # its events may have been changed in a copy
-            text = export.render(
-                current,
-                format,
-                audio=audio,
-                output=target,
-                sound_copy=sound,
-                subtitles=dialogue,
-                encoding=encoding,
-                warnings=notes.warnings,
-            )
+            options = {"subtitles": dialogue, "encoding": encoding, "warnings": notes.warnings}
+            text = current.render(format, output=target, sound_copy=sound, **options)
             if sound.exists():
                 guard.check(target, origin)
                 with guard.replacing(Path(f"{target}.mp3"), origin) as partial:
                     sound.replace(partial)
             guard.write_text(target, text, origin)
-        _report(notes, None)
+        _report(notes)
         return target
 
     def to_dataframe(self) -> "pandas.DataFrame":
@@ -122,25 +107,11 @@ class Timeline(timeline.Timeline):
 
 
 @overload
-def describe(  # type: ignore[overload-overlap]
-    source: "Source | None" = None,
-    *,
-    sample_rate: int | None = None,
-    events: PathLike | Iterable[Event] | None = None,
-    join: Literal[False] = False,
-    **options: Any,
-) -> Timeline: ...
+def describe(source: "Source | None" = None, *, join: Literal[False] = False, **options: Any) -> Timeline: ...  # type: ignore[overload-overlap]
 
 
 @overload
-def describe(
-    source: "Iterable[Source]",
-    *,
-    sample_rate: int | None = None,
-    join: bool = False,
-    on_error: OnError | None = None,
-    **options: Any,
-) -> list[Timeline]: ...
+def describe(source: "Iterable[Source]", *, join: bool = False, **options: Any) -> list[Timeline]: ...
 
 
 def describe(
@@ -162,26 +133,21 @@ def describe(
     files are one timeline in it. Input that cannot be read raises EarwitnessError, with the file and
     the cause; among several, it is left out instead if there is an `on_error` to pass that to.
     """
-    driver = Driver(Settings.parse(**options))
-    _check_callable(on_error)
+    driver = _driver(options, on_error)
     is_folder = isinstance(source, str | os.PathLike) and os.path.isdir(path_text(source))  # noqa: PTH112
     if not is_folder and not _is_several(source):
         return _public(_describe_one(driver, _recording(source, sample_rate), events))
     if events is not None:
         raise UsageError("events= goes with one recording")
-    recordings: Iterable[Any] = (
-        _recording(each, sample_rate) for each in ([source] if is_folder else source)
-    )
+    sources = [source] if is_folder else source
+    recordings: Iterable[Any] = (_recording(each, sample_rate) for each in sources)
     if checked(bool, join, "join"):
-        paths = list(recordings)
+        recordings = [paths := list(recordings)]
         if not all(isinstance(each, Path) for each in paths):
             raise UsageError("join= takes files and folders")
-        recordings = [paths]
     elif driver.settings.recorded_at:
         driver.check_clock(len(recordings := list(recordings)))
-    return [
-        _public(each) for recording in recordings for each in _describe_several(driver, recording, on_error)
-    ]
+    return [_public(each) for given in recordings for each in _describe_several(driver, given, on_error)]
 
 
 def load(path: PathLike) -> Timeline:
@@ -202,31 +168,35 @@ def find(
     force: bool = False,
     on_error: OnError | None = None,
     **options: Any,
-) -> list[Match]:
+) -> "list[Match]":
     """The moments that answer `query`, such as "dog then man", best first.
 
     `sources` are timelines, saved or not, output folders, or recordings, which are described with `options`.
     A file that cannot be read is passed to `on_error`; without that it is a warning, or an error if
     nothing could be read.
     """
+    from earwitness.search import find as search
+
     query, least = checked(str, query, "query"), checked(float, min_confidence, "min_confidence")
     if limit is not None and (limit := checked(int, limit, "limit")) < 1:
         raise UsageError(f"limit is 1 or more, not {limit}")
-    folder = None if cut is None else _path("cut", cut)
+    folder, audio_folder = _optional_path("cut", cut), _optional_path("audio", audio)
     with _archive(sources, options, on_error) as archive:
         found = search.find(query, archive, least, limit)
-        if folder is not None:
+        if folder:
             from earwitness.search.cut import cut as cut_out
 
-            cut_out(found, archive, folder, None if audio is None else _path("audio", audio), force)
+            cut_out(found, archive, folder, audio_folder, force)
     _report(archive.notes, on_error, bool(found.views))
     return found.matches
 
 
 def tally(
     sources: Sources, *, by: str = "hour", on_error: OnError | None = None, **options: Any
-) -> list[Count]:
+) -> "list[Count]":
     """Each sound's events and seconds by "hour", "day" or "file". The rest is as for `find`."""
+    from earwitness.search.tally import Tally
+
     only, ignore = (comma_separated(options.pop(name, None), name) for name in ("only", "ignore"))
     with _archive(sources, options, on_error) as archive:
         counts = Tally(archive, checked(str, by, "by").lower(), only, ignore)
@@ -249,63 +219,57 @@ def teach(
     """
     from earwitness.teaching.teach import teach as learn
 
-    paths, places = (
-        [_path(name, each) for each in _listed(given)]
-        for name, given in (("sources", sources), ("audio", audio))
-    )
-    if not paths:
+    if not (paths := [_path("sources", each) for each in _listed(sources)]):
         raise UsageError("sources: give something to learn from")
+    places = [_path("audio", each) for each in _listed(audio)]
     with _in_keywords():
         taught = learn(paths, _path("output", output), places, fresh, force, encoding)
-    _report(Notes(warnings=taught.warnings), None)
+    _report(Notes(warnings=taught.warnings))
     return taught
 
 
-def _describe_one(driver: Driver, recording: "Recording", events: Any) -> Described:
-    if events is None and not isinstance(recording, timeline.Timeline):
+def _describe_one(driver: Driver, recording: Any, events: Any) -> Described:
+    """`recording` is what `_recording` returns."""
+    is_path, is_known = isinstance(recording, Path), isinstance(recording, timeline.Timeline)
+    if events is None and not is_known:
         if recording is None:
             raise UsageError("give a recording, or events=")
-        if isinstance(recording, Path):
+        if is_path:
             return driver.describe(Job(recording, Path(recording.name)))
-        return Described(driver.describe_stream(recording))
+        return driver.describe_stream(recording)
     if flag := flag_for_audio(driver.settings, wants_scores=False):
-        raise UsageError(
-            f"{flag.lstrip('-').replace('-', '_')}= needs audio, and this call starts from events"
-        )
+        raise UsageError(f"{flag[2:].replace('-', '_')}= needs audio, and this call starts from events")
     if isinstance(events, str | os.PathLike):
-        table, notes = Path(path_text(events)), Notes()
-        listed = driver.from_table(table, [recording] if isinstance(recording, Path) else [], notes)
-        if notes.failures or len(listed) > 1:
-            several = f"{events}: it lists {len(listed)} recordings; give one of them as the source"
-            raise EarwitnessError(next(iter(notes.failures), several))
-        _report(notes, None)
-        if recording is None or isinstance(recording, Path):
-            return listed[0][1]
-        events = listed[0][1].timeline
-    if not isinstance(recording, timeline.Timeline):
+        listed = driver.from_table(Path(path_text(events)), [recording] if is_path else [], notes := Notes())
+        _report(notes, read_any=False)
+        first, *others = listed.values()
+        if others:
+            raise EarwitnessError(f"{events}: it lists {len(listed)} recordings; give one as the source")
+        if recording is None or is_path:
+            return first
+        events = first.timeline
+    if not is_known:
         return driver.from_events(_events(events), recording)
-    known = recording if events is None else recording.model_copy(update={"events": _events(events)})
+    known = recording if events is None else recording.updated(events=_events(events))
     return Described(driver.pipeline.from_timeline(known), getattr(recording, "_audio", ()))
 
 
-def _describe_several(
-    driver: Driver, given: "Recording | list[Path]", on_error: OnError | None
-) -> Iterator[Described]:
-    """Of one of several sources, which may be a folder, or of a list of paths to join."""
-    notes = Notes()
-    if isinstance(given, Path | list):
-        jobs = driver.jobs(given if isinstance(given, list) else [given], isinstance(given, list), notes)
-        for job in jobs:
+def _describe_several(driver: Driver, given: Any, on_error: OnError | None) -> Iterator[Described]:
+    """`given` is one of several sources, which may be a folder, or else a list of paths to join."""
+    notes, join = Notes(), isinstance(given, list)
+    if join or isinstance(given, Path):
+        for job in driver.jobs(given if join else [given], join, notes):
             _report(notes, on_error, read_any=False)
-            yield from (described for _, described in driver.each([job], notes))
+            if not job.is_skipped and (described := driver.attempt(job, notes)):
+                yield described
     else:
-        try:
+        with noting_failure(notes.failures):
             yield _describe_one(driver, given, None)
-        except UsageError:
-            raise
-        except EarwitnessError as error:
-            notes.failures.append(str(error))
     _report(notes, on_error, read_any=False)
+
+
+def _is_intact(audio: Sighting) -> bool:
+    return Path(audio.path).is_file() and sight(audio.path, audio).has_id(audio.recording_id)
 
 
 def _public(described: Described) -> Timeline:
@@ -315,41 +279,41 @@ def _public(described: Described) -> Timeline:
     return public
 
 
-def _archive(sources: Any, options: dict[str, Any], on_error: OnError | None) -> Archive:
-    _check_callable(on_error)
+def _driver(options: dict[str, Any], on_error: object) -> Driver:
+    if on_error is not None and not callable(on_error):
+        raise UsageError("on_error is a function that takes the error, such as print")
+    return Driver(Settings.parse(**options))
+
+
+def _archive(sources: Any, options: dict[str, Any], on_error: OnError | None) -> "Archive":
+    from earwitness.search.archive import Archive
+
     listed = [
-        Described(each, getattr(each, "_audio", ()))
-        if isinstance(each, timeline.Timeline)
-        else _path("sources", each)
-        for each in _listed(sources)
+        Described(s, getattr(s, "_audio", ())) if isinstance(s, timeline.Timeline) else _path("sources", s)
+        for s in _listed(sources)
     ]
-    return Archive(listed, Driver(Settings.parse(**options)))
+    return Archive(listed, _driver(options, on_error))
 
 
-def _report(notes: Notes, on_error: OnError | None, read_any: bool = True) -> None:
+def _report(notes: Notes, on_error: OnError | None = None, read_any: bool = True) -> None:
     """Empties the notes. With no `on_error`, a failure is a warning if anything else could be read."""
-    failures, lines = notes.failures, notes.warnings
-    notes.failures, notes.warnings = [], []
-    if failures and not read_any and not on_error:
-        raise EarwitnessError(failures[0])
-    for line in lines + ([] if on_error else failures):
+    if notes.failures and not read_any and not on_error:
+        raise EarwitnessError(notes.failures[0])
+    for line in notes.warnings + ([] if on_error else notes.failures):
         warnings.warn(line, stacklevel=3)
     if on_error:
-        for line in failures:
+        for line in notes.failures:
             on_error(EarwitnessError(line))
+    notes.failures, notes.warnings = [], []
 
 
 @contextmanager
 def _in_keywords() -> Iterator[None]:
+    """Makes an error name the keyword, and not the flag."""
     try:
         yield
     except KeptError as error:
         raise KeptError(str(error).replace("--force", "force=True")) from None
-
-
-def _check_callable(on_error: object) -> None:
-    if on_error is not None and not callable(on_error):
-        raise UsageError("on_error is a function that takes the error, such as print")
 
 
 def _is_several(source: object) -> bool:
@@ -368,7 +332,12 @@ def _path(name: str, given: object) -> Path:
     return Path(path_text(given))
 
 
-def _recording(source: Any, sample_rate: object) -> "Recording":
+def _optional_path(name: str, given: object) -> Path | None:
+    return None if given is None else _path(name, given)
+
+
+def _recording(source: Any, sample_rate: object) -> Any:
+    """The source as a Path, an open binary file, Samples, a timeline or None."""
     if source is None or isinstance(source, timeline.Timeline):
         return source
     if isinstance(source, str | os.PathLike):
@@ -378,10 +347,8 @@ def _recording(source: Any, sample_rate: object) -> "Recording":
             raise UsageError("a file must be open for reading bytes, as by open(path, 'rb')")
         return source
     if not hasattr(source, "__array__"):
-        raise UsageError(
-            "a source is a path, an open binary file, a NumPy array or a timeline,"
-            f" not {type(source).__name__}"
-        )
+        kinds = "a path, an open binary file, a NumPy array or a timeline"
+        raise UsageError(f"a source is {kinds}, not {type(source).__name__}")
     if sample_rate is None:
         raise UsageError("an array of samples needs its sample_rate")
     from earwitness.audio.pieces import Samples

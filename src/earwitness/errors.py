@@ -20,10 +20,7 @@ class UsageError(EarwitnessError):
 
 @dataclass
 class Notes:
-    """What a command has to tell its user beside its results, one line each.
-
-    A failure sets the exit status.
-    """
+    """Messages for the user beside a command's results, one line each. A failure sets the exit status."""
 
     failures: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
@@ -31,7 +28,7 @@ class Notes:
 
 @contextmanager
 def noting_failure(lines: list[str]) -> Iterator[None]:
-    """A fault of one file becomes a line, and the rest go on. A fault of the settings is still raised."""
+    """Adds an EarwitnessError to `lines`, so that other files can go on. A UsageError is still raised."""
     try:
         yield
     except UsageError:

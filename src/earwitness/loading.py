@@ -14,9 +14,6 @@ from earwitness.detection.frames import Detector
 from earwitness.detection.named import find_detector
 from earwitness.errors import EarwitnessError, needs_extra
 from earwitness.io.machine import WEIGHTS
-from earwitness.teaching.detector import with_taught
-
-DEFAULT_CAPTIONER = "rules"  # no learned one beats it beyond the noise in benchmarks/temporal_captioner.py
 
 
 def load_detector(name: str = "built-in", threads: int | None = None, sounds: Path | None = None) -> Detector:
@@ -27,13 +24,16 @@ def load_detector(name: str = "built-in", threads: int | None = None, sounds: Pa
     if not (detector := find_detector(name, threads)):
         with _papers(f"the detector {name}") as papers:
             detector = papers.load_detector(name, threads)
-    return with_taught(detector, sounds) if sounds else detector
+    if not sounds:
+        return detector
+    from earwitness.teaching.detector import with_taught
+
+    return with_taught(detector, sounds)
 
 
 def load_captioner(name: str | None = None) -> Captioner:
     """The default, "rules", "neural", "temporal", a folder made by `earwitness train`, or a hub id."""
-    name = name or DEFAULT_CAPTIONER
-    if name == "rules":
+    if not name or name == "rules":  # no learned one is clearly better in benchmarks/temporal_captioner.py
         return RuleNarrator()
     if name == "neural":
         return narrator.Narrator(WEIGHTS / narrator.FILE_NAME, name)

@@ -4,15 +4,15 @@
                                ├─ episodes, sub-activities, activities ─┤
                                └─ transcribe ───────────────────────────┘
 
-`detect` streams the audio once, in flat memory. `narrate` needs only its events, so the store can keep what
-`detect` gave, and a new captioner, a new clock or a review costs no second pass over the audio.
+`detect` streams the audio once, in flat memory. The later stages need only its events, so the store can keep
+its result, and a new captioner, a new clock or a review costs no second pass over the audio.
 """
 
-import os
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
-from pathlib import Path
+from functools import cache, cached_property, partial
+from typing import Any
 
 from threadpoolctl import ThreadpoolController
 
@@ -33,37 +33,41 @@ from earwitness.detection.segment import segment
 from earwitness.detection.unidentified import add_unidentified
 from earwitness.errors import EarwitnessError, UsageError, needs_extra
 from earwitness.io.clocks import with_clock
+from earwitness.io.text import readable
 from earwitness.loading import load_captioner, load_detector, load_hierarchy
 from earwitness.ontology.classes import SoundClass, known_classes
 from earwitness.ontology.selection import Selection, as_known
-from earwitness.settings import Settings
+from earwitness.settings import Settings, Stage
 from earwitness.speech.activity import Speech, permitted, speech_columns, speech_in
 from earwitness.speech.transcription import WHISPER_RATE, Transcription
 from earwitness.timeline import Event, Filter, Record, Timeline, Utterance, by_onset, checksum_of, within
 
 LONGEST_TABLE_HOURS = 1000
 RECENT_EVENTS = 200  # more than can close while one utterance is spoken
+_blas = cache(ThreadpoolController)
 
 
 @dataclass(frozen=True)
 class Hooks:
     """Called as a recording runs. On live input, `on_result` gets each event and passage as it closes."""
 
-    on_frames: Callable[[Frames], object] | None = None
-    on_progress: Callable[[float, float | None], object] | None = None
-    on_detections: Callable[[Detections], object] | None = None
-    on_result: Callable[[Event | Passage | Utterance], object] | None = None
+    on_frames: Callable[[Frames], object] = lambda _: None
+    on_progress: Callable[[float, float | None], object] = lambda *_: None
+    on_detections: Callable[[Detections], object] = lambda _: None
+    on_result: Callable[[Event | Passage | Utterance], object] = lambda _: None
 
 
 NO_HOOKS = Hooks()
+# Takes a stage's name, the type of its result, and the function that runs it. Returns the result.
+Cache = Callable[[Stage, type, Callable[[], Any]], Any]
 
 
 class Detected(Record):
-    """What one pass over the audio gave. `timeline` has the events, but as yet no clock and no summary.
+    """The result of one pass over the audio. `timeline` has the events, but no clock or summary yet.
 
     It has captions only if they had to be written during the pass. It has activities and chapters only if
-    sounds were filtered out: they rest on all sounds, and the others are not kept. It has a transcript only
-    if the audio came from a pipe, which `transcribe` could not read again to find the `speech`.
+    sounds were filtered out, since they rest on all sounds. It has a transcript only if the audio came from
+    a pipe, which `transcribe` could not read again to find the `speech`.
     """
 
     timeline: Timeline
@@ -71,13 +75,9 @@ class Detected(Record):
     lost_to_filter: bool = False
     speech: tuple[Speech, ...] = ()
 
-    def renamed(self, path: Path) -> "Detected":
-        """The same audio, in a file of another name."""
-        name = os.fsencode(path.name).decode(errors="replace")
-        return self.changed(source=name)
 
-    def changed(self, **fields: object) -> "Detected":
-        return self.model_copy(update={"timeline": self.timeline.model_copy(update=fields)})
+def _run(name: Stage, kind: type, stage: Callable[[], Any]) -> Any:
+    return stage()
 
 
 class Pipeline:
@@ -93,26 +93,35 @@ class Pipeline:
                 from earwitness.speech.whisper import Whisper
             self._whisper = Whisper(settings.speech_model, settings.language, threads)
 
-    def describe(self, source: Source, *, live: bool = False, hooks: Hooks = NO_HOOKS) -> Timeline:
-        detected = self.detect(source, live=live, hooks=hooks)
+    def describe(
+        self, source: Source, *, live: bool = False, hooks: Hooks = NO_HOOKS, cached: Cache = _run
+    ) -> Timeline:
+        """The whole timeline. `cached` may supply the results of the two stages that read the audio."""
+        source = with_channels(source, self.settings.channel_numbers)
+        detected: Detected = cached("detect", Detected, partial(self.detect, source, live, hooks))
+        timeline, path = detected.timeline, first_file(source)
+        if path:  # the cached result may be of the same audio under another name
+            timeline = timeline.updated(source=readable(path.name))
         if self._whisper and _is_stored(source):
-            detected = detected.changed(transcript=self.transcribe(detected, source, hooks))
-        return self.narrate(detected, source)
+            transcribe = partial(self._transcribe, self._whisper, detected, source, hooks)
+            timeline = timeline.updated(transcript=cached("transcribe", list[Utterance], transcribe))
+        timeline = with_metadata(timeline, source, **self.settings.changed("clock"))
+        if not timeline.filter:
+            timeline = self._with_structure(timeline, timeline.events, source)
+        return self._with_texts(timeline, detected.is_silent, detected.lost_to_filter)
 
-    def detect(self, source: Source, *, live: bool = False, hooks: Hooks = NO_HOOKS) -> Detected:
+    def detect(self, source: Source, live: bool, hooks: Hooks) -> Detected:
         settings, detector = self.settings, self.detector
-        source = with_channels(source, settings.channel_numbers)
         selection = Selection(settings.only, settings.ignore, detector.classes)
         candidates, recent = Candidates(detector.classes), RecentFrames(3 * LONGEST_SECONDS)
-        events: list[Event] = []
-        is_silent, filter = True, Filter.of(settings.only, settings.ignore)
-        speech, voices = list[Speech](), speech_columns(detector.classes, filter)
-        piped = None
+        events, speech, passages = list[Event](), list[Speech](), list[Passage]()
+        is_silent, filter, piped = True, Filter.of(settings.only, settings.ignore), None
+        voices = speech_columns(detector.classes, filter)
         if self._whisper and not _is_stored(source):
             piped = Transcription(self._whisper, detector.sample_rate, settings.start, live)
 
         def announce(utterances: list[Utterance], growing: Sequence[Event] = ()) -> None:
-            if utterances and hooks.on_result:
+            if utterances:
                 heard = selection.events([*events[-RECENT_EVENTS:], *growing])
                 so_far = Timeline(source="", duration=utterances[-1].end + 1, filter=filter, events=heard)
                 for utterance in permitted(utterances, so_far):
@@ -122,40 +131,35 @@ class Pipeline:
             """Keeps what the timeline needs, and passes on the events that the user asked for."""
             nonlocal is_silent
             for state in self._detections(recording, source, live):
+                events.extend(state.closed)
                 if frames := state.frames:
                     is_silent &= not frames.audible.any()
                     recent.add(frames)
                     if settings.candidates:
                         candidates.add(frames)
-                    _call(hooks.on_frames, frames)
-                    _call(hooks.on_progress, frames.end, recording.expected_seconds)
-                events.extend(state.closed)
-                speech.extend(voiced := list(speech_in(frames, voices)) if frames else [])
-                if piped and frames:
-                    piped.expect(voiced)
-                    announce(piped.add(frames.audio, frames.end), state.open)
-                asked = replace(
-                    state, closed=selection.events(state.closed), open=selection.events(state.open)
-                )
-                _call(hooks.on_detections, asked)
-                for event in asked.closed:
-                    _call(hooks.on_result, event)
-                yield asked
+                    hooks.on_frames(frames)
+                    hooks.on_progress(frames.end, recording.expected_seconds)
+                    speech.extend(voiced := list(speech_in(frames, voices)))
+                    if piped:
+                        piped.expect(voiced)
+                        announce(piped.add(frames.audio, frames.end), state.open)
+                closed, growing = selection.events(state.closed), selection.events(state.open)
+                state = replace(state, closed=closed, open=growing)
+                hooks.on_detections(state)
+                for event in state.closed:
+                    hooks.on_result(event)
+                yield state
 
-        stretch = {"rate": detector.sample_rate, "start": settings.start, "end": settings.end, "live": live}
-        # NumPy's idle BLAS threads spin, on the cores that the detector needs.
-        with self._blas.limit(limits=1, user_api="blas"), open_recording(source, **stretch) as recording:  # type: ignore[arg-type]
-            passages = []
+        with self._opened(source, detector.sample_rate, settings.start, live) as recording:
             if live or self.captioner.reads_frames:
                 for passage in relate(collected(recording), live=live, tag=settings.tag):
                     passages.append(self._caption(passage, source, recent))
-                    _call(hooks.on_result, passages[-1])
+                    hooks.on_result(passages[-1])
             else:
                 for _ in collected(recording):
                     pass
         announce(piped.finish() if piped else [])
         events = by_onset(events)
-        shown = selection.events(events)
         timeline = Timeline(
             source=recording.name,
             start=min(settings.start, recording.duration),
@@ -166,93 +170,39 @@ class Pipeline:
             filter=filter,
             parts=recording.parts,
             models={"detector": detector.name},
-            events=shown,
+            events=(shown := selection.events(events)),
             captions=as_captions(passages, shown),
             transcript=piped.transcript if piped else [],
             candidates=selection.events(candidates.beside(events)),
             warnings=[*recording.warnings, *selection.stand_in_warnings()],
         )
-        if timeline.filter:
-            timeline = self._with_structure(timeline, events, source)
-        lost_to_filter = bool(events) and not shown
-        return Detected(
-            timeline=timeline, is_silent=is_silent, lost_to_filter=lost_to_filter, speech=tuple(speech)
-        )
-
-    def transcribe(self, detected: Detected, source: Source, hooks: Hooks = NO_HOOKS) -> list[Utterance]:
-        """The words where the detector heard speech. This decodes the audio again, and detects nothing."""
-        timeline = detected.timeline
-        if not (self._whisper and detected.speech):
-            return []
-        transcription = Transcription(self._whisper, WHISPER_RATE, timeline.start)
-        transcription.expect(detected.speech)
-        source, done = with_channels(source, self.settings.channel_numbers), timeline.start
-        with (
-            self._blas.limit(limits=1, user_api="blas"),
-            open_recording(source, rate=WHISPER_RATE, start=done, end=self.settings.end) as recording,
-        ):
-            for block in recording.audio_blocks(per_channel=self._is_per_channel(source)):
-                transcription.add([block])
-                _call(
-                    hooks.on_progress, done := done + block.samples.shape[1] / WHISPER_RATE, timeline.duration
-                )
-            transcription.finish()
-        return permitted(transcription.transcript, timeline)
-
-    def narrate(self, detected: Detected, source: Source | None = None) -> Timeline:
-        """The whole timeline.
-
-        Its `source` lends its clock and slate, and its audio to models that need it.
-        """
-        source = source and with_channels(source, self.settings.channel_numbers)
-        timeline = with_metadata(detected.timeline, source, **self.settings.changed("clock"))
-        if not timeline.filter:
-            timeline = self._with_structure(timeline, timeline.events, source)
-        return self._worded(detected.model_copy(update={"timeline": timeline}))
-
-    def from_events(
-        self, events: Iterable[Event], source_name: str, duration: float | None = None, start: float = 0.0
-    ) -> Timeline:
-        """The timeline of events that are already known."""
-        known = Timeline(source=source_name, start=start, duration=duration or 0.0, events=list(events))
-        return self.from_timeline(known)
+        timeline = self._with_structure(timeline, events, source) if filter else timeline
+        lost = bool(events) and not shown
+        return Detected(timeline=timeline, is_silent=is_silent, lost_to_filter=lost, speech=tuple(speech))
 
     def from_timeline(self, saved: Timeline) -> Timeline:
-        """`saved`, captioned afresh under these settings.
-
-        An excerpt stays one, and so does a filtered timeline.
-        """
+        """Captions a timeline again under these settings. An excerpt or a filtered timeline stays one."""
         settings, events = self.settings, as_known(saved.events)
-        duration = max(saved.duration, *(event.end for event in events), 0.0)
-        duration = min(duration, settings.end or duration)
+        duration = min(saved.last_second, settings.end or saved.last_second)
         if duration > LONGEST_TABLE_HOURS * 3600:
-            raise EarwitnessError(
-                f"{saved.source}: it lasts over {LONGEST_TABLE_HOURS} hours; are its times in seconds?"
-            )
+            cause = f"it lasts over {LONGEST_TABLE_HOURS} hours"
+            raise EarwitnessError(f"{saved.source}: {cause}; are its times in seconds?")
         start = min(max(saved.start, settings.start), duration)
         selection = Selection(settings.only, settings.ignore, known_classes())
         warnings = [*saved.warnings, *selection.unknown(event.label for event in events)]
         events = by_onset(within(events, [(start, duration)])[0])
-        changes = {
-            "start": start,
-            "duration": duration,
-            "ends_early": saved.ends_early or duration < saved.duration,
-            "filter": Filter.of(settings.only, settings.ignore, saved.filter),
-            "parts": [part.cut_to(0, duration) for part in saved.parts if part.start < duration],
-            "events": (shown := selection.events(events)),
-            "captions": [],
-            "episodes": [],
-            "candidates": [],
-            "rejected": selection.events(saved.rejected),
-            "edited": saved.edited or saved.is_edited,
-            "warnings": warnings,
-        }
-        timeline = self._with_structure(
-            with_clock(saved.model_copy(update=changes), **settings.changed("clock")), events, None
+        timeline = saved.updated(captions=[], episodes=[], candidates=[], warnings=warnings).updated(
+            start=start,
+            duration=duration,
+            ends_early=saved.ends_early or duration < saved.duration,
+            filter=Filter.of(settings.only, settings.ignore, saved.filter),
+            parts=[part.cut_to(0, duration) for part in saved.parts if part.start < duration],
+            events=selection.events(events),
+            rejected=selection.events(saved.rejected),
+            edited=saved.edited or saved.is_edited,
         )
-        return self._worded(
-            Detected(timeline=timeline, is_silent=not events, lost_to_filter=bool(events) and not shown)
-        )
+        timeline = self._with_structure(with_clock(timeline, **settings.changed("clock")), events, None)
+        return self._with_texts(timeline, not events, bool(events) and not timeline.events)
 
     @cached_property
     def detector(self) -> Detector:
@@ -265,9 +215,33 @@ class Pipeline:
     def classes(self) -> Sequence[SoundClass]:
         return self.detector.classes
 
-    @cached_property
-    def _blas(self) -> ThreadpoolController:
-        return ThreadpoolController()
+    @property
+    def detection_stages(self) -> list[Stage]:
+        """The stages whose settings affect what `detect` returns."""
+        stages: list[Stage] = ["detect", "excerpt", "filter"]
+        stages += ["hierarchy"] if self.settings.changed("filter") else []
+        return [*stages, "caption"] if self.captioner.reads_frames else stages
+
+    @contextmanager
+    def _opened(self, source: Source, rate: int, start: float, live: bool = False) -> Iterator[Recording]:
+        """Limits NumPy's BLAS threads meanwhile, as they spin on the cores that the detector needs."""
+        recording = open_recording(source, rate=rate, start=start, end=self.settings.end, live=live)
+        with recording, _blas().limit(limits=1, user_api="blas"):
+            yield recording
+
+    def _transcribe(self, whisper: Any, detected: Detected, source: Source, hooks: Hooks) -> list[Utterance]:
+        """The words where the detector heard speech. This decodes the audio again, but detects nothing."""
+        if not detected.speech:
+            return []
+        transcription = Transcription(whisper, WHISPER_RATE, done := detected.timeline.start)
+        transcription.expect(detected.speech)
+        with self._opened(source, WHISPER_RATE, done) as recording:
+            for block in recording.audio_blocks(per_channel=self._is_per_channel(source)):
+                transcription.add([block])
+                done += block.samples.shape[1] / WHISPER_RATE
+                hooks.on_progress(done, detected.timeline.duration)
+            transcription.finish()
+        return permitted(transcription.transcript, detected.timeline)
 
     def _detections(self, recording: Recording, source: Source, live: bool) -> Iterator[Detections]:
         """The streaming stages. Each is a function of the blocks that the one before it gives."""
@@ -294,42 +268,31 @@ class Pipeline:
             parts = (part for part in timeline.parts if part.end > timeline.start)
             recorded = [part.cut_to(timeline.start, timeline.duration) for part in parts]
             structure = replace(structure, chapters=recorded_chapters(events, recorded))
-        return timeline.model_copy(update=vars(structure))
+        return timeline.updated(**vars(structure))
 
     def _caption(
         self, passage: Passage, source: Source | None = None, recent: RecentFrames | None = None
     ) -> Passage:
-        evidence = Evidence(
-            recent.between(passage.start, passage.end) if recent else None,
-            partial(load, source, start=passage.start, end=passage.end)
-            if source and can_reread(source)
-            else None,
-            [sound.label for sound in self.classes] if recent else (),
-        )
+        start, end = passage.start, passage.end
+        audio = partial(load, source, start=start, end=end) if source and can_reread(source) else None
+        labels = [sound.label for sound in self.classes] if recent else ()
+        evidence = Evidence(recent.between(start, end) if recent else None, audio, labels)
         return replace(passage, text=self.captioner.caption(passage, evidence, self.settings.tag))
 
-    def _worded(self, detected: Detected) -> Timeline:
-        """The timeline with its captions and summary."""
-        timeline, events = detected.timeline, detected.timeline.events
-        timeline = timeline.model_copy(update={"transcript": permitted(timeline.transcript, timeline)})
+    def _with_texts(self, timeline: Timeline, is_silent: bool, lost_to_filter: bool) -> Timeline:
+        """Adds the captions, the episodes and the summary."""
+        events = timeline.events
         passages = relate(replay(events, timeline.duration), tag=self.settings.tag)
         captions = timeline.captions or as_captions(map(self._caption, passages), events)
-        timeline = with_story(timeline, detected.is_silent)
-        if detected.lost_to_filter:
-            timeline = timeline.model_copy(
-                update={"summary": "Nothing was heard of the sounds that you asked for."}
-            )
+        timeline = timeline.updated(transcript=permitted(timeline.transcript, timeline))
+        timeline = with_story(timeline, is_silent)
+        if lost_to_filter:
+            timeline = timeline.updated(summary="Nothing was heard of the sounds that you asked for.")
         models = timeline.models | {"captioner": self.captioner.name, "hierarchy": self._hierarchy.name}
         models |= {"speech": self._whisper.name} if self._whisper else {}
-        texts = {"captions": captions, "events_checksum": checksum_of(events)}
-        return timeline.model_copy(update=texts | {"models": models})
+        return timeline.updated(captions=captions, events_checksum=checksum_of(events), models=models)
 
 
 def _is_stored(source: Source) -> bool:
     """Whether it can be read twice, which a named pipe cannot."""
     return can_reread(source) and ((path := first_file(source)) is None or path.is_file())
-
-
-def _call(hook: Callable[..., object] | None, *arguments: object) -> None:
-    if hook:
-        hook(*arguments)

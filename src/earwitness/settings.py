@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from dataclasses import dataclass, field, fields
 from datetime import timedelta
 from pathlib import Path
@@ -66,16 +66,24 @@ def _frame_rate(rate: str | float) -> str:
     return str(rate)
 
 
+def _language(code: object) -> str:
+    return re.split("[-_]", str(code).strip().lower())[0]
+
+
 def _option(
-    default: Any, stage: Stage, metavar: str, help: str, parse: Callable | None = None, shown: str = ""
+    stage: Stage, metavar: str, help: str, parse: Any = None, default: Any = None, shown: str = ""
 ) -> Any:
     """One setting, which is both a flag and a keyword.
 
     `stage` is the stage of the pipeline that reads it. `parse` turns what a user gave into its value.
-    `shown` is how the help words the default.
+    `shown` is how the help describes the default.
     """
     described = {"stage": stage, "metavar": metavar, "help": help, "parse": parse, "shown": shown}
     return field(default=default, metadata=described)
+
+
+def _switch(stage: Stage, help: str) -> Any:
+    return _option(stage, "", help, default=False)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -83,83 +91,60 @@ class Settings:
     """The analysis flags of `earwitness describe`, under the same names. docs/describe.md explains each."""
 
     channel: ChannelChoice = _option(
-        None,
         "detect",
         "C",
         "N or N,M, counted from 1. `each` analyses every channel by itself, and `mix` their average.",
         channels,
-        "each for a polyphonic take, else mix",
+        shown="each for a polyphonic take, else mix",
     )
-    start: float = _option(0.0, "excerpt", "TIME", "Begin here: seconds, or 1:02:03.", seconds)
-    end: float | None = _option(None, "excerpt", "TIME", "Stop here.", seconds, "the end")
+    start: float = _option("excerpt", "TIME", "Begin here: seconds, or 1:02:03.", seconds, 0.0)
+    end: float | None = _option("excerpt", "TIME", "Stop here.", seconds, shown="the end")
     recorded_at: str | None = _option(
-        None,
         "clock",
         "TIME",
         "When the recording began, as 2026-06-01T23:59:00, or `now` for live input.",
         lambda time: iso(parse_recorded_at(time)),
-        "what the file says",
+        shown="what the file says",
     )
     timezone: str | None = _option(
-        None,
         "clock",
         "ZONE",
         "An IANA name such as Europe/Berlin, for clocks that give no zone and for showing times.",
         parse_timezone,
-        "each recorder's own",
+        shown="each recorder's own",
     )
     frame_rate: str | float | None = _option(
-        None, "clock", "R", "Of the timecode, where the file gives none: 25, 23.976, 29.97df.", _frame_rate
+        "clock", "R", "Of the timecode, where the file gives none: 25, 23.976, 29.97df.", _frame_rate
     )
     encoding: str | None = _option(
-        None,
-        "text",
-        "NAME",
-        "Of the --events or --subtitles file: utf-8, cp1250, gbk.",
-        known_encoding,
-        "detected",
+        "text", "NAME", "Of --events or --subtitles: utf-8, cp1250, gbk.", known_encoding, shown="detected"
     )
-    only: tuple[str, ...] = _option((), "filter", "LABEL,...", "Report only these sounds.", shown="all")
-    ignore: tuple[str, ...] = _option((), "filter", "LABEL,...", "Leave out these sounds.")
+    only: tuple[str, ...] = _option("filter", "LABEL,...", "Report only these sounds.", None, (), "all")
+    ignore: tuple[str, ...] = _option("filter", "LABEL,...", "Leave out these sounds.", default=())
     sensitivity: float = _option(
-        0.5, "detect", "S", "From 0 to 1. Higher finds more sounds, and more false ones."
+        "detect", "S", "From 0 to 1. Higher finds more sounds, and more false ones.", default=0.5
     )
-    candidates: bool = _option(
-        False, "detect", "", "Show the best guesses where nothing passed the threshold."
-    )
-    sounds: Path | None = _option(
-        None, "detect", "MODEL", "Also listen for sounds made with `teach`.", path_text
-    )
-    detector: str = _option("built-in", "detect", "NAME", "built-in, ced, a folder, or a model hub id.")
+    candidates: bool = _switch("detect", "Show the best guesses where nothing passed the threshold.")
+    sounds: Path | None = _option("detect", "MODEL", "Also listen for sounds made with `teach`.", path_text)
+    detector: str = _option("detect", "NAME", "built-in, ced, a folder, or a hub id.", default="built-in")
     captioner: str | None = _option(
-        None, "caption", "NAME", "rules, neural, temporal, a folder, or a model hub id.", shown="rules"
+        "caption", "NAME", "rules, neural, temporal, a folder, or a hub id.", shown="rules"
     )
     tag: int | None = _option(
-        None,
-        "caption",
-        "N",
-        "Steer captions: 0 no order, 1 overlaps, 2 sequence, 3 both.",
-        shown="as the events show",
+        "caption", "N", "Steer captions: 0 no order, 1 overlaps, 2 sequence, 3 both.", shown="from the events"
     )
     hierarchy: str = _option(
-        "built-in", "hierarchy", "NAME", "What finds activities: built-in, none, or a folder."
+        "hierarchy", "NAME", "What finds activities: built-in, none, or a folder.", default="built-in"
     )
-    transcribe: bool = _option(
-        False, "transcribe", "", "Also write down what is said. Needs the speech extra."
-    )
+    transcribe: bool = _switch("transcribe", "Also write down what is said. Needs the speech extra.")
     speech_model: str = _option(
-        "small",
         "transcribe",
         "NAME",
         "Whisper's size (tiny, base, small, medium, large-v3), a hub id, or a folder.",
+        default="small",
     )
     language: str | None = _option(
-        None,
-        "transcribe",
-        "CODE",
-        "Of the speech, such as en or de.",
-        lambda code: re.split("[-_]", str(code).strip().lower())[0],
-        "detected",
+        "transcribe", "CODE", "Of the speech, such as en or de.", _language, shown="detected"
     )
 
     def __post_init__(self) -> None:

@@ -19,6 +19,10 @@ Stretch = tuple[float, float]
 class Record(BaseModel):
     model_config = ConfigDict(frozen=True, allow_inf_nan=False)
 
+    def updated(self, **fields: object) -> Self:
+        """A copy with these fields replaced. They are not validated."""
+        return self.model_copy(update=fields)
+
 
 class Span(Record):
     """A stretch of time. Everything that has a start and an end is one."""
@@ -35,7 +39,7 @@ class Span(Record):
         return min(self.end, other.end) - max(self.start, other.start)
 
     def cut_to(self, start: float, end: float) -> Self:
-        return self.model_copy(update={"start": max(self.start, start), "end": min(self.end, end)})
+        return self.updated(start=max(self.start, start), end=min(self.end, end))
 
 
 # These two are listed last among a class's bases, which puts their fields first in JSON.
@@ -52,7 +56,7 @@ class Event(Span, _NamedSound):
 
     `channels` are those that held it, the best first, if each was analysed by itself.
     `confirmed` is true once a person has confirmed it.
-    `description` words an unidentified sound by what was measured: "a loud, low, steady noise".
+    `description` describes an unidentified sound by what was measured: "a loud, low, steady noise".
     """
 
     confidence: float = 1.0
@@ -79,7 +83,7 @@ class Relation(Record):
 
 
 class Caption(Span):
-    """What is said of one passage. `tag` is 2 x sequential + simultaneous; `events` are indices."""
+    """The caption of one passage. `tag` is 2 x sequential + simultaneous; `events` are indices."""
 
     text: str
     tag: int = Field(ge=0, le=3)
@@ -129,14 +133,8 @@ class Utterance(Span):
     @classmethod
     def of(cls, words: list[Word], language: str | None, channel: int | None = None) -> Self:
         text = ("" if language in UNSPACED_LANGUAGES else " ").join(word.text for word in words)
-        return cls(
-            start=words[0].start,
-            end=words[-1].end,
-            text=text,
-            language=language,
-            words=words,
-            channel=channel,
-        )
+        start, end = words[0].start, words[-1].end
+        return cls(start=start, end=end, text=text, language=language, words=words, channel=channel)
 
 
 class Part(Span):
@@ -159,9 +157,7 @@ class Filter(Record):
     within: "Filter | None" = Field(None, exclude_if=lambda within: within is None)
 
     @classmethod
-    def of(
-        cls, only: tuple[str, ...], ignore: tuple[str, ...], within: "Filter | None" = None
-    ) -> "Filter | None":
+    def of(cls, only: Sequence[str], ignore: Sequence[str], within: Self | None = None) -> Self | None:
         if not (only or ignore) or (within and [list(only), list(ignore)] == [within.only, within.ignore]):
             return within
         return cls(only=list(only), ignore=list(ignore), within=within)
@@ -228,6 +224,11 @@ class Timeline(Record):
         return self.duration - self.start
 
     @property
+    def last_second(self) -> float:
+        """The duration, or the end of the last event if a person has moved that past it."""
+        return max([self.duration, *(event.end for event in self.events)])
+
+    @property
     def recorded_seconds(self) -> float:
         """The analysed seconds, less the gaps between the parts of a joined recording."""
         gaps = (after.start - max(before.end, self.start) for before, after in pairwise(self.parts))
@@ -235,7 +236,7 @@ class Timeline(Record):
 
     @property
     def is_transcribed(self) -> bool:
-        """True also where nothing was said, or a person struck the words out."""
+        """Also true if nothing was said, or if a person deleted the words."""
         return "speech" in self.models or bool(self.transcript)
 
     @property

@@ -17,7 +17,7 @@ from earwitness.pipeline import Pipeline
 from earwitness.search.find import matches_in
 from earwitness.search.query import parse
 from earwitness.settings import Settings
-from earwitness.timeline import UNIDENTIFIED, Utterance, Word
+from earwitness.timeline import UNIDENTIFIED, Timeline, Utterance, Word
 from tests.commands import describe, run
 from tests.search.timelines import saved, timeline
 
@@ -113,7 +113,7 @@ def captioner():
 @settings(max_examples=100)
 @given(scenes(["dog", "rain", "crow", "man speaking", "door slam"], latest=200))
 def test_every_order_that_a_caption_asserts_is_found(captioner, scene):
-    told = captioner.from_events(scene.events, "a.wav")
+    told = captioner.from_timeline(Timeline(source="a.wav", duration=0, events=scene.events))
     for caption in told.captions:
         for relation in caption.relations:
             first, second = (told.events[index] for index in (relation.first, relation.second))

@@ -5,113 +5,82 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING
 
 import typer
 
-from earwitness.cli.options import with_settings
+from earwitness.cli.options import chosen_format, option, with_settings
 from earwitness.cli.progress import progress_bar, report, say
 from earwitness.errors import UsageError
+from earwitness.io.text import counted
 from earwitness.settings import Settings, comma_separated
 
 if TYPE_CHECKING:
     from earwitness.search.archive import Archive
 
-Paths = Annotated[
-    list[str],
-    typer.Argument(
-        metavar="PATH...",
-        help="Saved timelines, output folders, logs of live input, or recordings to describe now.",
-    ),
-]
+_SOURCES = "Saved timelines, output folders, logs of live input, or recordings to describe now."
+_QUERIES = (
+    'In quotes: "dog then man", "thunder while it rains", "dog or cat", "birds without speech",'
+    ' "glass then alarm within 2 minutes".'
+)
 
 
 @with_settings("timezone", "sounds", "detector")
 def find(
     settings: Settings,
-    query: Annotated[
-        str,
-        typer.Argument(
-            metavar="QUERY",
-            help='In quotes: "dog then man", "thunder while it rains", "dog or cat", "birds without speech",'
-            ' "glass then alarm within 2 minutes".',
-        ),
-    ],
-    paths: Paths,
-    format: Annotated[str, typer.Option("--format", "-f", metavar="F", help="text, csv or json.")] = "text",
-    min_confidence: Annotated[
-        float, typer.Option(metavar="C", help="Use only events as sure as this, 0 to 1.")
-    ] = 0.0,
-    limit: Annotated[
-        int | None, typer.Option(metavar="N", min=1, help="Keep the best N.", show_default="all")
-    ] = None,
-    cut: Annotated[str | None, typer.Option(metavar="DIR", help="Write each match here as a WAV.")] = None,
-    audio: Annotated[
-        str | None, typer.Option(metavar="DIR", help="Where the recordings to cut are, if they have moved.")
-    ] = None,
-    force: Annotated[bool, typer.Option("--force", help="Replace cut files that would be kept.")] = False,
+    query: str = typer.Argument(metavar="QUERY", help=_QUERIES),
+    paths: list[Path] = typer.Argument(metavar="PATH...", help=_SOURCES, readable=False),
+    format: str = option("--format -f F", "text, csv or json.", "text"),
+    min_confidence: float = option("--min-confidence C", "Use only events as sure as this, 0 to 1.", 0.0),
+    limit: int | None = typer.Option(None, metavar="N", min=1, help="Keep the best N.", show_default="all"),
+    cut: Path | None = option("--cut DIR", "Write each match here as a WAV."),
+    audio: Path | None = option("--audio DIR", "Where the recordings to cut are, if they have moved."),
+    force: bool = option("--force", "Replace cut files that would be kept.", False),
 ) -> None:
     """Find sounds, alone or in order, across recordings. The best match comes first."""
-    format = _chosen(format, ("text", "csv", "json"))
-    from earwitness.io.text import counted
     from earwitness.search import find as search
     from earwitness.search import printing
     from earwitness.search.query import JOINT_OF
 
-    if any(word.lower() in JOINT_OF and not Path(word).exists() for word in paths):
+    format = chosen_format(format, ("text", *printing.TABLES))
+    if any(str(word).lower() in JOINT_OF and not word.exists() for word in paths):
         raise UsageError('a query of several words goes in quotes: earwitness find "dog then man" PATH')
     with _opened(paths, settings) as archive:
         with progress_bar() as archive.on_progress:
-            found = search.find(query, archive, min_confidence, limit)
-        total = found.total
-        say(f"looking for {found.query}")
-        if format == "text":
-            sys.stdout.writelines(printing.matches_text(found.matches))
-        else:
-            sys.stdout.writelines(
-                (printing.as_csv if format == "csv" else printing.as_json)(found.matches, search.Match)
-            )
-        said = f"{total:,} match{'es' * (total != 1)} in {counted(len(found.views), 'recording')} searched"
-        if cut is not None:
+            query_read, matches, total, views = found = search.find(query, archive, min_confidence, limit)
+        say(f"looking for {query_read}")
+        table = printing.TABLES.get(format)
+        sys.stdout.writelines(table(matches, search.Match) if table else printing.matches_text(matches))
+        said = f"{total:,} match{'es' * (total != 1)} in {counted(len(views), 'recording')} searched"
+        if cut:
             from earwitness.search.cut import cut as cut_out
 
             with progress_bar() as archive.on_progress:
-                written = cut_out(found, archive, Path(cut), Path(audio) if audio else None, force)
-            said += f"; {counted(written, 'file')} in {cut}"
+                said += f"; {counted(cut_out(found, archive, cut, audio, force), 'file')} in {cut}"
         say(said)
-        if found.views and not total:
-            for line in search.absent(found.query, archive):
-                say(line)
+        for line in search.absent(query_read, archive) if views and not total else ():
+            say(line)
 
 
 @with_settings("timezone", "sounds", "detector")
 def tally(
     settings: Settings,
-    paths: Paths,
-    by: Annotated[str, typer.Option(metavar="PERIOD", help="hour, day or file.")] = "hour",
-    only: Annotated[
-        list[str] | None,
-        typer.Option(metavar="LABEL,...", help="Count only these sounds.", show_default="all"),
-    ] = None,
-    ignore: Annotated[
-        list[str] | None, typer.Option(metavar="LABEL,...", help="Leave out these sounds.")
-    ] = None,
-    format: Annotated[
-        str, typer.Option("--format", "-f", metavar="F", help="text, csv, json or html.")
-    ] = "text",
+    paths: list[Path] = typer.Argument(metavar="PATH...", help=_SOURCES, readable=False),
+    by: str = option("--by PERIOD", "hour, day or file.", "hour"),
+    only: list[str] | None = option("--only LABEL,...", "Count only these sounds.", shown="all"),
+    ignore: list[str] | None = option("--ignore LABEL,...", "Leave out these sounds."),
+    format: str = option("--format -f F", "text, csv, json or html.", "text"),
 ) -> None:
     """Count each sound's events and seconds by the hour, the day or the file."""
-    format = _chosen(format, ("text", "csv", "json", "html"))
     from earwitness.search import printing
     from earwitness.search.tally import Count, Tally
 
+    format = chosen_format(format, ("text", *printing.TABLES, "html"))
     with _opened(paths, settings) as archive:
         with progress_bar() as archive.on_progress:
             counts = Tally(archive, by.lower(), comma_separated(only), comma_separated(ignore))
-        if format in ("csv", "json"):
-            sys.stdout.writelines(
-                (printing.as_csv if format == "csv" else printing.as_json)(counts.counts(), Count)
-            )
+        if table := printing.TABLES.get(format):
+            sys.stdout.writelines(table(counts.counts(), Count))
         elif counts.recordings:
             sys.stdout.writelines(
                 printing.tally_text(counts) if format == "text" else [printing.tally_html(counts)]
@@ -119,22 +88,15 @@ def tally(
 
 
 @contextmanager
-def _opened(paths: list[str], settings: Settings) -> Iterator["Archive"]:
+def _opened(paths: list[Path], settings: Settings) -> Iterator["Archive"]:
     """Afterwards, says what went wrong and sets the exit status."""
     from earwitness.driver.driver import Driver
     from earwitness.search.archive import Archive
 
     gc.set_threshold(100_000)  # a large archive is a million small objects, and none is garbage
-    archive = Archive(list(map(Path, paths)), Driver(settings))
     try:
-        with archive:
+        with Archive(paths, Driver(settings)) as archive:
             yield archive
     finally:
         status = report(archive.notes)
     raise typer.Exit(status)
-
-
-def _chosen(format: str, choices: tuple[str, ...]) -> str:
-    if format.lower() not in choices:
-        raise UsageError(f"no format named {format!r}: choose from {', '.join(choices)}")
-    return format.lower()

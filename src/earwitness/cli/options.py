@@ -1,13 +1,14 @@
-"""Turns the fields of Settings into flags, so that each option is declared once."""
+"""Declares flags, and turns the fields of Settings into flags, so that each option is declared once."""
 
-import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import Field, fields
 from functools import wraps
-from typing import Annotated, Any
+from inspect import Parameter, Signature, signature
+from typing import Any
 
 import typer
 
+from earwitness.errors import UsageError
 from earwitness.settings import Settings
 
 _PANELS = {
@@ -19,11 +20,24 @@ _PANELS = {
 Command = Callable[..., None]
 
 
-def option(panel: str, help: str, *names: str, **details: Any) -> Any:
-    return typer.Option(*names, help=help, rich_help_panel=panel, **details)
+def option(usage: str, help: str, default: Any = None, shown: str = "", panel: str | None = None) -> Any:
+    """A flag, to use as a parameter's default. `usage` is as the help shows it, such as "--output -o DIR".
+
+    `shown` is how the help describes the default.
+    """
+    names, metavar = [word for word in usage.split() if word[0] == "-"], usage.rpartition(" ")[2]
+    details: dict[str, Any] = {"metavar": metavar, "show_default": shown or True, "rich_help_panel": panel}
+    # Typer would refuse an unreadable path as wrong usage, and before the other inputs had their turn.
+    return typer.Option(default, *names, help=help, readable=False, **details)
 
 
-def with_settings(*names: str, panel: str = "") -> Callable[[Command], Command]:
+def chosen_format(format: str, choices: Collection[str]) -> str:
+    if format.lower() not in choices:
+        raise UsageError(f"no format named {format!r}: choose from {', '.join(choices)}")
+    return format.lower()
+
+
+def with_settings(*names: str) -> Callable[[Command], Command]:
     """Gives a command the flags of these settings, or of all, in place of its `settings` parameter."""
     chosen = [field for field in fields(Settings) if field.name in names or not names]
 
@@ -33,27 +47,20 @@ def with_settings(*names: str, panel: str = "") -> Callable[[Command], Command]:
             options = {field.name: given.pop(field.name) for field in chosen}
             command(settings=Settings.parse(**options), **given)
 
-        own = [each for each in inspect.signature(command).parameters.values() if each.name != "settings"]
-        parameters = [each.replace(kind=each.KEYWORD_ONLY) for each in own] + [
-            _flag(field, panel) for field in chosen
-        ]
-        run.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+        own = [each for each in signature(command).parameters.values() if each.name != "settings"]
+        parameters = [*own, *map(_flag, chosen)]
+        run.__signature__ = Signature(parameters)  # type: ignore[attr-defined]
         run.__annotations__ = {each.name: each.annotation for each in parameters}
         return run
 
     return decorate
 
 
-def _flag(field: Field, panel: str) -> inspect.Parameter:
-    about, default = field.metadata, field.default
-    # What has a parser of ours reaches it as typed. Typer would refuse a path before the other inputs' turn.
-    kind: Any = list[str] | None if default == () else str | None if about["parse"] else field.type
-    panel = panel or next((name for name, held in _PANELS.items() if field.name in held), "Sounds")
-    flag = f"--{field.name.replace('_', '-')}"
-    declared = option(
-        panel, about["help"], flag, metavar=about["metavar"], show_default=about["shown"] or True
-    )
-    default = None if default == () or about["parse"] else default
-    return inspect.Parameter(
-        field.name, inspect.Parameter.KEYWORD_ONLY, default=default, annotation=Annotated[kind, declared]
-    )
+def _flag(field: Field) -> Parameter:
+    """A setting that has a parser of ours gets the text as it was typed."""
+    about, is_list = field.metadata, field.default == ()
+    kind: Any = list[str] | None if is_list else str | None if about["parse"] else field.type
+    panel = next((name for name, held in _PANELS.items() if field.name in held), "Sounds")
+    usage, default = f"--{field.name.replace('_', '-')} {about['metavar']}", field.default
+    flag = option(usage, about["help"], None if is_list or about["parse"] else default, about["shown"], panel)
+    return Parameter(field.name, Parameter.KEYWORD_ONLY, default=flag, annotation=kind)

@@ -1,34 +1,32 @@
 """The same per-file function on Ray. Every node must see the inputs and outputs at the same paths."""
 
 import logging
+import os
 from collections.abc import Generator, Sequence
+from contextlib import chdir
 from dataclasses import replace
-from functools import lru_cache
 from itertools import islice
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
-from earwitness.driver.keys import Keys, model_paths
 from earwitness.driver.work import JobResult, Plan, describe_file
 from earwitness.errors import EarwitnessError, UsageError, needs_extra
-from earwitness.settings import Settings
 from earwitness.store.inputs import Job
 
 RETRIES = 3
 MOST_QUEUED = 10_000
 
 
-def run_on_ray(
-    jobs: Sequence[Job], plan: Plan, address: str, workers: int | None
-) -> Generator[JobResult, None, None]:
+def run_on_ray(jobs: Sequence[Job], plan: Plan, address: str) -> Generator[JobResult, None, None]:
+    """Each task gets one thread, and `plan.threads` limits the tasks in flight."""
     ray = _connect(address)
     try:
         task = ray.remote(num_cpus=1, max_retries=RETRIES)(_describe_on_node)
-        shared, waiting = ray.put(_absolute(plan)), iter(jobs)
-        running: dict[Any, Job] = {}
+        shared, waiting, running = ray.put(replace(plan, threads=1)), iter(jobs), dict[Any, Job]()
         while True:
-            for job in islice(waiting, (workers or MOST_QUEUED) - len(running)):
-                running[task.remote(_absolute_job(job), shared)] = job
+            for job in islice(waiting, (plan.threads or MOST_QUEUED) - len(running)):
+                running[task.remote(job, shared, Path.cwd())] = job
             if not running:
                 return
             ray.wait(list(running))
@@ -41,9 +39,7 @@ def run_on_ray(
 def _connect(address: str) -> Any:
     # Ray would start a node of its own, which asks cloud metadata services where it is.
     if address == "local":
-        raise UsageError(
-            "--ray takes a running cluster, not local; without --ray, this machine does the work"
-        )
+        raise UsageError("--ray takes a running cluster, not local; without --ray, the work is done here")
     with needs_extra("cluster", "--ray"):
         import ray
     try:
@@ -56,7 +52,7 @@ def _connect(address: str) -> Any:
 
 def _result(ray: Any, reference: Any, job: Job) -> JobResult:
     try:
-        return replace(ray.get(reference), job=job)
+        return ray.get(reference)
     except ray.exceptions.RayTaskError as error:
         if isinstance(error.cause, EarwitnessError):
             raise error.cause from None
@@ -65,28 +61,12 @@ def _result(ray: Any, reference: Any, job: Job) -> JobResult:
         return JobResult.crashed(job)
 
 
-def _absolute(plan: Plan) -> Plan:
-    """Make paths absolute, as a worker has another working folder."""
-    models: dict[str, Any] = {
-        field: path.absolute() if field == "sounds" else str(path.absolute())
-        for field, path in model_paths(plan.settings).items()
-    }
-    destination = plan.destination.absolute()
-    return replace(plan, settings=replace(plan.settings, **models), destination=destination, threads=1)
-
-
-def _absolute_job(job: Job) -> Job:
-    return replace(job, source=job.source.absolute(), later_parts=tuple(map(_absolute_job, job.later_parts)))
-
-
-def _describe_on_node(job: Job, plan: Plan) -> JobResult:
-    _check_node(plan.destination.folder, plan.settings, plan.key)
-    return describe_file(job, plan)
-
-
-@lru_cache(maxsize=1)
-def _check_node(folder: Path, settings: Settings, key: str) -> None:
-    if not folder.is_dir():
-        raise EarwitnessError(f"{folder}: a Ray node does not see this folder; share it")
-    if Keys(settings).of() != key:
-        raise EarwitnessError("a Ray node has another version of earwitness or of a model than this machine")
+def _describe_on_node(job: Job, plan: Plan, working_folder: Path) -> JobResult:
+    """Paths may be relative to the user's `working_folder`, which a node needs only if they are."""
+    has_folder, folder = os.access(working_folder, os.X_OK), working_folder / plan.destination.folder
+    with TemporaryDirectory() as empty, chdir(working_folder if has_folder else empty):
+        if not folder.is_dir():
+            raise EarwitnessError(f"{folder}: a Ray node does not see this folder; share it")
+        if plan.driver.key() != plan.key:
+            raise EarwitnessError("a Ray node has another version of earwitness or of a model than this one")
+        return describe_file(job, plan)

@@ -2,17 +2,22 @@
 
 import json
 import os
+from collections.abc import Iterable
 from contextlib import AbstractContextManager, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 from earwitness.driver.outputs import Destination, Outputs
 from earwitness.driver.overviews import FAILURE
-from earwitness.driver.work import JobResult, Plan, discard
+from earwitness.driver.work import JobResult, Plan
 from earwitness.errors import EarwitnessError, Notes
-from earwitness.store.guard import Guard
-from earwitness.store.listing import ANALYSIS, forget_timeline, put_timeline
-from earwitness.store.store import Store
+from earwitness.formats import PAGE_SOUND
+from earwitness.io import writes
+from earwitness.store.guard import Guard, KeptError
+from earwitness.store.listing import ANALYSIS
+from earwitness.store.store import Record, Store
+
+_PAGE = {"html", PAGE_SOUND}  # a page and its sound are replaced together, or not at all
 
 
 @dataclass(frozen=True)
@@ -25,73 +30,112 @@ class Committer:
     lock: AbstractContextManager[object]
 
     def commit(self, result: JobResult) -> JobResult:
-        """Gives the result as it turned out, less its timelines, which the ledger now has."""
+        """Returns the result as it turned out, without the rows that the ledger now has."""
         try:
             if result.status == "failed":
                 self._note_failure(result)
             elif result.is_done:
                 self._retire_later_parts(result)
-                self._save(result)
+                if result.record:
+                    self._save(result, result.record)
         except EarwitnessError as error:
             self.store.roll_back()
             result.notes.failures.append(str(error))
-            result = replace(result, status="failed")
+            result.status = "failed"
         finally:
-            discard(result.staged)
-        return replace(result, record=None, described=None, timeline=None)
+            result.discard()
+        return replace(result, record=None, stages={}, analysis=None)
 
     def drop_orphan(self, name: Path) -> None:
         """Once a recording's outputs are deleted, its sounds and words must not stay in the ledger."""
         if not Outputs(self.plan.destination, self.store, name).existing:
             self._retire(name, self.plan.destination, Notes())
 
-    def _save(self, result: JobResult) -> None:
-        if not (result.record and result.described and result.timeline):
-            return
-        store, name = self.store, result.job.name
-        outputs = Outputs(self.plan.destination, store, name)
-        store.put_aliases(outputs.stem, result.aliases)
+    def _save(self, result: JobResult, record: Record) -> None:
+        store, outputs = self.store, Outputs(self.plan.destination, self.store, result.job.name)
         # Once its record is replaced, only a review can still need a recording's id from release 0.2.
         replaced = {source.recording_id for source in outputs.record.sources} if outputs.record else set()
-        store.forget_aliases(outputs.stem, (replaced & result.aliases.keys()) - self.plan.reviews.legacy_ids)
+        unneeded = (replaced & result.aliases.keys()) - self.plan.reviews.legacy_ids
+        store.put_aliases(outputs.stem, result.aliases, unneeded)
         self._forget(outputs)
-        stages = result.described.stages | {"describe": ("", result.timeline.model_dump_json())}
-        for stage, (key, value) in stages.items():
+        for stage, (key, value) in result.stages.items():
             store.put("stages", outputs.stem, value, stage, key)
-        put_timeline(store, outputs.path("json"), result.described.timeline, ANALYSIS, is_copy=lambda: True)
+        store.put_timeline(outputs.json, ANALYSIS, result.analysis)
         with self.lock:
-            outputs.commit(result.record, result.staged, self.guard, result.notes, self._is_reviewed(outputs))
+            self._replace(outputs, result, record)
+
+    def _replace(self, outputs: Outputs, result: JobResult, record: Record) -> None:
+        """Old outputs go, then the ledger is written, then the new outputs get their names.
+
+        So wherever the process is killed, an output that the ledger lists is either current or absent.
+        """
+        refused: set[str] = set()
+        for format, (_, new) in result.staged.items():
+            old = self.store.written(*outputs.row(format))
+            # This name belongs to the recording, so its outputs may be replaced wherever it has been since.
+            origin = old.source if old and old.key else record.sources[0]
+            try:
+                self.guard.permit(outputs.path(format), old, origin, new.checksums[0])
+            except KeptError as error:
+                result.notes.failures.append(str(error))
+                refused |= _PAGE if format in _PAGE else {format}
+        permitted = {format: new for format, new in result.staged.items() if format not in refused}
+        current = {format for format, made in outputs.written.items() if made.key == record.key}
+        spared = {*result.staged, *refused, *(current - _PAGE if "html" in permitted else current)}
+        spared |= self._reviewed(outputs)
+        self._remove(outputs, outputs.existing.keys() - spared, result.notes)
+        for format, (_, new) in permitted.items():
+            writes.delete(outputs.path(format))
+            self.store.put_written(*outputs.row(format), new)
+        formats = sorted(permitted.keys() | (spared & outputs.existing.keys()))
+        self.store.put_record(outputs.stem, record._replace(outputs=tuple(formats)))
+        self.store.commit()
+        for format, (partial, _) in permitted.items():
+            with writes.writing(outputs.path(format)):
+                partial.replace(outputs.path(format))
+
+    def _remove(self, outputs: Outputs, formats: Iterable[str], notes: Notes) -> None:
+        """Removes outputs of other audio, settings or models. What was edited stays, even with --force."""
+        wanted, origin = outputs.destination.wanted, "it came from other audio, settings or models"
+        for format in sorted(formats):
+            path, made = outputs.path(format), outputs.written.get(format)
+            if self.guard.is_input(path):
+                continue
+            if made and path.is_file() and writes.checksum(path) in made.checksums:
+                writes.delete(path)
+                if format not in (*wanted, PAGE_SOUND):
+                    notes.warnings.append(f"{path}: removed, as {origin}")
+            elif format not in wanted:
+                why = "it has been edited" if made else "earwitness has no record of writing it"
+                lines = notes.warnings if self.guard.force else notes.failures
+                lines.append(f"{path}: kept, as {why}, but {origin}")
 
     def _retire_later_parts(self, result: JobResult) -> None:
-        """What a run without --join made of them is out of date, unless their names are other recordings'."""
-        destination = replace(self.plan.destination, formats=(), scores_dir=None)
-        record = result.job.later_parts and (
-            result.record or self.store.record(destination.folder / result.job.name)
-        )
-        for part, source in zip(result.job.later_parts, record.sources[1:] if record else (), strict=False):
+        """Outputs that a run without --join made of a join's later files are out of date."""
+        destination, job = replace(self.plan.destination, formats=(), scores_dir=None), result.job
+        record = job.later_parts and (result.record or self.store.record(destination.folder / job.name))
+        for part, source in zip(job.later_parts, record.sources[1:] if record else (), strict=False):
             earlier = self.store.record(destination.folder / part.name)
             if earlier and earlier.sources[0].is_same_recording(source):
                 self._retire(part.name, destination, result.notes)
 
     def _note_failure(self, result: JobResult) -> None:
-        """For the index. If the audio has changed, its earlier outputs are about other audio, and go."""
-        job, destination = result.job, self.plan.destination
-        stem, source = destination.folder / job.name, ""
-        if result.record and (earlier := self.store.record(stem)):
-            by_contents = earlier.sources[0]._replace(path="")
-            if not by_contents.is_same_recording(result.record.sources[0]):
-                self._retire(job.name, destination, result.notes)
+        """Notes the cause for the index. If the audio has changed, its earlier outputs are removed."""
+        job, stem, source = result.job, self.plan.destination.folder / result.job.name, ""
+        earlier = result.record and self.store.record(stem)
+        if result.record and earlier and not result.record.sources[0].has_id(earlier.sources[0].recording_id):
+            self._retire(job.name, self.plan.destination, result.notes)
         with suppress(ValueError):  # it lies on another drive
             source = os.path.relpath(job.source.resolve(), stem.parent.resolve())
         self.store.put("recordings", stem, json.dumps([source, result.cause]), FAILURE)
         self.store.commit()
 
     def _retire(self, name: Path, destination: Destination, notes: Notes) -> None:
-        """Remove a name's unedited outputs, and all that the ledger has of it but a review."""
-        outputs, removed = Outputs(destination, self.store, name), Notes()
+        """Removes a name's unedited outputs, and all that the ledger has of it except a review."""
+        outputs = Outputs(destination, self.store, name)
         if outputs.record and outputs.record.key:
-            outputs.remove(outputs.existing, self.guard, removed, self._is_reviewed(outputs))
-            notes.warnings += removed.warnings + removed.failures
+            only_warnings = Notes(notes.warnings, notes.warnings)
+            self._remove(outputs, outputs.existing.keys() - self._reviewed(outputs), only_warnings)
             self._forget(outputs)
             self.store.put_record(outputs.stem, outputs.record._replace(key=""))
             self.store.commit()
@@ -100,7 +144,8 @@ class Committer:
         for slot in self.store.slots("stages", outputs.stem):
             self.store.put("stages", outputs.stem, None, slot)
         self.store.put("recordings", outputs.stem, None, FAILURE)
-        forget_timeline(self.store, outputs.path("json"), ANALYSIS)
+        self.store.put_timeline(outputs.json, ANALYSIS, None)
 
-    def _is_reviewed(self, outputs: Outputs) -> bool:
-        return self.plan.reviews.at(outputs.path("json")) is not None
+    def _reviewed(self, outputs: Outputs) -> set[str]:
+        """The formats that hold a review, and are therefore never removed."""
+        return {"json"} if self.plan.reviews.at(outputs.json) else set()

@@ -10,7 +10,7 @@ import stat
 import sys
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from typing import TYPE_CHECKING, Any, BinaryIO, Self, cast
 
 from earwitness.errors import UsageError
@@ -33,12 +33,8 @@ class LiveLog:
     """Prints the JSON lines of live input. Use it in a `with` block, with its methods as the hooks."""
 
     def __init__(self, settings: Settings) -> None:
-        self._clock = Timeline(
-            source="",
-            duration=0,
-            recorded_at=settings.recorded_at,
-            timezone=settings.timezone,
-        )
+        recorded_at, timezone = settings.recorded_at, settings.timezone
+        self._clock = Timeline(source="", duration=0, recorded_at=recorded_at, timezone=timezone)
         self._filter = Filter.of(settings.only, settings.ignore)
         self._open: set[tuple[str, float]] = set()
         self._reported_until = self._heard_until = settings.start
@@ -79,7 +75,7 @@ class LiveLog:
         self._print(item_line(item, self._clock))
 
     def _watch(self) -> None:
-        """A source that stalls sends no sound to count the minutes by, so the wall clock must."""
+        """Prints statuses by the wall clock while the source stalls, and sends no sound to count by."""
         with suppress(OSError):
             while not self._is_over:
                 if not self._woken.wait(STATUS_SECONDS * 1.1):
@@ -142,18 +138,11 @@ def standard_input() -> Iterator[BinaryIO]:
         return
     stream = _Drained(0)
 
-    def restore() -> None:
-        for number, handler in handlers.items():
-            signal.signal(number, handler)
-
     def stop(*_: object) -> None:
         stream.stopped = True
-        restore()
+        handlers.close()
 
-    handlers = {number: signal.getsignal(number) for number in (signal.SIGINT, signal.SIGTERM)}
-    for number in handlers:
-        signal.signal(number, stop)
-    try:
+    with ExitStack() as handlers:
+        for number in (signal.SIGINT, signal.SIGTERM):
+            handlers.callback(signal.signal, number, signal.signal(number, stop))
         yield cast(BinaryIO, stream)
-    finally:
-        restore()

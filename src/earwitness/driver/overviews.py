@@ -1,7 +1,7 @@
 """The files that cover many recordings: a run's table, and the index of all that an output folder holds."""
 
 import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from pathlib import Path
 
 from earwitness import export
@@ -22,10 +22,8 @@ def stored_timeline(store: Store, stem: Path) -> Timeline | None:
     return Timeline.model_validate_json(row[1]) if row else None
 
 
-def write_table(
-    path: Path, per_recording: bool, jobs: Sequence[Job], plan: Plan, store: Store, guard: Guard
-) -> None:
-    format, folder = "recordings" if per_recording else export.table_format(path), plan.destination.folder
+def write_table(path: Path, per_file: bool, jobs: list[Job], plan: Plan, store: Store, guard: Guard) -> None:
+    format, folder = "recordings" if per_file else export.table_format(path), plan.destination.folder
 
     def recordings() -> Iterator[tuple[Path, Timeline, Path | None]]:
         for job in sorted(jobs, key=lambda job: job.name):
@@ -34,9 +32,7 @@ def write_table(
                 audio = job.source if record.is_audio else None
                 if format == "raven" and plan.settings.end and audio and not timeline.parts:
                     # Raven's times run on through the whole of each file.
-                    timeline = timeline.model_copy(
-                        update={"duration": name_and_length(audio)[1] or timeline.duration}
-                    )
+                    timeline = timeline.updated(duration=name_and_length(audio)[1] or timeline.duration)
                 yield job.name, timeline, audio
 
     with guard.replacing(path) as partial, partial.open("wb") as file:
@@ -54,7 +50,7 @@ def write_index(folder: Path, failed: dict[Path, str], store: Store, guard: Guar
     has_page = set(paged)
     for parent in store.folders():
         for (name, slot), (_, text) in store.rows("recordings", parent).items():
-            if slot == FAILURE and (stem := Path(parent, name).relative_to(store.root or "")) not in has_page:
+            if slot == FAILURE and (stem := Path(parent, name).relative_to(store.root)) not in has_page:
                 source, cause = json.loads(text)
                 if Path(parent).resolve().joinpath(source).resolve().exists():
                     failed.setdefault(stem, cause)

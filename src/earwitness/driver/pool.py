@@ -1,4 +1,4 @@
-"""Worker processes on this machine. Each has one file at a time, so a crash names its cause."""
+"""Worker processes on this machine. Each has one file at a time, so a crash can be traced to its file."""
 
 import multiprocessing
 import os
@@ -11,21 +11,12 @@ from contextlib import contextmanager, suppress
 from dataclasses import replace
 from multiprocessing import resource_tracker
 from multiprocessing.connection import Connection, wait
+from typing import Any
 
 from earwitness.driver.work import JobResult, Plan, describe_file
 from earwitness.errors import EarwitnessError
 from earwitness.io.machine import usable_cores
 from earwitness.store.inputs import Job
-
-OnFraction = Callable[[Job, float], None]
-
-# A second try tells a file that crashes the decoder from a worker that was killed for other reasons.
-TRIES = 2
-
-
-def fraction_done(done_seconds: float, expected_seconds: float | None) -> float:
-    """Short of 1, which is kept for a file whose outputs are written."""
-    return min(float(done_seconds) / expected_seconds, 0.99) if expected_seconds else 0.0
 
 
 class _Worker:
@@ -36,20 +27,15 @@ class _Worker:
         self._process.start()
         theirs.close()
 
-    def give(self, job: Job, attempt: int) -> None:
-        self.job, self.attempt = job, attempt
+    def give(self, job: Job) -> None:
+        self.job = job
         with suppress(OSError):  # it has died, which the next read shows
             self.line.send(job)
 
-    def receive(self) -> JobResult | float | None:
-        """How its job ended, or the fraction done; None if it has died."""
-        try:
-            message = self.line.recv()
-        except (EOFError, OSError):
-            return None
-        if isinstance(message, EarwitnessError):
-            raise message
-        return message
+    def receive(self) -> Any:
+        """A JobResult, an error that ends the run, or a pair of seconds as progress. None if it has died."""
+        with suppress(EOFError, OSError):
+            return self.line.recv()
 
     def stop(self) -> None:
         self._process.kill()
@@ -58,34 +44,40 @@ class _Worker:
 
 
 def run_in_processes(
-    jobs: Sequence[Job], plan: Plan, workers: int | None, on_fraction: OnFraction
+    jobs: Sequence[Job], plan: Plan, on_progress: Callable[..., object]
 ) -> Generator[JobResult, None, None]:
-    cores = min(workers or usable_cores(), usable_cores())
-    count = min(workers or cores, len(jobs))
+    """Shares `plan.threads` among the workers. `on_progress` gets a job, and its seconds done and expected.
+
+    A file whose worker dies gets a second try, since the worker may have been killed for other reasons.
+    """
+    cores = min(plan.threads or usable_cores(), usable_cores())
+    count = min(plan.threads or cores, len(jobs))
     plan = replace(plan, threads=max(1, cores // count))
-    waiting = deque((job, 1) for job in jobs)
-    busy: list[_Worker] = []
+    waiting, retried, busy = deque(jobs), set[Job](), list[_Worker]()
     try:
         while waiting or busy:
             while waiting and len(busy) < count:
                 with _ctrl_c_held():
                     busy.append(_Worker(plan))
-                busy[-1].give(*waiting.popleft())
+                busy[-1].give(waiting.popleft())
             ready = wait([worker.line for worker in busy])
             for worker in [worker for worker in busy if worker.line in ready]:
                 job, message = worker.job, worker.receive()
-                if isinstance(message, float):
-                    on_fraction(job, message)
+                if isinstance(message, EarwitnessError):
+                    raise message
+                if isinstance(message, tuple):
+                    on_progress(job, *message)
                     continue
                 if message and waiting:
-                    worker.give(*waiting.popleft())
+                    worker.give(waiting.popleft())
                 else:
                     busy.remove(worker)
                     worker.stop()
-                if message or worker.attempt == TRIES:
+                if message or job in retried:
                     yield message or JobResult.crashed(job)
                 else:
-                    waiting.appendleft((job, worker.attempt + 1))
+                    retried.add(job)
+                    waiting.appendleft(job)
     finally:
         for worker in busy:
             worker.stop()
@@ -93,7 +85,7 @@ def run_in_processes(
 
 @contextmanager
 def _ctrl_c_held() -> Iterator[None]:
-    """A worker that starts in the block inherits a blocked Ctrl-C, which would break into its imports."""
+    """A worker started in the block inherits a blocked Ctrl-C, so that its imports are not interrupted."""
     if sys.platform == "win32":
         yield
         return
@@ -112,22 +104,16 @@ def _ctrl_c_held() -> Iterator[None]:
 
 def _serve(line: Connection, plan: Plan) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent decides what Ctrl-C does
-    threading.Thread(target=_exit_with_parent, daemon=True).start()
-
-    def report(done_seconds: float, expected_seconds: float | None) -> None:
-        line.send(fraction_done(done_seconds, expected_seconds))
-
+    threading.Thread(target=_exit_after, args=[multiprocessing.parent_process()], daemon=True).start()
     with suppress(EOFError, ConnectionError):
         while True:
             try:
-                line.send(describe_file(line.recv(), plan, report))
+                line.send(describe_file(line.recv(), plan, lambda *seconds: line.send(seconds)))
             except EarwitnessError as error:
                 line.send(error)
 
 
-def _exit_with_parent() -> None:
+def _exit_after(parent: multiprocessing.Process) -> None:
     """A parent that is killed cannot stop its workers, and they would race the next run."""
-    parent = multiprocessing.parent_process()
-    assert parent is not None
     parent.join()
     os._exit(1)

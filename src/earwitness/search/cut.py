@@ -33,9 +33,8 @@ LOSSY_BITS = 16  # a lossy codec has no depth of its own
 _NAME_BYTES = 100
 
 _Files = list[tuple[Path, Part]]
-_Block = tuple[
-    int, int, np.ndarray
-]  # the rate, the place of its first sample in the cut, (channels, samples)
+# The sample rate, the place of the first sample in the cut, and the samples, as (channels, samples).
+_Block = tuple[int, int, np.ndarray]
 
 
 def cut(found: Found, archive: Archive, folder: Path, audio: Path | None = None, force: bool = False) -> int:
@@ -46,11 +45,10 @@ def cut(found: Found, archive: Archive, folder: Path, audio: Path | None = None,
     locator, started = Locator(archive.store, [audio] if audio else []), time.time()
     for sighting in archive.seen.values():
         locator.remember(sighting)
-    if by_source:
-        make_folder(folder)
-    guard = Guard(map(Path, archive.seen), force)
-    taken: set[str] = set()
-    written = 0
+    if not by_source:
+        return 0
+    make_folder(folder)
+    guard, taken, written = Guard(map(Path, archive.seen), force), set[str](), 0
     for view, timeline in archive.read([found.views[source] for source in by_source]):
         whole = Part(source="", start=0, end=timeline.duration, timecode=timeline.timecode)
         parts = timeline.parts or [whole]
@@ -70,8 +68,7 @@ def cut(found: Found, archive: Archive, folder: Path, audio: Path | None = None,
                 with guard.replacing(target, sources[min(sources)]) as partial, partial.open("wb") as file:
                     _write(file, files, timeline.channels, (start, end), stamp)
                 written += 1
-    if by_source:
-        sweep_partials(folder, started)
+    sweep_partials(folder, started)
     return written
 
 
@@ -96,22 +93,21 @@ def _name(match: Match, clock: datetime | None, taken: set[str]) -> str:
     The source's own time is left out, or it would be read as the cut's.
     """
     minutes, tenths = divmod(round(match.start * 10), 600)
-    source, sounds = (
-        os.fsencode(without_times(re.sub(r"[^\w-]+", "_", without_times(text))).strip("_-"))[-_NAME_BYTES:]
-        for text in (match.source.removesuffix(PurePosixPath(match.source).suffix), "-".join(match.labels))
-    )
-    fields = (
-        source.decode(errors="ignore"),
-        f"{clock:%Y%m%d_%H%M%S%z}" if clock else "",
-        f"{minutes // 60}h{minutes % 60:02}m{tenths / 10:04.1f}s",
-        sounds.decode(errors="ignore"),
-    )
-    stem = "_".join(filter(None, fields))
+    source = match.source.removesuffix(PurePosixPath(match.source).suffix)
+    when = f"{clock:%Y%m%d_%H%M%S%z}" if clock else ""
+    offset = f"{minutes // 60}h{minutes % 60:02}m{tenths / 10:04.1f}s"
+    stem = "_".join(filter(None, [_safe(source), when, offset, _safe("-".join(match.labels))]))
     name, number = f"{stem}.wav", 1
     while name.casefold() in taken:
         name = f"{stem}_{(number := number + 1)}.wav"
     taken.add(name.casefold())
     return name
+
+
+def _safe(text: str) -> str:
+    """The text as part of a file name: short, with no time in it and no special characters."""
+    plain = without_times(re.sub(r"[^\w-]+", "_", without_times(text))).strip("_-")
+    return os.fsencode(plain)[-_NAME_BYTES:].decode(errors="ignore")
 
 
 def _write(file: BinaryIO, files: _Files, channels: list[int], stretch: Stretch, stamp: wav.Stamp) -> None:

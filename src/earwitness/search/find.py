@@ -5,7 +5,7 @@ import math
 import sys
 from bisect import bisect_left, bisect_right
 from collections import Counter
-from collections.abc import Iterable, Iterator, Set
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cache
 from itertools import accumulate, islice
@@ -63,8 +63,8 @@ class Moment(NamedTuple):
     """The events that answer one step."""
 
     event: Event
-    during: tuple[Event, ...] = ()
-    near: tuple[Event, ...] = ()
+    during: Sequence[Event] = ()
+    near: Sequence[Event] = ()
 
 
 def find(text: str, archive: Archive, min_confidence: float = 0.0, limit: int | None = None) -> Found:
@@ -74,7 +74,7 @@ def find(text: str, archive: Archive, min_confidence: float = 0.0, limit: int | 
 
     @cache
     def is_said(phrase: str) -> bool:
-        transcribed = [view for view in archive.views if _has_words(view)]
+        transcribed = [view for view in archive.views if view.has_words]
         return any(any(spoken(timeline, phrase)) for _, timeline in archive.read(transcribed))
 
     def read(labels: set[str]) -> Query:
@@ -91,14 +91,9 @@ def find(text: str, archive: Archive, min_confidence: float = 0.0, limit: int | 
         warnings.append(f"passed over {listed(quoted)}, which the search cannot use")
     sounds, likely = query.sounds, []
     for view in archive.views:
-        held: Set[str] = view.entry.listing.totals.keys()
-        if not view.is_plain:
-            held = {label for entry in view.entries for label in entry.listing.totals}
         if query.when and not any(piece.clock for piece in view.entry.listing.pieces):
             passed_over["the time of day is unknown; give it to `describe` with --recorded-at"] += 1
-        elif all(
-            not held.isdisjoint(each.labels) or (each.has_words and _has_words(view)) for each in sounds
-        ):
+        elif all(not view.labels.isdisjoint(s.labels) or (s.has_words and view.has_words) for s in sounds):
             if reason := query.without and _why_unknown(query.without, view):
                 passed_over[f"{reason}, so it may have been there"] += 1
             else:
@@ -106,7 +101,7 @@ def find(text: str, archive: Archive, min_confidence: float = 0.0, limit: int | 
     unnameable = query.without and _without_class(query.without, archive)
     matches = []
     for view, timeline in archive.read(likely):
-        if unnameable and _may_be_built_in(timeline):
+        if unnameable and timeline.models.get("detector", "earwitness").startswith("earwitness"):
             passed_over[f"{_NO_CLASS} [{unnameable}], so it may have been there"] += 1
             continue
         for match in matches_in(timeline, query, min_confidence):
@@ -114,8 +109,7 @@ def find(text: str, archive: Archive, min_confidence: float = 0.0, limit: int | 
             matches.append(match)
     warnings += [f"{counted(count, 'recording')} passed over: {why}" for why, count in passed_over.items()]
     last = {UNIDENTIFIED}.union(*(choice.distant for sound in sounds for choice in sound.choices))
-    matches.sort(key=lambda match: -match.confidence)
-    matches.sort(key=lambda match: not last.isdisjoint(match.labels))
+    matches.sort(key=lambda match: (not last.isdisjoint(match.labels), -match.confidence))
     return Found(query, matches[:limit], len(matches), {view.entry.name: view for view in archive.views})
 
 
@@ -135,13 +129,9 @@ def absent(query: Query, archive: Archive) -> Iterator[str]:
             yield f"no recording has [{sound.name}] at all{hint}"
 
 
-def _has_words(view: View) -> bool:
-    return any(entry.listing.has_words for entry in view.entries)
-
-
 def _why_unknown(sound: Sound, view: View) -> str:
     """Why the lack of this sound in a recording proves nothing. Empty if it does."""
-    if sound.has_words and not _has_words(view):
+    if sound.has_words and not view.has_words:
         return f"there is no transcript to look for [{sound.name}] in (see --transcribe)"
     if view.entry.listing.filter and not all(map(view.listened_for, sound.labels)):
         return f"--only or --ignore left out [{sound.name}]"
@@ -149,20 +139,13 @@ def _why_unknown(sound: Sound, view: View) -> str:
 
 
 def _without_class(sound: Sound, archive: Archive) -> str:
-    """The names of its choices that, for all that is known, no detector in use could have reported."""
-    choices = [
-        choice for choice in sound.choices if choice.labels and choice.labels.isdisjoint(archive.labels)
-    ]
-    if not choices:
+    """The names of the sound's choices that no timeline has, and that no detector in use can report."""
+    if not (choices := [each for each in sound.choices if each.labels and not each.labels & archive.labels]):
         return ""
     built_in = json.loads((WEIGHTS / "detector.json").read_bytes())["classes"]
     nameable = {each["label"] for each in built_in if each["told"]} | {UNIDENTIFIED}
     nameable |= {each.label for each in archive.own_classes() if each.told}
     return " or ".join(sorted(choice.name for choice in choices if nameable.isdisjoint(choice.labels)))
-
-
-def _may_be_built_in(timeline: Timeline) -> bool:
-    return timeline.models.get("detector", "earwitness").startswith("earwitness")
 
 
 def matches_in(timeline: Timeline, query: Query, min_confidence: float = 0.0) -> list[Match]:
@@ -171,19 +154,15 @@ def matches_in(timeline: Timeline, query: Query, min_confidence: float = 0.0) ->
     reach = query.reach + _ROUNDING_SECONDS
     first, *later = query.steps
     if not later and len(first.during) == 1 and not first.near:
-        found = [([moment], span) for moment, span in _together(first, heard, barred, reach)]
+        matches = list(_together(first, heard, barred, reach))
     else:
         chains = [[moment] for moment in _moments(first, heard, barred, reach)]
         for step in later:
             chains = list(_extended(chains, _moments(step, heard, barred, reach), reach)) if chains else []
-        # One bark before three sentences is one answer: the tightest.
+        # One bark before three sentences is one answer, and the tightest is kept.
         tightest = {id(chain[0].event): chain for chain in reversed(chains)}
-        found = [
-            (chain, [event for moment in chain for event in (moment.event, *moment.near)])
-            for chain in chains
-            if tightest[id(chain[0].event)] is chain
-        ]
-    matches = [_match(heard, chain, spanned) for chain, spanned in found]
+        chains = [chain for chain in chains if tightest[id(chain[0].event)] is chain]
+        matches = [_match(heard, chain, [e for m in chain for e in (m.event, *m.near)]) for chain in chains]
     return [match for match in matches if _is_in_time(match, timeline, query.when)] if query.when else matches
 
 
@@ -193,7 +172,7 @@ def _is_in_time(match: Match, timeline: Timeline, when: When) -> bool:
 
 
 class _Heard:
-    """One timeline's events of each sound. `companions` are the creaks of "door creak", by the door's id."""
+    """Finds a timeline's events of a sound. For "door creak", `companions` has each door event's creak."""
 
     def __init__(self, timeline: Timeline, min_confidence: float) -> None:
         self.timeline = timeline
@@ -260,16 +239,11 @@ def _moments(step: Step, heard: _Heard, barred: _Events, reach: float) -> Iterat
         during = [others.during(event) for others in overlapping]
         near = [[other for other in others.around(event, reach) if other is not event] for others in nearby]
         if all(during) and all(near):
-            yield Moment(
-                event,
-                tuple(max(others, key=certainty) for others in during),
-                tuple(max(others, key=event.overlap) for others in near),
-            )
+            surest = [max(others, key=certainty) for others in during]
+            yield Moment(event, surest, [max(others, key=event.overlap) for others in near])
 
 
-def _together(
-    step: Step, heard: _Heard, barred: _Events, reach: float
-) -> Iterator[tuple[Moment, list[Event]]]:
+def _together(step: Step, heard: _Heard, barred: _Events, reach: float) -> Iterator[Match]:
     """A plain "while" is about the shorter of its two sounds: each clap of thunder in an hour of rain."""
     sides, seen = [_Events(heard.of(step.sound)), _Events(heard.of(step.during[0]))], set()
     for own, others in (sides, sides[::-1]):
@@ -278,11 +252,12 @@ def _together(
             if longer and id(event) not in seen and not barred.any_around(event, reach):
                 other = max(longer, key=certainty)
                 seen |= {id(event), id(other)} if other.seconds == event.seconds else {id(event)}
-                yield Moment(event, (other,)) if own is sides[0] else Moment(other, (event,)), [event]
+                moment = Moment(event, [other]) if own is sides[0] else Moment(other, [event])
+                yield _match(heard, [moment], [event])
 
 
 def _extended(chains: list[list[Moment]], moments: Iterable[Moment], reach: float) -> Iterator[list[Moment]]:
-    """Each moment behind the chain that ended last before it."""
+    """Appends each moment to the chain that ended last before it."""
     chains = sorted(chains, key=lambda chain: chain[-1].event.end)
     ends = [chain[-1].event.end for chain in chains]
     for moment in moments:
@@ -297,22 +272,14 @@ def _extended(chains: list[list[Moment]], moments: Iterable[Moment], reach: floa
 def _match(heard: _Heard, chain: list[Moment], spanned: list[Event]) -> Match:
     timeline = heard.timeline
     if heard.companions:
-        spanned = heard.with_companions(spanned)
-        chain = [
-            Moment(
-                event, tuple(heard.with_companions(during)), tuple(heard.with_companions([event, *near])[1:])
-            )
-            for event, during, near in chain
-        ]
+        spanned, joined = heard.with_companions(spanned), heard.with_companions
+        chain = [Moment(event, joined(during), joined([event, *near])[1:]) for event, during, near in chain]
     start, end = min(event.start for event in spanned), max(event.end for event in spanned)
     events = [event for moment in chain for event in (moment.event, *moment.near, *moment.during)]
     # Interned, as a large archive has a million matches and a few sentences.
     text = sys.intern(sentence(", then ".join(map(_clause, chain))))
-    confidence, labels = (
-        min(map(certainty, events)),
-        tuple(dict.fromkeys(sys.intern(e.label) for e in events)),
-    )
-    match = Match(timeline.source, start, end, confidence, text, labels)
+    labels = tuple(dict.fromkeys(sys.intern(event.label) for event in events))
+    match = Match(timeline.source, start, end, min(map(certainty, events)), text, labels)
     if timeline.recorded_at and (time := clock_at(timeline, start)):
         match.clock = time.isoformat(timespec="seconds")
     if timeline.parts:

@@ -1,13 +1,13 @@
 """Matches and tallies as text, CSV and JSON, in pieces that can be printed as they come, or as a page."""
 
 import csv
-import io
 import json
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import fields
 from datetime import date, datetime, timedelta
 from itertools import islice
+from types import SimpleNamespace
 
 from earwitness.formats.write_tables import inert
 from earwitness.io.clocks import clock_text
@@ -35,14 +35,13 @@ def as_csv(rows: Iterable[Match | Count], kind: type) -> Iterator[str]:
         value = "; ".join(value) if isinstance(value, tuple) else value
         return inert(value) if isinstance(value, str) else value
 
-    names, line = [field.name for field in fields(kind)], io.StringIO()
-    writer = csv.writer(line)
-    yield ",".join(names) + "\r\n"
-    for row in rows:
-        writer.writerow([cell(getattr(row, name)) for name in names])
-        yield line.getvalue()
-        line.seek(0)
-        line.truncate()
+    # `writerow` returns what `write` does, which here is the line itself.
+    names, writer = [field.name for field in fields(kind)], csv.writer(SimpleNamespace(write=str))
+    yield writer.writerow(names)
+    yield from (writer.writerow([cell(getattr(row, name)) for name in names]) for row in rows)
+
+
+TABLES = {"csv": as_csv, "json": as_json}
 
 
 def matches_text(matches: list[Match]) -> Iterator[str]:
@@ -51,7 +50,7 @@ def matches_text(matches: list[Match]) -> Iterator[str]:
     hours, time_width = latest >= HOUR, len(clock(latest, tenths=True))
     for match in matches:
         start, end = (
-            clock(time, tenths=True, hours=hours).rjust(time_width) for time in (match.start, match.end)
+            clock(at, tenths=True, hours=hours).rjust(time_width) for at in (match.start, match.end)
         )
         when = f"  on {clock_text(datetime.fromisoformat(match.clock))}" if match.clock else ""
         part = f" ({match.part} at {clock(match.part_start or 0, tenths=True)})" if match.part else ""
@@ -103,15 +102,10 @@ def tally_html(tally: Tally, template: str = "tally.html", **values: object) -> 
     """The app passes a `template` that extends the page, and the `values` that it needs."""
     from earwitness.web.pages import page
 
+    cells, whole = list(tally.clock_periods("wall hour")), tally.totals()
     days: dict[date, dict[int, Period]] = defaultdict(dict)
-    for period in tally.periods("hour"):
-        if start := period.start:
-            # An hour comes twice where the clocks go back, or the recorders' zones differ.
-            cell = days[start.date()].setdefault(start.hour, Period("", start))
-            cell.recorded_seconds += period.recorded_seconds
-            for label, total in period.sounds.items():
-                cell.sounds[label].add(total.events, total.seconds, total.level_dbfs)
-    cells, whole = [cell for day in days.values() for cell in day.values()], tally.totals()
+    for cell, start in ((cell, cell.start) for cell in cells if cell.start):
+        days[start.date()][start.hour] = cell
     heard = ((label, [cell for cell in cells if label in cell.sounds]) for label, _ in whole.ranked())
     busiest = {label: max(some, key=lambda cell: cell.sounds[label].seconds) for label, some in heard if some}
     rows = list(_with_gaps(tally, tally.by))
@@ -147,10 +141,7 @@ def _zone(tally: Tally) -> str:
 
 
 def _with_gaps(tally: Tally, by: str) -> Iterator[tuple[str, Period | None]]:
-    """Each period with its title.
-
-    A run of periods between them that was not recorded is a title with None.
-    """
+    """Each period with its title. A gap that was not recorded has a title and None."""
     step, form = (timedelta(hours=1), "%Y-%m-%d %H:%M") if by == "hour" else (timedelta(days=1), "%Y-%m-%d")
     form += " %Z" * (len(tally.zones) > 1)  # a single offset is in the heading
     due = None
@@ -170,8 +161,7 @@ def _calendar(days: dict[date, dict[int, Period]]) -> Iterator[tuple[date, dict[
     """Each day with its hours. A gap of more than a week is one row, with its number of days."""
     due = None
     for day, hours in sorted(days.items()):
-        missing = (day - due).days if due else 0
-        if missing > 7:
+        if (missing := (day - due).days if due else 0) > 7:
             yield day, missing
         else:
             yield from ((day - timedelta(days=back), {}) for back in range(missing, 0, -1))

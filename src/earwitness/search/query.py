@@ -5,6 +5,7 @@ from collections.abc import Callable, Collection
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from itertools import groupby
 
 from earwitness.errors import UsageError
 from earwitness.io.text import one_line
@@ -25,20 +26,12 @@ _JOINTS = {
     "or": ("or", "nor"),
 }
 JOINT_OF = {phrase: joint for joint, phrases in _JOINTS.items() for phrase in phrases}
+_STRONGEST_FIRST = ("without", "then", "after", "while", "or", "and")  # where joints stand side by side
 _JOINT = "|".join(sorted(JOINT_OF, key=len, reverse=True))
 _NUMBERS = dict(zip("one two three four five six seven eight nine ten".split(), range(1, 11), strict=True))  # noqa: SIM905
 _NUMBERS |= {"a": 1, "an": 1, "fifteen": 15, "twenty": 20, "thirty": 30, "sixty": 60}
-_UNITS = {
-    "s": 1,
-    "sec": 1,
-    "second": 1,
-    "m": 60,
-    "min": 60,
-    "minute": 60,
-    "h": 3600,
-    "hr": 3600,
-    "hour": 3600,
-}
+_UNITS = {"s": 1, "sec": 1, "second": 1, "m": 60, "min": 60, "minute": 60}
+_UNITS |= {"h": 3600, "hr": 3600, "hour": 3600}
 _WITHIN = re.compile(
     rf"\bwithin\s+(?P<half>half\s+)?(?P<number>\d*\.?\d+|\d+:\d\d|{'|'.join(_NUMBERS)})"
     rf"(?:\s*(?P<unit>{'|'.join(_UNITS)})s?\b|(?<=\d)(?=$|,|\s(?:{_JOINT})\b))(?P<of>\s+of\b)?"
@@ -49,15 +42,13 @@ _ADVERBS = re.compile(
     r"(?=$|[\s,])"
 )
 _TIMES = re.compile(rf"\b(?:twice|(?:at least )?(\d+|{'|'.join(_NUMBERS)}) times)$")
-
-
-_LEVELS = dict.fromkeys(("loud", "loudly", "noisy"), "loud") | dict.fromkeys(
-    ("faint", "faintly", "quiet", "quietly", "soft", "softly"), "faint"
-)
+_LEVELS = dict.fromkeys(("loud", "loudly", "noisy"), "loud")
+_LEVELS |= dict.fromkeys(("faint", "faintly", "quiet", "quietly", "soft", "softly"), "faint")
+_LEVEL_LIMITS = {"loud": f" at {LOUD_DBFS:g} dBFS or more", "faint": f" at {FAINT_DBFS:g} dBFS or less"}
 _ANY_SOUND = re.compile(
     r"((an?|any|all|some|the|what|happened|was|were|there|heard|(any|every)thing|(sound|noise|event)s?) )*"
 )
-# To pass over a negation, a number or a time would answer another question.
+# Ignoring a negation, a number or a time would answer a different question, so these are refused.
 _NEVER_PASSED_OVER = re.compile(
     r"\d|n't|^(no|not|non|none|never|nor|neither|nobody|nothing|except|excepting|excluding|besides|minus"
     r"|unless|without|cannot|(is|are|was|were|do|does|did)nt|but|than|instead|absent|silent|silence|once"
@@ -65,6 +56,8 @@ _NEVER_PASSED_OVER = re.compile(
     rf"{TIME_WORDS}|{'|'.join(word for word in _NUMBERS if len(word) > 2)})s?$"
 )
 _QUOTE = "\ue000"  # with a letter after it, this stands for words in quotes while the rest is read
+
+IsSaid = Callable[[str], bool]
 
 
 @dataclass(frozen=True)
@@ -124,30 +117,21 @@ class Query:
 
     @property
     def sounds(self) -> list[Sound]:
-        """Those that a match must hold."""
-        return list(
-            dict.fromkeys(each for step in self.steps for each in (step.sound, *step.during, *step.near))
-        )
+        """The sounds that a match must hold."""
+        return list(dict.fromkeys(s for step in self.steps for s in (step.sound, *step.during, *step.near)))
 
     def __str__(self) -> str:
-        within = f"within {self.reach:g} s"
-        steps = [
-            "".join(
-                [f"[{step.sound.name}]"]
-                + [f" while [{sound.name}]" for sound in step.during]
-                + [f" and [{sound.name}] {within}" for sound in step.near]
-            )
-            for step in self.steps
-        ]
+        within, steps = f"within {self.reach:g} s", []
+        for step in self.steps:
+            during = "".join(f" while [{sound.name}]" for sound in step.during)
+            near = "".join(f" and [{sound.name}] {within}" for sound in step.near)
+            steps.append(f"[{step.sound.name}]{during}{near}")
         without = f", with no [{self.without.name}] {within}" if self.without else ""
         return f", then {within} ".join(steps) + without + (f", {self.when}" if self.when else "")
 
 
 def parse(
-    text: str,
-    words: SoundWords,
-    labels: Collection[str] = (),
-    is_said: Callable[[str], bool] = lambda _: False,
+    text: str, words: SoundWords, labels: Collection[str] = (), is_said: IsSaid = lambda _: False
 ) -> Query:
     """`labels` are those of the timelines, whose names may hold "and" or "or".
 
@@ -168,13 +152,11 @@ def parse(
     reader = _Reader(words, labels, is_said)
     plain, reach = _reach(_OPENING.sub("", reader.without_quotes(plain)))
     plain, when = take_time(plain)
-    terms = reader.terms(_ADVERBS.sub("", plain.replace(", twice over", " twice"))) or (
-        [("", reader.sound(""))] if when else []
-    )
-    if not terms:
+    terms = reader.terms(_ADVERBS.sub("", plain.replace(", twice over", " twice")))
+    if not (terms or when):
         raise UsageError('say what to find, such as "dog then man"')
     without, backdrop, runs = None, list[Sound](), list[list[Step]]()
-    for place, (joint, sound) in enumerate(terms):
+    for place, (joint, sound) in enumerate(terms or [("", reader.sound(""))]):
         if joint == "without" or (joint == "and" and place and terms[place - 1][0] == "without"):
             without, terms[place] = without | sound if without else sound, ("without", sound)
         elif not runs and len(terms) > place + 1 and (joint == "while" or (backdrop and joint == "and")):
@@ -210,7 +192,7 @@ def _reach(text: str) -> tuple[str, float]:
 class _Reader:
     """Reads the sounds of one query, and notes the words that it has `passed_over`."""
 
-    def __init__(self, words: SoundWords, labels: Collection[str], is_said: Callable[[str], bool]) -> None:
+    def __init__(self, words: SoundWords, labels: Collection[str], is_said: IsSaid) -> None:
         self._words, self._labels, self._is_said = words, labels, is_said
         self._hidden: dict[str, str] = {}
         self.passed_over: list[str] = []
@@ -230,27 +212,14 @@ class _Reader:
         return " ".join(re.sub(rf'"[^"]*"{names}', hidden, text).split())
 
     def terms(self, text: str) -> list[tuple[str, Sound]]:
-        """Each sound with the joint before it. "Or" binds tightest, and is folded into the sound."""
-        terms: list[tuple[str, Sound]] = []
-        joints: list[str] = []
-        pending: list[str] = []
-
-        def close() -> None:
-            if pending:
-                strongest_first = ("without", "then", "after", "while", "or", "and")
-                joint = next((each for each in strongest_first if each in joints), ",")
-                name = " ".join(self._hidden.get(token, token) for token in pending)
-                terms.append((joint if joints or terms else "", self.sound(name)))
-                joints.clear()
-            pending.clear()
-
-        for token in re.findall(rf"\b(?:{_JOINT})(?![\w'-])|[,;]|[^\s,;]+", text):
-            if token in JOINT_OF or token in ",;":
-                close()
-                joints.append(JOINT_OF.get(token, ","))
-            else:
-                pending.append(token)
-        close()
+        """Each sound with the joint before it, such as "then". Sounds with "or" between become one."""
+        terms, joints = list[tuple[str, Sound]](), list[str]()
+        tokens = re.findall(rf"\b(?:{_JOINT})(?![\w'-])|[,;]|[^\s,;]+", text)
+        for are_joints, run in groupby(tokens, lambda token: token in JOINT_OF or token in ",;"):
+            joint = next((each for each in _STRONGEST_FIRST if each in joints), "," if joints else "")
+            joints = [JOINT_OF.get(token, ",") for token in run] if are_joints else []
+            if not are_joints:
+                terms.append((joint, self.sound(" ".join(self._hidden.get(token, token) for token in run))))
         if terms and set(joints) - {","}:
             raise UsageError(f'the query ends with "{text.split()[-1]}": name a sound after it')
         folded: list[tuple[str, Sound]] = []
@@ -290,12 +259,8 @@ class _Reader:
             name = " together with ".join(map(self._name, parts))
             main, *others = map(self._words.covered, parts)
             choice = Choice(main, level, count, tuple(others), "", self._words.distant(parts[0]), name)
-        name += {"loud": f" at {LOUD_DBFS:g} dBFS or more", "faint": f" at {FAINT_DBFS:g} dBFS or less"}.get(
-            level, ""
-        )
-        return Sound(
-            f"{name}, {count} times within {REACH_SECONDS:g} s" if count > 1 else name, frozenset([choice])
-        )
+        times_text = f", {count} times within {REACH_SECONDS:g} s" if count > 1 else ""
+        return Sound(name + _LEVEL_LIMITS.get(level, "") + times_text, frozenset([choice]))
 
     def _parts(self, tokens: list[str]) -> list[str]:
         """The words as one sound or, failing that, as the names that stand among them, the longest first."""
@@ -305,10 +270,8 @@ class _Reader:
             return [text]
         parts, rest = list[str](), list[str]()
         while tokens:
-            lengths = range(min(len(tokens), 5), 0, -1)
-            names = (
-                n for n in lengths if self._words.is_name(" ".join(tokens[:n]), self._labels, built_in=True)
-            )
+            openings = {n: " ".join(tokens[:n]) for n in range(min(len(tokens), 5), 0, -1)}
+            names = (n for n in openings if self._words.is_name(openings[n], self._labels, built_in=True))
             length = next(names, 0) if tokens[0] not in ("can", "call", "sound", "noise") else 0
             (parts if length else rest).append(" ".join(tokens[: length or 1]))
             tokens = tokens[length or 1 :]

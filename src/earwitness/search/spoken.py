@@ -12,7 +12,7 @@ _PAUSE_SECONDS = 3.0  # words further apart are not one phrase
 
 
 def letters_of(text: str) -> str:
-    """With no spaces either, so that "well-known" finds "well known". Vowel signs and accents stay."""
+    """Folds case, and drops punctuation and spaces, so that "well-known" finds "well known". Accents stay."""
     folded = unicodedata.normalize("NFKC", text).casefold()
     return "".join(letter for letter in folded if unicodedata.category(letter)[0] in "LNM")
 
@@ -38,6 +38,5 @@ def spoken(timeline: Timeline, phrase: str) -> Iterator[Event]:
             first, last = bisect_right(edges, begin) - 1, bisect_left(edges, end)
             if is_unspaced or (edges[first], edges[last]) == (begin, end):
                 text = ("" if is_unspaced else " ").join(word.text for word in words[first:last])
-                yield Event(
-                    label="speech", start=words[first].start, end=words[last - 1].end, description=text
-                )
+                start, stop = words[first].start, words[last - 1].end
+                yield Event(label="speech", start=start, end=stop, description=text)

@@ -18,12 +18,14 @@ from earwitness.io.zones import CLOCK_SLACK_SECONDS, in_zone
 from earwitness.ontology.classes import known_classes
 from earwitness.ontology.selection import Selection
 from earwitness.search.archive import Archive
+from earwitness.store.listing import Total, without_overlaps
 from earwitness.store.overlap import View
 from earwitness.timeline import Stretch, Timeline, union
 
 PERIODS = ("hour", "day", "file")
 HOUR = 3600
 _OFFSET_PLACE = len("2026-06-01T23:00:00")
+_NAME_LENGTHS = {"day": len("2026-06-01"), "wall hour": len("2026-06-01T23"), "hour": None}
 _ROUNDING_SECONDS = 1e-3
 
 
@@ -37,19 +39,6 @@ class Count:
     seconds: float
     level_dbfs: float | None
     recorded_seconds: float
-
-
-@dataclass(slots=True)
-class Total:
-    events: int = 0
-    seconds: float = 0.0
-    level_dbfs: float | None = None
-
-    def add(self, events: int, seconds: float, level: float | None) -> None:
-        self.events += events
-        self.seconds += seconds
-        if level is not None and (self.level_dbfs is None or level > self.level_dbfs):
-            self.level_dbfs = level
 
 
 @dataclass(slots=True)
@@ -89,16 +78,26 @@ class Tally:
     ) -> None:
         if by not in PERIODS:
             raise UsageError(f"a tally is by hour, day or file, not by {by!r}")
-        self.by, self.only, self.ignore = by, only, ignore
-        self.timezone = archive.driver.settings.timezone
-        self.origins: set[str] = set()
-        self.is_filtered = bool(only or ignore)
-        self.notes: list[str] = []
-        self._files = self._count(archive)
+        classes, zone = archive.own_classes() or known_classes(), archive.driver.settings.timezone
+        selection = Selection(only, ignore, classes)
+        if selection.unknown() and (unknown := selection.unknown(archive.saved_labels)):
+            raise UsageError(unknown[0])
+        self.by, self.only, self.ignore, self.notes = by, only, ignore, list[str]()
+        self.is_filtered, keeps = bool(only or ignore), cache(selection.keeps)
+        labels = {*(sound.label for sound in classes), *archive.labels}
+        views = self._without_unheard(archive.views, list(filter(keeps, labels)))
+        # If all were described with one --timezone, their times are in that zone already.
+        own_zones = {view.entry.listing.timezone for view in views}
+        self.timezone = zone or (own_zones.pop() if len(own_zones) == 1 else None)
+        self.origins = {view.entry.listing.clock_source or "" for view in views}
+        counts = {view: _from_listing(view, keeps, zone) for view in views}
+        for view, timeline in archive.read([view for view in views if not counts[view]]):
+            counts[view] = _counted(timeline, view.stretches, selection)
+        self._files = {view.entry.name: each for view, each in counts.items() if each}
+        self._clocked = [each for each in self._files.values() if each.has_clock]
         self.recordings = len(self._files)
-        self._clocked = [counts for _, counts in self._files if counts.has_clock]
-        self.zones = {hour[_OFFSET_PLACE:] for counts in self._clocked for hour, _, _ in counts.stretches}
-        self.notes += self._notes()
+        self.zones = {hour[_OFFSET_PLACE:] for each in self._clocked for hour, _, _ in each.stretches}
+        self.notes += self._clock_notes() if by != "file" else ()
         archive.notes.warnings += self.notes
 
     def counts(self) -> Iterator[Count]:
@@ -109,73 +108,48 @@ class Tally:
                 yield Count(period.name, label, total.events, seconds, total.level_dbfs, recorded)
 
     def totals(self) -> Period:
-        return _periods([counts for _, counts in self._files], lambda _: "")[""]
+        return _periods(list(self._files.values()), 0)[""]
 
     def periods(self, by: str) -> Iterator[Period]:
         """The periods that were recorded: in order of the clock, and then those of recordings without one."""
         if by != "file":
-            periods = _periods(self._clocked, str if by == "hour" else lambda hour: hour[:10])
-            # Times without an offset cannot be compared with the others, so they come first.
-            starts = sorted((len(name), datetime.fromisoformat(name), name) for name in periods)
-            yield from (replace(periods[name], name=name, start=start) for _, start, name in starts)
-        for name, counts in self._files:
+            yield from self.clock_periods(by)
+        for name, counts in self._files.items():
             if by == "file" or not counts.has_clock:
                 is_split = by == "hour" and any(end > HOUR for _, _, end in counts.stretches)
-                for hour, period in _periods([counts], str if is_split else lambda _: "").items():
+                for hour, period in _periods([counts], None if is_split else 0).items():
                     period.name = f"{name} {hour}" if is_split else name
                     yield period
 
-    def _count(self, archive: Archive) -> list[tuple[str, _Counted]]:
-        classes = archive.own_classes() or known_classes()
-        selection = Selection(self.only, self.ignore, classes)
-        if selection.unknown() and (unknown := selection.unknown(archive.saved_labels)):
-            raise UsageError(unknown[0])
-        views = archive.views
-        if filtered := [view for view in views if view.entry.listing.filter]:
-            labels = {*(sound.label for sound in classes), *archive.labels}
-            views = self._without_unheard(views, filtered, list(filter(selection.keeps, labels)))
-        zone, own_zones = self.timezone, {view.entry.listing.timezone for view in views}
-        if not zone and len(own_zones) == 1:  # All were described with one --timezone, and are in it already.
-            [self.timezone] = own_zones
-        self.origins = {view.entry.listing.clock_source or "" for view in views}
-        keeps = cache(selection.keeps)
-        counts = {view: _from_listing(view, keeps, zone) for view in views}
-        for view, timeline in archive.read([view for view in views if not counts[view]]):
-            counts[view] = _counted(timeline, view.stretches, selection)
-        return [(view.entry.name, each) for view, each in counts.items() if each]
+    def clock_periods(self, by: str) -> Iterator[Period]:
+        """By "day", "hour" or "wall hour". The last merges the hours that differ only in their UTC offset."""
+        periods = _periods(self._clocked, _NAME_LENGTHS[by])
+        # Times without an offset cannot be compared with the others, so they come first.
+        starts = sorted((len(name), datetime.fromisoformat(name), name) for name in periods)
+        return (replace(periods[name], name=name, start=start) for _, start, name in starts)
 
-    def _without_unheard(self, views: list[View], filtered: list[View], asked: list[str]) -> list[View]:
+    def _without_unheard(self, views: list[View], asked: list[str]) -> list[View]:
         """A timeline that left out all the sounds asked for is no evidence that they were absent."""
+        filtered = [view for view in views if view.entry.listing.filter]
         unheard = {view for view in filtered if not any(map(view.listened_for, asked))}
         if partly := sum(not all(map(view.listened_for, asked)) for view in filtered):
             self.is_filtered = True
-            note = f"{counted(partly, 'recording')} described with --only or --ignore,"
-            note += " so the sounds left out are not counted"
-            if unheard:
-                note += f"; {len(unheard):,} with none of those asked for count as not recorded"
-            self.notes.append(note)
+            note = f"{counted(partly, 'recording')} described with --only or --ignore"
+            more = f"; {len(unheard):,} with none of those asked for count as not recorded" if unheard else ""
+            self.notes.append(f"{note}, so the sounds left out are not counted{more}")
         return [view for view in views if view not in unheard]
 
-    def _notes(self) -> Iterator[str]:
-        if self.by == "file":
-            return
+    def _clock_notes(self) -> Iterator[str]:
         if unclocked := len(self._files) - len(self._clocked):
-            yield (
-                f"{counted(unclocked, 'recording')} with no clock time, counted by name;"
-                " `describe --recorded-at` gives one"
-            )
+            advice = "`describe --recorded-at` gives one"
+            yield f"{counted(unclocked, 'recording')} with no clock time, counted by name; {advice}"
         if len(self.zones) > 1 and not self.timezone:
             yield "the clocks' offsets differ, and each counts on its own; --timezone puts all in one zone"
-        spans = sorted(
-            (len(hour), start, end, id(counts))
-            for counts in self._clocked
-            for hour, start, end in counts.stretches
-        )
-        if any(
-            one[0] == other[0] and one[2] > other[1] + CLOCK_SLACK_SECONDS and one[3] != other[3]
-            for one, other in pairwise(spans)
-        ):
-            yield "some recordings run at the same time; a sound that two of them heard counts twice"
+        spans = [(len(hour), *span, id(each)) for each in self._clocked for hour, *span in each.stretches]
+        for (form, _, end, owner), (next_form, start, _, next_owner) in pairwise(sorted(spans)):
+            if form == next_form and owner != next_owner and end > start + CLOCK_SLACK_SECONDS:
+                yield "some recordings run at the same time; a sound that two of them heard counts twice"
+                return
 
 
 def _from_listing(view: View, keeps: Callable[[str], bool], zone: str | None) -> _Counted | None:
@@ -200,8 +174,7 @@ def _hour_of(moment: datetime) -> tuple[str, float]:
 
 
 def _counted(timeline: Timeline, stretches: list[Stretch], selection: Selection) -> _Counted:
-    last = max([timeline.duration, *(event.end for event in timeline.events)])
-    clocks = clock_steps(timeline.model_copy(update={"duration": last}))
+    clocks = clock_steps(timeline.updated(duration=(last := timeline.last_second)))
     # Each step lies within one hour: its first second, the hour's name, and that second's time.
     steps = [(second, *_hour_of(moment)) for second, moment in clocks] or [
         (hour * HOUR, f"+{hour}:00:00", hour * HOUR) for hour in range(int(last // HOUR) + 1)
@@ -220,34 +193,24 @@ def _counted(timeline: Timeline, stretches: list[Stretch], selection: Selection)
                 yield hour, time + low - first, time + high - first
 
     totals: dict[tuple[str, str], Total] = defaultdict(Total)
-    heard_until: dict[str, float] = {}
-    for event in sorted(selection.events(timeline.events), key=lambda event: event.start):
-        label, level = event.label, event.level_dbfs
-        totals[steps[step_at(event.start)][1], label].add(1, 0, level)
-        # Events of one sound may overlap, as on two channels. Its seconds count once.
-        if (start := max(event.start, heard_until.get(label, 0.0))) < event.end:
-            heard_until[label] = event.end
-            for hour, low, high in shares(start, event.end):
-                totals[hour, label].add(0, high - low, level)
-    return _Counted(
-        bool(clocks),
-        [share for stretch in stretches for share in shares(*stretch)],
-        [(hour, sys.intern(label), t.events, t.seconds, t.level_dbfs) for (hour, label), t in totals.items()],
-    )
+    for event, start in without_overlaps(selection.events(timeline.events)):
+        totals[steps[step_at(event.start)][1], label := sys.intern(event.label)].add(1, 0, event.level_dbfs)
+        for hour, low, high in shares(start, event.end):
+            totals[hour, label].add(0, high - low, event.level_dbfs)
+    cells = [(hour, label, t.events, t.seconds, t.level_dbfs) for (hour, label), t in totals.items()]
+    return _Counted(bool(clocks), [share for stretch in stretches for share in shares(*stretch)], cells)
 
 
-def _periods(files: Sequence[_Counted], name_of: Callable[[str], str]) -> dict[str, Period]:
-    """The sums over the hours to which `name_of` gives the same name. Time recorded twice counts once."""
+def _periods(files: Sequence[_Counted], length: int | None) -> dict[str, Period]:
+    """Sums the hours whose names share their first `length` characters. Time recorded twice counts once."""
     periods: dict[str, Period] = defaultdict(lambda: Period(""))
     stretches: dict[tuple[str, int], list[Stretch]] = defaultdict(list)
     for counts in files:
         for hour, start, end in counts.stretches:
             # Times can overlap only if both have an offset, or both lack one, or they are of one recording.
-            scale = len(hour) if counts.has_clock else id(counts)
-            stretches[name_of(hour), scale].append((start, end))
+            stretches[hour[:length], len(hour) if counts.has_clock else id(counts)].append((start, end))
     for (name, _), each in stretches.items():
         periods[name].recorded_seconds += sum(end - start for start, end in union(each))
-    for counts in files:
-        for hour, label, events, seconds, level in counts.cells:
-            periods[name_of(hour)].sounds[label].add(events, seconds, level)
+    for hour, label, events, seconds, level in (cell for counts in files for cell in counts.cells):
+        periods[hour[:length]].sounds[label].add(events, seconds, level)
     return periods

@@ -112,9 +112,7 @@ def _date(found: re.Match[str]) -> dict[str, int]:
     if "weekday" in given:
         return {"weekday": WEEKDAYS.index(given["weekday"])}
     months = [name[:3] for name in MONTHS]
-    fields = {
-        name: int(words) if words.isdigit() else months.index(words[:3]) + 1 for name, words in given.items()
-    }
+    fields = {key: int(text) if text.isdigit() else months.index(text[:3]) + 1 for key, text in given.items()}
     with suppress(ValueError):
         date(**{"year": 2000, "day": 1} | fields)
         return fields

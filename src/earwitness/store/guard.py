@@ -36,7 +36,7 @@ class Guard:
         self._seen: dict[Path, Sighting] = {}
 
     def is_input(self, path: Path) -> bool:
-        """Under any name: links, and letter case where the disk ignores it, are seen through."""
+        """Also through a link, or in another letter case on a disk that ignores case."""
         return _file_identity(path) in self._inputs
 
     def check(self, path: Path, source: Origin = None) -> None:
@@ -47,10 +47,7 @@ class Guard:
     def permit(
         self, path: Path, written: Written | None, source: Sighting | None = None, new: int | None = None
     ) -> int | None:
-        """The rule itself.
-
-        `new` is the checksum to come. Gives the checksum of what is there, if it is ours.
-        """
+        """Applies the rule. `new` is the new file's checksum. Returns the old file's, if it is ours."""
         if not os.path.lexists(path):
             return None
         if self.is_input(path):
@@ -77,10 +74,7 @@ class Guard:
             new, origin = checksum(partial), self._sighting(source)
             old = self.permit(path, self.written(path), origin, new)
             # With both checksums noted first, a kill at any moment leaves a file that is known to be ours.
-            self._note(
-                path,
-                Written(origin if origin and origin.path else None, [new] if old is None else [old, new]),
-            )
+            self._note(path, [new] if old is None else [old, new], origin if origin and origin.path else None)
             if old != new:
                 partial.replace(path)
 
@@ -95,11 +89,11 @@ class Guard:
 
     def adopt(self, path: Path) -> None:
         """Take a file as ours and unedited, which the caller has made sure of."""
-        self._note(path, Written(None, [checksum(path)]))
+        self._note(path, [checksum(path)])
 
-    def _note(self, path: Path, written: Written) -> None:
+    def _note(self, path: Path, checksums: list[int], source: Sighting | None = None) -> None:
         with Store(self._root) as store:
-            store.put_written(path, written)
+            store.put_written(path, "", Written(source, checksums))
             store.commit()
 
     def _sighting(self, source: Origin) -> Sighting | None:
@@ -122,5 +116,5 @@ def _file_identity(path: Path) -> tuple[int, int] | str | None:
         status = path.stat()
     except OSError:
         return None
-    # Some network shares number no files.
+    # Some network shares give every file the inode 0.
     return (status.st_dev, status.st_ino) if status.st_ino else os.path.realpath(path)

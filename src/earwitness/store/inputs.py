@@ -42,8 +42,9 @@ class Job:
     later_parts: tuple["Job", ...] = ()
 
     @property
-    def recording(self) -> "Path | Joined":
-        return self.joined or self.source
+    def is_skipped(self) -> bool:
+        """Whether it is an optional file that turns out not to be audio."""
+        return self.optional and not is_audio(self.source)
 
     @property
     def files(self) -> list[Path]:
@@ -74,38 +75,35 @@ def distinct_names(paths: Sequence[PurePath]) -> list[Path]:
     return [Path(*each[shared:]) for each in parts]
 
 
-def walk(
-    folder: Path, failures: list[str], entered: set[str] | None = None
-) -> Iterator[tuple[str, set[str]]]:
+def walk(top: Path, failures: list[str], entered: set[str] | None = None) -> Iterator[tuple[str, set[str]]]:
     """Each folder that is not hidden, with the names of its files. Links are followed, but only once."""
 
     def refused(error: OSError) -> None:
         failures.append(f"{error.filename}: cannot read: {error.strerror}")
 
     entered = set() if entered is None else entered
-    for parent, folders, files in os.walk(folder, onerror=refused, followlinks=True):
-        if (real := os.path.realpath(parent)) in entered:
-            folders.clear()
-            continue
-        entered.add(real)
-        folders[:] = sorted(name for name in folders if not name.startswith("."))
-        yield parent, set(files)
+    for parent, folders, files in os.walk(top, onerror=refused, followlinks=True):
+        is_new = (real := os.path.realpath(parent)) not in entered
+        folders[:] = sorted(name for name in folders if is_new and not name.startswith("."))
+        if is_new:
+            entered.add(real)
+            yield parent, set(files)
 
 
 def files_under(folder: Path, failures: list[str] | None = None) -> list[Path]:
-    """Every file that is not hidden, in order. Reading a pipe or a device could wait for ever, so none is."""
+    """Every visible file, in order."""
     found = walk(folder, [] if failures is None else failures)
     return sorted(path for parent, names in found for path in visible(parent, names))
 
 
 def visible(folder: str, names: Iterable[str]) -> list[Path]:
-    """A broken link is kept, to be reported."""
+    """Leaves out hidden files, pipes and devices. A broken link stays, to be reported."""
     paths = (Path(folder, name) for name in names if not name.startswith("."))
     return [path for path in paths if os.path.isfile(path) or not os.path.exists(path)]  # noqa: PTH110, PTH113
 
 
 def is_media(path: str | Path) -> bool:
-    """By its ending. A page's copy of its sound is no recording."""
+    """Judged by its ending. The MP3 that a long report plays is not a recording."""
     name = str(path).lower()
     return name.endswith(MEDIA_ENDINGS) and not name.endswith(PAGE_SOUND_ENDING)
 
@@ -136,17 +134,12 @@ def name_and_length(source: "Source") -> tuple[str, float | None]:
 
 def _jobs_in(folder: Path, failures: list[str]) -> list[Job]:
     files = files_under(folder, failures)
+    inner = [each for each in {path.parent for path in files} - {folder} if (each / LEDGER_NAME).exists()]
     with Store(is_cache=True) as store:  # what `find --cut` wrote into a subfolder would be counted twice
-        inner = [
-            parent for parent in {path.parent for path in files} - {folder} if (parent / LEDGER_NAME).exists()
-        ]
-        ours = {
-            parent / name for parent in inner for name, _ in store.rows("files", parent) if is_media(name)
-        }
-    files = [path for path in files if path not in ours]
-    chosen = list(filter(is_media, files))
-    if not chosen:  # the outputs of an earlier run, to be exported again
-        chosen = [path for path in files if is_timeline(path) and is_media(path.stem)]
+        cuts = {each / name for each in inner for name, _ in store.rows("files", each) if is_media(name)}
+    files = [path for path in files if path not in cuts]
+    # A folder with no recordings may hold the timelines of an earlier run, to be exported again.
+    chosen = list(filter(is_media, files)) or [p for p in files if is_timeline(p) and is_media(p.stem)]
     jobs = [_job(path, path.relative_to(folder)) for path in chosen]
     jobs += [_job(path, path.relative_to(folder), optional=True) for path in files if may_be_media(path)]
     if not jobs:

@@ -5,6 +5,7 @@ import os
 import re
 from collections import defaultdict
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 from fractions import Fraction
@@ -17,7 +18,7 @@ from earwitness.errors import EarwitnessError, UsageError
 from earwitness.io.clocks import iso
 from earwitness.io.zones import CLOCK_SLACK_SECONDS, in_zone
 from earwitness.settings import Settings
-from earwitness.store.inputs import Job, is_audio, is_timeline, name_and_length
+from earwitness.store.inputs import Job, is_timeline, name_and_length
 
 DAY_SECONDS = 24 * 3600
 # After a longer pause another recording begins, so that a week of nights is seven recordings.
@@ -64,20 +65,17 @@ def join(jobs: Sequence[Job], warnings: list[str], settings: Settings) -> list[J
             f" {runs[0][-1].job.source}: describe each run of files with its own start"
         )
     if len(recorders) > 1:
-        warnings.append(
-            "--join: files from other folders, recorders or tracks, or with no clock time, are kept apart."
-        )
+        unrelated = "files from other folders, recorders or tracks, or with no clock time"
+        warnings.append(f"--join: {unrelated}, are kept apart.")
     return sorted([*others, *map(_as_job, runs)], key=lambda job: job.name)
 
 
 def _length(job: Job) -> float | None:
     """None if it is not a recording. If that is a fault, describing it will say so."""
-    if is_timeline(job.source) or not job.size or (job.optional and not is_audio(job.source)):
-        return None
-    try:
-        return name_and_length(job.source)[1] or 0.0
-    except EarwitnessError:
-        return None
+    with suppress(EarwitnessError):
+        if job.size and not (is_timeline(job.source) or job.is_skipped):
+            return name_and_length(job.source)[1] or 0.0
+    return None
 
 
 def _runs(files: list[_File], warnings: list[str]) -> list[list[_File]]:
@@ -123,10 +121,8 @@ def _gap(before: _File, file: _File, is_split: bool, is_listing: bool) -> float:
         by_clock = (file.stamp - before.clock).total_seconds() - before.seconds
         is_unbroken = abs(by_timecode) < FRAME_SLACK_SECONDS and by_clock < SHORTEST_BREAK_SECONDS
         return 0.0 if is_unbroken else by_clock
-    if step == 0:  # two tracks of one take, however short
-        return -math.inf
     if step is not None:
-        return by_timecode
+        return by_timecode if step else -math.inf  # equal timecodes are tracks of one take, however short
     earlier, later = _numbered_name(before), _numbered_name(file)
     if file.stamp:
         return 0.0 if is_split and earlier[1::2] != later[1::2] else -math.inf

@@ -1,33 +1,38 @@
-"""The little that is needed of a timeline to choose among many, without opening any."""
+"""The ledger's summary of each timeline, which lets a search choose among many without opening any."""
 
 import json
-import os
-from collections.abc import Callable, Sequence
-from pathlib import Path, PurePosixPath
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import PurePosixPath
 from typing import NamedTuple, Self
 
 from pydantic_core import from_json
 
 from earwitness.io.clocks import clock_at
 from earwitness.store.identity import digest
-from earwitness.store.store import Store
-from earwitness.timeline import Filter, Part, Timeline, by_onset, checksum_of
+from earwitness.timeline import Event, Filter, Part, Timeline, by_onset, checksum_of
 
 # The slots of a JSON path's rows. Any other slot holds an earlier review that the file no longer covers.
 FILE, ANALYSIS = "", "analysis"
-# A review that `describe` only copied, from the same recording under another name, yields to the person's
-# own.
+# A person's own review outranks one that `describe` copied from the same recording under another name.
 UNREVIEWED, COPIED_REVIEW, OWN_REVIEW = 0, 1, 2
-_TEXTS = {
-    "captions",
-    "subactivities",
-    "activities",
-    "chapters",
-    "episodes",
-    "candidates",
-    "summary",
-    "warnings",
-}
+_NARRATIVE = {"captions", "subactivities", "activities", "chapters", "episodes", "summary"}
+
+
+@dataclass(slots=True)
+class Total:
+    """The number of events of one sound, the seconds that it was heard, and its highest level."""
+
+    events: int = 0
+    seconds: float = 0.0
+    level_dbfs: float | None = None
+
+    def add(self, events: int, seconds: float, level: float | None) -> None:
+        self.events += events
+        self.seconds += seconds
+        if level is not None and (self.level_dbfs is None or level > self.level_dbfs):
+            self.level_dbfs = level
 
 
 class Piece(NamedTuple):
@@ -42,7 +47,7 @@ class Piece(NamedTuple):
 
 
 class Listing(NamedTuple):
-    """`totals` has each label's events, seconds and highest level. `first` stands for the earliest event."""
+    """`totals` has the fields of each label's Total. `first` is the start and end of the earliest event."""
 
     pieces: list[Piece]
     filter: Filter | None
@@ -59,30 +64,27 @@ class Listing(NamedTuple):
 
     @classmethod
     def of(cls, timeline: Timeline, is_copy: Callable[[], bool] = bool) -> Self:
-        totals: dict[str, tuple[int, float, float | None]] = {}
-        heard_until: dict[str, float] = {}
-        for event in by_onset(timeline.events):
-            count, seconds, level = totals.get(event.label, (0, 0.0, None))
-            until = heard_until.get(event.label, 0.0)  # events of one sound may overlap, as on two channels
-            seconds += max(event.end - max(event.start, until), 0.0)
-            if level is None or (event.level_dbfs is not None and event.level_dbfs > level):
-                level = event.level_dbfs
-            totals[event.label] = count + 1, round(seconds, 3), level
-            heard_until[event.label] = max(until, event.end)
+        """`is_copy` is asked, if the timeline is a review, whether `describe` wrote it."""
+        sums: dict[str, Total] = defaultdict(Total)
+        for event, start in without_overlaps(timeline.events):
+            sums[event.label].add(1, event.end - start, event.level_dbfs)
         first = min(((e.start, e.end) for e in (*timeline.events, *timeline.rejected)), default=None)
         checksum = checksum_of(timeline.events)
         is_edited = timeline.events_checksum not in (None, checksum)
         is_reviewed = is_edited or timeline.edited or timeline.has_verdicts
         review = (COPIED_REVIEW if is_copy() else OWN_REVIEW) if is_reviewed else UNREVIEWED
-        facts = timeline.filter, timeline.channels, timeline.clock_source, timeline.timezone, review
         return cls(
-            _pieces(timeline),
-            *facts,
+            list(_pieces(timeline)),
+            timeline.filter,
+            timeline.channels,
+            timeline.clock_source,
+            timeline.timezone,
+            review,
             first and repr(first),
             checksum,
             timeline.is_transcribed,
             timeline.start > 0 or timeline.ends_early,
-            totals,
+            {label: (t.events, round(t.seconds, 3), t.level_dbfs) for label, t in sums.items()},
             "" if is_edited else timeline.summary,
         )
 
@@ -91,21 +93,28 @@ class Listing(NamedTuple):
         pieces, filter, *rest = from_json(text)
         return cls([Piece(*piece) for piece in pieces], filter and Filter(**filter), *rest)
 
-    def text(self) -> str:
-        return json.dumps([self.pieces, self.filter and self.filter.model_dump(), *self[2:]])
+    def keeping(self, kept: Iterable[object]) -> Self:
+        """Empties each piece for which `kept` has a false value."""
+        pairs = zip(self.pieces, kept, strict=True)
+        return self._replace(pieces=[p if is_kept else p._replace(end=p.start) for p, is_kept in pairs])
 
 
-def _pieces(timeline: Timeline) -> list[Piece]:
-    end = max([timeline.duration, *(event.end for event in timeline.events)])
-    whole = Part(source=timeline.source, recording_id=timeline.recording_id, start=0, end=end)
-    pieces = []
-    for part in timeline.parts or [whole]:
-        clock = clock_at(timeline, part.start)
-        stretch = min(max(part.start, timeline.start), part.end), min(part.end, end)
-        pieces.append(
-            Piece(part.source, part.recording_id, part.start, *stretch, clock.isoformat() if clock else None)
-        )
-    return pieces
+def search_texts(timeline: Timeline, is_copy: Callable[[], bool] = bool) -> tuple[str, str]:
+    """The timeline's values in the ledger's tables `listings` and `events`."""
+    pieces, filter, *rest = Listing.of(timeline, is_copy)
+    events = timeline.model_dump_json(exclude={*_NARRATIVE, "candidates", "warnings"}, exclude_defaults=True)
+    return json.dumps([pieces, filter and filter.model_dump(), *rest]), events
+
+
+def without_overlaps(events: Iterable[Event]) -> Iterator[tuple[Event, float]]:
+    """Each event in order, with the time from which no earlier event of its label covers it.
+
+    Events of one sound may overlap, as on two channels, and those seconds must count once.
+    """
+    heard_until: dict[str, float] = defaultdict(float)
+    for event in by_onset(events):
+        yield event, min(max(event.start, heard_until[event.label]), event.end)
+        heard_until[event.label] = max(event.end, heard_until[event.label])
 
 
 def base_name(source: str) -> str:
@@ -114,28 +123,15 @@ def base_name(source: str) -> str:
 
 def with_ids(timeline: Timeline, ids: Sequence[str | None]) -> Timeline:
     """`ids` are those of its file, or of each file of a join."""
-    parts = [
-        part.model_copy(update={"recording_id": each or None})
-        for part, each in zip(timeline.parts, ids, strict=False)
-    ]
+    parts = [part.updated(recording_id=each or None) for part, each in zip(timeline.parts, ids, strict=False)]
     whole = digest(*ids) if len(ids) > 1 else ids[0] or None
-    return timeline.model_copy(update={"recording_id": whole, "parts": parts + timeline.parts[len(parts) :]})
+    return timeline.updated(recording_id=whole, parts=parts + timeline.parts[len(parts) :])
 
 
-def put_timeline(
-    store: Store,
-    path: str | Path,
-    timeline: Timeline,
-    slot: str = FILE,
-    stamp: str = "",
-    is_copy: Callable[[], bool] = bool,
-) -> Listing:
-    listing = Listing.of(timeline, is_copy)
-    store.put("listings", path, listing.text(), slot, stamp)
-    store.put("events", path, timeline.model_dump_json(exclude=_TEXTS, exclude_defaults=True), slot)
-    return listing
-
-
-def forget_timeline(store: Store, path: str | os.PathLike[str], slot: str) -> None:
-    store.put("listings", os.fspath(path), None, slot)
-    store.put("events", os.fspath(path), None, slot)
+def _pieces(timeline: Timeline) -> Iterator[Piece]:
+    end = timeline.last_second
+    whole = Part(source=timeline.source, recording_id=timeline.recording_id, start=0, end=end)
+    for part in timeline.parts or [whole]:
+        clock = moment.isoformat() if (moment := clock_at(timeline, part.start)) else None
+        stretch = min(max(part.start, timeline.start), part.end), min(part.end, end)
+        yield Piece(part.source, part.recording_id, part.start, *stretch, clock)

@@ -4,16 +4,15 @@ import os
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from functools import cached_property
+from functools import cache
 from pathlib import Path, PureWindowsPath
 
 from earwitness.errors import EarwitnessError
 from earwitness.io.names import NameIndex, stem
 from earwitness.io.text import clock
 from earwitness.store.catalogue import Entry
-from earwitness.store.identity import LEGACY_PREFIX, Sighting, legacy_id
+from earwitness.store.identity import Sighting
 from earwitness.store.inputs import files_under, is_media, name_and_length
-from earwitness.store.listing import Piece
 from earwitness.store.store import Store
 
 # A container's stated length is only roughly that of its audio.
@@ -30,15 +29,12 @@ class Locator:
         if missing := next((path for path in given if not path.exists()), None):
             raise EarwitnessError(f"{missing}: no such file or folder")
         self._store, self._nearby = store, nearby
-        self._given = [
-            file
-            for path in given
-            for file in (filter(is_media, files_under(path)) if path.is_dir() else [path])
-        ]
-        self._unread = self._given[::-1]
+        found = (filter(is_media, files_under(path)) if path.is_dir() else [path] for path in given)
+        self._given = [file for files in found for file in files]
+        self._given_names, self._unread = NameIndex(map(str, self._given)), self._given[::-1]
         self._seen: dict[str, Sighting] = {}
         self._by_id: dict[str, Sighting] = {}
-        self._near: dict[Path, list[Path]] = {}
+        self._media_in = cache(lambda folder: sorted(filter(_is_media_file, folder.glob("[!.]*"))))
 
     def remember(self, sighting: Sighting) -> None:
         """Spares reading the file again, and offers it to any timeline of the same audio."""
@@ -47,23 +43,19 @@ class Locator:
     def audio_of(self, entry: Entry, place: int = 0) -> Sighting:
         """The file of one of the timeline's pieces."""
         piece, other = entry.listing.pieces[place], None
-        if not piece.recording_id:
+        if not (wanted := piece.recording_id):
             return self._sighting(self._by_name(entry, place))
         for path in self._candidates(entry, place):
             with suppress(EarwitnessError):
-                if self._holds(seen := self._sighting(path, entry.sources), piece):
+                seen = self._sighting(path, entry.sources)
+                if seen.recording_id == self._store.aliases[wanted] or seen.has_id(wanted):
                     return seen
                 other = other or (path if path.name == Path(piece.name).name else None)
         cause = f"{other} is not the recording that was described" if other else "its recording is not found"
-        raise EarwitnessError(
-            f"{entry.path or entry.name}: {cause}; name the recordings' folder with --audio"
-        )
+        raise _refusal(entry.path or entry.name, cause, "name the recordings' folder")
 
     def all_of(self, entry: Entry) -> list[Sighting]:
-        """The files that a page can play: every piece's, each where the timeline says it lies.
-
-        Or else none.
-        """
+        """The files for a page to play. Empty unless each piece's file lies where the timeline says."""
         with suppress(EarwitnessError):
             found = [self.audio_of(entry, place) for place in range(len(entry.listing.pieces))]
             stated = (Path(found[0].path).parent / piece.name for piece in entry.listing.pieces)
@@ -71,7 +63,7 @@ class Locator:
                 return found
         return []
 
-    def named(self, name: str, document: Path, seconds: float, last_seen: Sequence[Sighting] = ()) -> Path:
+    def named(self, name: str, document: Path, seconds: float, last_seen: Sequence[Path] = ()) -> Path:
         """For a table, or a timeline with no id: the one recording of that name that lasts `seconds`."""
         short = None
         for files in self._places(document, last_seen):
@@ -82,58 +74,44 @@ class Locator:
         if self._nearby and os.path.isfile(name) and _may_last(Path(name), seconds):  # noqa: PTH113
             return Path(name)
         if short:
-            raise EarwitnessError(
-                f"{document}: it runs to {clock(seconds)}, and {short} ends before that; "
-                "name the right recording's folder with --audio"
-            )
-        raise EarwitnessError(
-            f"{document}: cannot find {PureWindowsPath(name).name}; name its folder with --audio"
-        )
+            cause = f"it runs to {clock(seconds)}, and {short} ends before that"
+            raise _refusal(document, cause, "name the right recording's folder")
+        raise _refusal(document, f"cannot find {PureWindowsPath(name).name}", "name its folder")
 
     def of_table(self, table: Path) -> Path:
         """For a table that names no file: day.wav for day.txt, day.wav.audacity.txt or "day labels.txt"."""
-        for files in self._places(table, ()):
-            stems = {
-                file: own
-                for file in files
-                if re.match(re.escape(own := stem(file.name)) + r"(?![^\W_])", table.name, re.IGNORECASE)
-            }
-            if stems:
-                return _only([f for f, own in stems.items() if own == max(stems.values(), key=len)], table)
+        for files in self._places(table):
+            stems = (stem(file.name) for file in files)
+            if fitting := [s for s in stems if re.match(re.escape(s) + r"(?![^\W_])", table.name, re.I)]:
+                return _only([file for file in files if stem(file.name) == max(fitting, key=len)], table)
             if len(self._given) == 1:
                 return self._given[0]
-        raise EarwitnessError(f"{table}: no recording is named like it; give the recording with --audio")
+        raise _refusal(table, "no recording is named like it", "give the recording")
 
     def _by_name(self, entry: Entry, place: int) -> Path:
         piece = entry.listing.pieces[place]
         name = piece.name if len(entry.listing.pieces) > 1 or entry.held else entry.name or piece.name
         if entry.sources[place:]:
             return Path(entry.sources[place].path)
-        if not entry.path:
-            return self.named(name, Path(entry.name), piece.end - piece.offset)
-        beside = Sighting(os.path.realpath(Path(entry.path).parent / piece.name), "", "")
-        return self.named(name, Path(entry.path), piece.end - piece.offset, [beside])
+        beside = [Path(os.path.realpath(Path(entry.path).parent / piece.name))] if entry.path else []
+        return self.named(name, Path(entry.path or entry.name), piece.end - piece.offset, beside)
 
     def _candidates(self, entry: Entry, place: int) -> Iterator[Path]:
-        """The likeliest first, as each that is new costs reading it through."""
+        """The files that may hold a piece's audio, the likeliest first, since each has to be read whole."""
         piece = entry.listing.pieces[place]
-        own_id = self._store.aliases.get(piece.recording_id or "", piece.recording_id or "")
+        own_id = self._store.aliases[piece.recording_id]
         seen = [*entry.sources[place : place + 1], *filter(None, [self._by_id.get(own_id)])]
         yield from (Path(each.path) for each in seen if each.path)
         yield from map(Path, self._given_names.candidates(piece.name))
         if entry.path:
             yield Path(entry.path).parent / piece.name
-            for files in self._places(Path(entry.path), ())[2:]:
+            for files in self._places(Path(entry.path))[2:]:
                 yield from (file for file in files if file.name == Path(piece.name).name)
         while self._unread and own_id not in self._by_id:  # it may have been renamed
             with suppress(EarwitnessError):
                 self._sighting(self._unread.pop())
-        if renamed := self._by_id.get(self._store.aliases.get(own_id, own_id)):
+        if renamed := self._by_id.get(self._store.aliases[own_id]):
             yield Path(renamed.path)
-
-    @cached_property
-    def _given_names(self) -> NameIndex:
-        return NameIndex(map(str, self._given))
 
     def _sighting(self, path: Path, earlier: Sequence[Sighting] = ()) -> Sighting:
         location = os.path.realpath(path)
@@ -141,25 +119,21 @@ class Locator:
         self.remember(seen := self._store.sight(path, known))
         return seen
 
-    def _holds(self, seen: Sighting, piece: Piece) -> bool:
-        wanted = piece.recording_id or ""
-        if seen.recording_id in (wanted, self._store.aliases.get(wanted)):
-            return True
-        return wanted.startswith(LEGACY_PREFIX) and wanted == legacy_id(seen.path)
-
-    def _places(self, document: Path, last_seen: Sequence[Sighting]) -> list[list[Path]]:
+    def _places(self, document: Path, last_seen: Sequence[Path] = ()) -> list[list[Path]]:
         """Groups of files, the likeliest first."""
-        folder = document.absolute().parent
+        folder, written = document.absolute().parent, self._store.written(document)
         # A table that `describe` wrote, and a person then corrected, has its recording in the ledger.
-        written = self._store.written(document)
-        seen = [*last_seen, *filter(None, [written and written.source])]
+        described = [*last_seen, Path(written.source.path)] if written and written.source else last_seen
         folders = (folder, folder.parent, Path.cwd()) if self._nearby else ()
-        for each in set(folders) - self._near.keys():
-            self._near[each] = sorted(
-                path for path in each.glob("[!.]*") if is_media(path) and path.is_file()
-            )
-        described = [Path(each.path) for each in seen if os.path.isfile(each.path)]  # noqa: PTH113
-        return [self._given, described, *(self._near[each] for each in folders)]
+        return [self._given, list(filter(os.path.isfile, described)), *map(self._media_in, folders)]
+
+
+def _is_media_file(path: Path) -> bool:
+    return is_media(path) and path.is_file()
+
+
+def _refusal(document: object, cause: str, advice: str) -> EarwitnessError:
+    return EarwitnessError(f"{document}: {cause}; {advice} with --audio")
 
 
 def _may_last(audio: Path, seconds: float) -> bool:
@@ -170,7 +144,5 @@ def _may_last(audio: Path, seconds: float) -> bool:
 def _only(paths: list[Path], document: Path) -> Path:
     distinct = list({path.resolve(): path for path in paths}.values())
     if len(distinct) > 1:
-        raise EarwitnessError(
-            f"{document}: its recording may be {distinct[0]} or {distinct[1]}; choose one with --audio"
-        )
+        raise _refusal(document, f"its recording may be {distinct[0]} or {distinct[1]}", "choose one")
     return distinct[0]

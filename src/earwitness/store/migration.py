@@ -16,14 +16,14 @@ from earwitness.formats import ENDINGS
 from earwitness.io.writes import checksum, hidden_beside
 from earwitness.store.identity import LEGACY_PREFIX, Sighting
 from earwitness.store.inputs import is_timeline
-from earwitness.store.listing import ANALYSIS, put_timeline, with_ids
+from earwitness.store.listing import ANALYSIS, FILE, search_texts, with_ids
 from earwitness.store.store import Record, Store, Written
 from earwitness.timeline import Timeline
 
 _OLD_KEY = "0.2"  # equal to no key of today, so the next run describes the recording again
 
 
-class _Fingerprint(BaseModel):
+class _Fingerprint(BaseModel, defer_build=True):
     size: int
     checksum: int | None
     modified_ns: int = 0
@@ -36,12 +36,12 @@ class _Fingerprint(BaseModel):
         return Sighting(self.path or "", stamp, f"{LEGACY_PREFIX}{self.size}-{self.checksum}")
 
 
-class _Receipt(BaseModel):
+class _Receipt(BaseModel, defer_build=True):
     checksums: list[int]
     source: _Fingerprint | None = None
 
 
-class _Done(BaseModel):
+class _Done(BaseModel, defer_build=True):
     """`other_review` is the checksum of a review that has the JSON's name, but is of other audio."""
 
     source: _Fingerprint
@@ -52,23 +52,18 @@ class _Done(BaseModel):
 
 
 def migrate_file(store: Store, path: Path) -> None:
-    """The hidden files about one output. Listing its folder for each of many files would take too long."""
-    stems = [
-        Path(str(path).removesuffix(ending)) for ending in ENDINGS.values() if path.name[1:].endswith(ending)
-    ]
+    """Migrates the hidden files about one output, without listing its folder, which may be large."""
+    stems = [path.with_name(stem) for stem in _stems([path.name])]
     hidden = [hidden_beside(path, ".receipt"), *(hidden_beside(stem, ".done") for stem in stems)]
     migrate(store, str(path.parent), {path.name, *(each.name for each in hidden if os.path.lexists(each))})
 
 
 def migrate(store: Store, folder: str, names: Collection[str]) -> None:
-    """Of the files of one folder. An old file goes once the ledger on disk has its facts."""
+    """Migrates the hidden files among `names`. Each is deleted once the ledger on disk has its contents."""
     if not (old := {name for name in names if name[0] == "." and name.endswith((".done", ".receipt"))}):
         return
     # A hidden name that would have been too long was shortened, so each is matched to a visible one.
-    stems = {
-        name.removesuffix(ending) for name in names for ending in ENDINGS.values() if name.endswith(ending)
-    }
-    stems |= {name[1:].removesuffix(".done") for name in old if len(name) < 50}
+    stems = _stems(names) | {name[1:].removesuffix(".done") for name in old if len(name) < 50}
     moved = []
     for ending, owners, move in ((".done", stems, _move_record), (".receipt", names, _move_receipt)):
         for owner in owners:
@@ -76,18 +71,20 @@ def migrate(store: Store, folder: str, names: Collection[str]) -> None:
                 with suppress(OSError, ValueError), store.owning(folder):  # one that is damaged stays
                     move(store, Path(folder, owner), hidden.read_bytes())
                     moved.append(hidden)
-    if store.commit():
-        for hidden in moved:
-            with suppress(OSError):
-                hidden.unlink()
+    for hidden in moved if store.commit() else ():
+        with suppress(OSError):
+            hidden.unlink()
+
+
+def _stems(names: Collection[str]) -> set[str]:
+    """The recordings' names that these files could be outputs of."""
+    return {name.removesuffix(end) for name in names for end in ENDINGS.values() if name[1:].endswith(end)}
 
 
 def _move_receipt(store: Store, path: Path, content: bytes) -> None:
-    receipt = _Receipt.model_validate_json(content)
+    old = _Receipt.model_validate_json(content)
     if not store.written(path):
-        store.put_written(
-            path, Written(receipt.source.sighting if receipt.source else None, receipt.checksums)
-        )
+        store.put_written(path, "", Written(old.source.sighting if old.source else None, old.checksums))
 
 
 def _move_record(store: Store, stem: Path, content: bytes) -> None:
@@ -97,22 +94,21 @@ def _move_record(store: Store, stem: Path, content: bytes) -> None:
         return
     sources = [each.sighting for each in (done.source, *done.later_parts)]
     checksums, saved = done.checksums or {}, Path(f"{stem}.json")
-    is_audio = not is_timeline(stem) and (
-        timeline.sample_rate is not None or sources[0].path.endswith(stem.name)
-    )
+    is_audio = not is_timeline(stem) and (bool(timeline.sample_rate) or sources[0].path.endswith(stem.name))
     if is_audio:
         timeline = with_ids(timeline, ids := [source.recording_id for source in sources])
-        store.put_aliases(stem, {each: store.aliases.get(each, each) for each in ids})
+        store.put_aliases(stem, {each: store.aliases[each] for each in ids})
     store.put_record(stem, Record(sources, is_audio, _OLD_KEY, outputs=tuple(done.outputs)))
     store.put("stages", stem, timeline.model_dump_json(), "describe")
-    put_timeline(store, saved, timeline, ANALYSIS)
+    store.put_timeline(saved, ANALYSIS, search_texts(timeline))
     for format, number in checksums.items():
         path, slot = (f"{stem}{ENDINGS[format]}", "") if format in ENDINGS else (stem, format)
-        store.put_written(path, Written(sources[0], [number], _OLD_KEY), slot)
+        store.put_written(path, slot, Written(sources[0], [number], _OLD_KEY))
     if not saved.is_file() or checksum(saved) == checksums.get("json") or not is_audio:
         return
     if checksum(saved) == done.other_review:  # its row is made again from the file, and keeps this id
-        put_timeline(store, saved, with_ids(timeline, [f"unknown-{done.other_review}"] * len(sources)))
+        unknown = with_ids(timeline, [f"unknown-{done.other_review}"] * len(sources))
+        store.put_timeline(saved, FILE, search_texts(unknown))
         return
     for source in sources:  # a review must outlive an edit of the tags, so learn the real ids now
         with suppress(EarwitnessError):

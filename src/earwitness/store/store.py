@@ -11,23 +11,24 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from functools import cache
 from pathlib import Path
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 from earwitness.store.identity import LEGACY_PREFIX, Sighting, legacy_id, sight
 from earwitness.store.ledger import LEDGER_NAME, Ledger, Statement, Table
 
 MOST_OPEN_LEDGERS = 64
-_ROW = "folder = ? AND name = ? AND slot = ?"
+_CONDITIONS = ("folder = ?", "folder = ? AND name = ?", "folder = ? AND name = ? AND slot = ?")
 
 AnyPath = str | Path
+Row = tuple[str, str]  # its key and its value
 
 
 class Record(NamedTuple):
     """What is known under one name in an output folder.
 
-    `sources` are the files that were read: one, or the parts of a join. They are no audio if the outputs
-    came from a table or a saved timeline. `key` stands for them and the settings, `reviews` for the reviews
-    that were followed, and `timeline` for the result. `outputs` are the formats that were written.
+    `sources` are the files that were read: one, or the parts of a join. They are not audio if the outputs
+    came from a table or a saved timeline. `key` is a digest of them and the settings, `reviews` of the
+    reviews that were applied, and `timeline` of the result. `outputs` are the formats that were written.
     """
 
     sources: list[Sighting]
@@ -53,23 +54,24 @@ class Written(NamedTuple):
     dialogue: int | None = None
 
 
-class Store:
-    """Changes wait for `commit`.
+class Aliases(dict[Any, Any]):
+    """Maps each id of release 0.2 to today's, once its audio has been read. Other ids map to themselves."""
 
-    For a search (`is_cache`), they are kept on disk only where that is possible.
-    """
+    def __missing__(self, recording_id: str | None) -> str | None:
+        return recording_id
+
+
+class Store:
+    """Changes wait for `commit`. Those of a search (`is_cache`) stay in memory if they cannot be saved."""
 
     def __init__(self, root: AnyPath | None = None, *, is_cache: bool = False) -> None:
-        self._real = cache(os.path.realpath)
-        self._is_cache = is_cache
+        self._real, self._is_cache = cache(os.path.realpath), is_cache
         self._ledgers: dict[str, Ledger | None] = {}
         self._chains: dict[str, list[Ledger]] = {}
         self._open: dict[Ledger, None] = {}
         self._pending: defaultdict[Ledger, list[Statement]] = defaultdict(list)
-        # Legacy ids, each with its recording's id or, until its audio has been read, with itself.
-        self.aliases: dict[str, str] = {}
         self._legacy_sizes: set[str] = set()
-        self.root = None if root is None else self._real(root)
+        self.aliases, self.root = Aliases(), "" if root is None else self._real(root)
 
     def __enter__(self) -> Self:
         return self
@@ -78,78 +80,58 @@ class Store:
         for ledger in filter(None, self._ledgers.values()):
             ledger.close()
 
-    def get(self, table: Table, path: AnyPath, slot: str = "") -> tuple[str, str] | None:
-        """The key and the value of one row."""
-        folder, name = self.split(path)
-        for ledger in self._chain(folder):
-            query = f"SELECT key, value FROM {table} WHERE {_ROW}"
-            if found := self._used(ledger).read(query, ledger.inside(folder), os.fsencode(name), slot):
-                return found[0]
-        return None
+    def get(self, table: Table, path: AnyPath, slot: str = "") -> Row | None:
+        found = self._select(table, *self.split(path), slot)
+        return found[-1][-2:] if found else None
 
-    def rows(self, table: Table, folder: AnyPath) -> dict[tuple[str, str], tuple[str, str]]:
-        """The rows about the files in one folder: (key, value) by (name, slot)."""
-        folder, query = self._real(folder), f"SELECT name, slot, key, value FROM {table} WHERE folder = ?"
-        return {
-            (os.fsdecode(name), slot): (key, value)
-            for ledger in reversed(self._chain(folder))
-            for name, slot, key, value in self._used(ledger).read(query, ledger.inside(folder))
-        }
+    def rows(self, table: Table, folder: AnyPath) -> dict[tuple[str, str], Row]:
+        """The rows about the files in one folder, by name and slot."""
+        found = self._select(table, self._real(folder))
+        return {(os.fsdecode(name), slot): (key, value) for _, name, slot, key, value in found}
 
-    def slots(self, table: Table, path: AnyPath) -> dict[str, tuple[str, str]]:
-        """The rows about one file: (key, value) by slot."""
-        (folder, name), query = (
-            self.split(path),
-            f"SELECT slot, key, value FROM {table} WHERE folder = ? AND name = ?",
-        )
-        return {
-            slot: (key, value)
-            for ledger in reversed(self._chain(folder))
-            for slot, key, value in self._used(ledger).read(query, ledger.inside(folder), os.fsencode(name))
-        }
+    def slots(self, table: Table, path: AnyPath) -> dict[str, Row]:
+        """The rows about one file, by slot."""
+        return {slot: (key, value) for _, _, slot, key, value in self._select(table, *self.split(path))}
 
     def put(self, table: Table, path: AnyPath, value: str | None, slot: str = "", key: str = "") -> None:
-        """A value of None removes the row."""
+        """A row that exists is replaced in the ledger that has it. A value of None removes the row."""
         folder, name = self.split(path)
-        chain, home = self._chain(folder), self._home(folder)
-        if [each.folder for each in chain] != [home]:
-            query = f"SELECT 1 FROM {table} WHERE {_ROW}"
-            chain = [e for e in chain if self._used(e).read(query, e.inside(folder), os.fsencode(name), slot)]
-        if value is None and not chain:
+        ledgers, home = self._chain(folder), self._home(folder)
+        if [each.folder for each in ledgers] != [home]:
+            ledgers = [ledger for ledger, *_ in self._select(table, folder, name, slot)]
+        if value is None and not ledgers:
             return
-        ledger = chain[0] if chain else self.create(home, in_memory=self._is_cache)
+        ledger = ledgers[-1] if ledgers else self.create(home, in_memory=self._is_cache)
         row = ledger.inside(folder), os.fsencode(name), slot
-        self._pending[ledger].append(
-            (f"DELETE FROM {table} WHERE {_ROW}", row)
-            if value is None
-            else (f"REPLACE INTO {table} VALUES (?, ?, ?, ?, ?)", (*row, key, value))
-        )
+        if value is None:
+            self._pending[ledger].append((f"DELETE FROM {table} WHERE {_CONDITIONS[-1]}", row))
+        else:
+            self._pending[ledger].append((f"REPLACE INTO {table} VALUES (?, ?, ?, ?, ?)", (*row, key, value)))
 
     def commit(self) -> bool:
-        """Whether the changes reached the disk."""
+        """Returns whether the changes reached the disk."""
         pending, self._pending = self._pending, defaultdict(list)
         for ledger, statements in pending.items():
-            self._used(ledger).write(statements)
+            self._used(ledger).execute(statements)
         return not any(ledger.in_memory for ledger in pending)
 
     def roll_back(self) -> None:
         self._pending.clear()
 
     def create(self, folder: str, *, in_memory: bool = False) -> Ledger:
-        """The ledger of this very folder, which is made if there is none."""
+        """The ledger of exactly this folder, which is made if there is none."""
         if not (ledger := self._ledger_in(folder)):
             self._ledgers[folder] = ledger = Ledger(folder, in_memory=in_memory, fall_back=self._is_cache)
             self._chains.clear()
-        return ledger
+        return self._used(ledger)
 
     @contextmanager
     def owning(self, folder: AnyPath) -> Iterator[None]:
-        """New rows about this folder go to disk, and to a ledger that moves with it.
+        """In the block, new rows about this folder go to disk, and to a ledger that moves with the folder.
 
-        That is the root's in a run. A search may begin far above an output folder, so there it is its own.
+        In a run that is the root's. A search may begin far above an output folder, so it uses the folder's.
         """
-        root = self.root
-        self.root = self._real(folder) if self._is_cache else self._home(self._real(folder))
+        root, self.root = self.root, self._real(folder) if self._is_cache else self._home(self._real(folder))
         self.create(self.root)
         try:
             yield
@@ -163,7 +145,7 @@ class Store:
         """
         self.root = real = self._real(folder)
         query = "SELECT 1 FROM recordings WHERE folder = ?1 OR (folder > ?2 AND folder < ?3) LIMIT 1"
-        for ledger in self._chain(real):
+        for ledger in reversed(self._chain(real)):
             inside = ledger.inside(real)
             if not inside or self._used(ledger).read(query, inside, inside + b"/", inside + b"0"):
                 self.root = ledger.folder
@@ -172,20 +154,18 @@ class Store:
             self.create(real)
 
     def split(self, path: AnyPath) -> tuple[str, str]:
+        """The real path of its folder, and its name."""
         folder, name = os.path.split(path)
         return self._real(folder), name
 
     def folders(self) -> list[str]:
-        """Those under the root that hold outputs."""
-        query = "SELECT DISTINCT folder FROM recordings"
-        ledger = self.create(self.root or "")
-        return [str(Path(ledger.folder, os.fsdecode(inside))) for [inside] in self._used(ledger).read(query)]
+        """The folders under the root that hold outputs."""
+        found = self.create(self.root).read("SELECT DISTINCT folder FROM recordings")
+        return [str(Path(self.root, os.fsdecode(inside))) for [inside] in found]
 
     def stage(self, key: str) -> str | None:
-        """What a stage gave for this key, under whichever name: a renamed recording is not analysed again."""
-        found = self._used(self.create(self.root or "")).read(
-            "SELECT value FROM stages WHERE key = ? LIMIT 1", key
-        )
+        """A stage's result for this key under any name, so that a renamed recording is not analysed again."""
+        found = self.create(self.root).read("SELECT value FROM stages WHERE key = ? LIMIT 1", key)
         return found[0][0] if found else None
 
     def record(self, stem: AnyPath) -> Record | None:
@@ -202,46 +182,53 @@ class Store:
         source, *rest = json.loads(row[1])
         return Written(source and _absolute(self.split(path)[0], *source), *rest)
 
-    def put_written(self, path: AnyPath, written: Written, slot: str = "") -> None:
+    def put_written(self, path: AnyPath, slot: str, written: Written) -> None:
         source = written.source and _relative(written.source._replace(stamp=""), self.split(path)[0])
         self.put("files", path, json.dumps([source, *written[1:]]), slot)
 
-    def sight(self, path: AnyPath, earlier: Sighting | None = None) -> Sighting:
-        """Identify a file.
+    def put_timeline(self, path: AnyPath, slot: str, texts: tuple[str, str] | None, stamp: str = "") -> None:
+        """`texts` are its listing and its events, from `search_texts`. None removes the timeline."""
+        self.put("listings", path, texts and texts[0], slot, stamp)
+        self.put("events", path, texts and texts[1], slot)
 
-        If release 0.2 described the same bytes, `aliases` then ties its old id to the new.
-        """
+    def sight(self, path: AnyPath, earlier: Sighting | None = None) -> Sighting:
+        """Identifies a file. If release 0.2 described the same bytes, `aliases` learns its new id."""
         seen = sight(path, earlier)
         may_be_legacy = seen is not earlier and seen.stamp.partition(" ")[0] in self._legacy_sizes
-        if may_be_legacy and (old := legacy_id(seen.path) or "") in self.aliases:
+        if may_be_legacy and (old := legacy_id(seen.path)) in self.aliases:
             self.aliases[old] = seen.recording_id
         return seen
 
-    def put_aliases(self, stem: AnyPath, aliases: dict[str, str]) -> None:
-        for old, new in aliases.items():
+    def put_aliases(self, stem: AnyPath, aliases: dict[str, str], unneeded: Iterable[str] = ()) -> None:
+        """Saves aliases in the ledger that `stem` belongs to, and removes the `unneeded` ones from it."""
+        for old, new in (aliases | dict.fromkeys(unneeded)).items():
             self.put("aliases", Path(self._home(self.split(stem)[0]), LEDGER_NAME), new, old)
         self._learn(aliases)
 
-    def forget_aliases(self, stem: AnyPath, legacy_ids: Iterable[str]) -> None:
-        for old in legacy_ids:
-            self.put("aliases", Path(self._home(self.split(stem)[0]), LEDGER_NAME), None, old)
-
     def _learn(self, aliases: dict[str, str]) -> None:
+        """An id that maps to itself is of audio that has not been read yet. A real id is never forgotten."""
         for old, new in aliases.items():
-            if old != new or self.aliases.setdefault(old, old) == old:
-                self.aliases[old] = new
+            self.aliases[old] = self.aliases[old] if old == new else new
             if old == new:
                 self._legacy_sizes.add(old.removeprefix(LEGACY_PREFIX).partition("-")[0])
 
+    def _select(self, table: Table, folder: str, *name_and_slot: str) -> list[Any]:
+        """The ledger, name, slot, key and value of each matching row. The nearest ledger's come last."""
+        query = f"SELECT name, slot, key, value FROM {table} WHERE {_CONDITIONS[len(name_and_slot)]}"
+        values = *map(os.fsencode, name_and_slot[:1]), *name_and_slot[1:]
+        ledgers = map(self._used, self._chain(folder))
+        return [(each, *row) for each in ledgers for row in each.read(query, each.inside(folder), *values)]
+
     def _home(self, folder: str) -> str:
+        """The folder whose ledger takes the new rows about this one."""
         is_inside = self.root and f"{folder}{os.sep}".startswith(f"{self.root.rstrip(os.sep)}{os.sep}")
-        return self.root if self.root and is_inside else folder
+        return self.root if is_inside else folder
 
     def _chain(self, folder: str) -> list[Ledger]:
-        """The ledgers at and above a folder, the nearest first."""
+        """The ledgers above and at a folder, the nearest last."""
         if folder not in self._chains:
-            above = (self._ledger_in(str(each)) for each in (folder, *Path(folder).parents))
-            self._chains[folder] = [ledger for ledger in above if ledger]
+            above = [self._ledger_in(str(each)) for each in (folder, *Path(folder).parents)]
+            self._chains[folder] = [ledger for ledger in reversed(above) if ledger]
         return self._chains[folder]
 
     def _ledger_in(self, folder: str) -> Ledger | None:
@@ -253,7 +240,7 @@ class Store:
         return self._ledgers[folder]
 
     def _used(self, ledger: Ledger) -> Ledger:
-        """A search may pass thousands of ledgers, which is more files than a process may hold open."""
+        """Closes the oldest ledger, since a search may pass more of them than a process may hold open."""
         self._open[ledger] = None
         if len(self._open) > MOST_OPEN_LEDGERS:
             del self._open[oldest := next(iter(self._open))]
@@ -264,13 +251,12 @@ class Store:
 
 def parse_record(folder: str, text: str) -> Record:
     sources, is_audio, key, reviews, timeline, outputs = json.loads(text)
-    return Record(
-        [_absolute(folder, *source) for source in sources], is_audio, key, reviews, timeline, tuple(outputs)
-    )
+    sources = [_absolute(folder, *source) for source in sources]
+    return Record(sources, is_audio, key, reviews, timeline, tuple(outputs))
 
 
 def _relative(source: Sighting, folder: str) -> Sighting:
-    """A relative path moves with its folder and names no user. One through the root would do neither."""
+    """A relative path moves with its folder and names no user, unless it has to go up to the disk's root."""
     with suppress(ValueError):  # it has no path, or one on another drive
         if len(Path(os.path.commonpath([source.path, folder])).parts) > 1:
             return source._replace(path=Path(os.path.relpath(source.path, folder)).as_posix())
