@@ -1,12 +1,14 @@
 """The command line: parsing and printing only. Commands import what they need when they run."""
 
+import atexit
 import errno
 import gc
 import io
 import os
 import sys
+from copy import copy
 from pathlib import Path
-from typing import Annotated, Any, TextIO
+from typing import Any, TextIO
 
 import typer
 
@@ -20,11 +22,8 @@ _FULL = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 app.command("app")(serve)
-app.command()(describe.describe)
-app.command()(archive.find)
-app.command()(archive.tally)
-app.command()(classes.classes)
-app.command()(teach.teach)
+for _command in (describe.describe, archive.find, archive.tally, classes.classes, teach.teach):
+    app.command(_command.__name__)(_command)
 app.add_typer(train.app, name="train")
 app.add_typer(evaluate.app, name="evaluate")
 app.add_typer(annotate.app, name="annotate")
@@ -38,9 +37,7 @@ def _print_version(asked: bool) -> None:
 
 @app.callback()
 def _options(
-    version: Annotated[
-        bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Print the version.")
-    ] = False,
+    version: bool = typer.Option(False, "--version", callback=_print_version, help="Print the version."),
 ) -> None:
     """Listen to a recording and say what happened, and in what order."""
 
@@ -49,12 +46,17 @@ def main() -> None:
     # NumPy's idle threads spin, on the cores that the detector and the other workers need.
     if sys.argv[1:2] != ["train"]:
         os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
-    gc.set_threshold(700, 10, 100)  # a full collection during the imports costs a twentieth of a short run
+    # Collecting garbage during the imports, and again at exit, would take a sixth of a short run.
+    gc.set_threshold(20_000)
+    atexit.register(gc.freeze)
+    parser = copy(app)  # building every command takes time, so only the one that was named is built
+    if named := [command for command in app.registered_commands if command.name in sys.argv[1:2]]:
+        parser.registered_commands, parser.registered_groups = named, []
     _prepare_output()
     output = sys.stdout  # on a broken pipe, Typer puts a wrapper there that hides the failure
     try:
         try:
-            _plain_switches(typer.main.get_command(app))(prog_name="earwitness")
+            _plain_switches(typer.main.get_command(parser))(prog_name="earwitness")
         finally:
             _flush(output)
     except EarwitnessError as error:
