@@ -16,9 +16,8 @@ from earwitness.loading import load_hierarchy
 from earwitness.ontology.classes import ancestors
 from earwitness.timeline import Activity, Event, Subactivity
 from earwitness.training.clips import read_clips, read_wild
-from earwitness.training.hierarchy.examples import AnnotatedRecording, read_examples
-from earwitness.training.hierarchy.fit import fit
-from earwitness.training.hierarchy.recipe import EventFinder
+from earwitness.training.hierarchy.fit import AnnotatedRecording, fit
+from earwitness.training.hierarchy.recipe import EventFinder, read_examples
 from earwitness.training.hierarchy.scores import TITLES, Answer, answer, no_input_answers, score
 from earwitness.training.recordings import taxonomy_of
 from earwitness.training.synthesis import Recorded, from_elsewhere, run_of

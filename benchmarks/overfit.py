@@ -22,12 +22,10 @@ from earwitness.networks.features import FeatureExtractor, Sound
 from earwitness.ontology.taxonomy import read_taxonomy
 from earwitness.papers.multiact.classification import MAP_SIZES
 from earwitness.papers.multiact.corpus import Options, Recording
+from earwitness.papers.multiact.experiment import RECIPES, CrossValidation
 from earwitness.papers.multiact.features import FeatureTrack, SlowFastFeatures
-from earwitness.papers.multiact.store import RECIPES
-from earwitness.papers.multiact.task import CrossValidation
-from earwitness.papers.xie2023.models import stack
+from earwitness.papers.xie2023.captioner import Shape, stack
 from earwitness.papers.xie2023.sed import Sed, SedConfig
-from earwitness.papers.xie2023.temporal_captioner import Shape
 from earwitness.papers.xie2023.training import captioner_recipe, sed_recipe
 from earwitness.papers.xie2023.training.presets import VARIANTS, CaptionerRecipe, SedRecipe
 from earwitness.timeline import Event
@@ -78,9 +76,9 @@ def captioner(variant: str, steps: int, folder: Path) -> tuple[torch.nn.Module, 
         known = {"noise": {"frames": noise(text, 8, Shape.frame_width)}}
         known[detector.name] = {"scores": noise(text, 8, Shape.classes).tanh()}
         clips.append(captioner_recipe.Captioned(text, Sound(text, np.zeros, known=known), [text]))
-    words = captioner_recipe.vocabulary(clips)
-    words += map(str, range(Shape.words - len(words)))
     corpus = captioner_recipe.Corpus(clips * steps, [], extractor, detector)
+    words = corpus.vocabulary()
+    words += map(str, range(Shape.words - len(words)))
     recipe = CaptionerRecipe(epochs=1, batch_size=len(clips), final_rate=1e-4)
     model = captioner_recipe.train(
         captioner_recipe.untrained(variant, corpus, recipe, words), corpus, recipe, folder

@@ -19,10 +19,10 @@ from earwitness.audio.mixing import at_level, looped, trimmed
 from earwitness.audio.spectra import SAMPLE_RATE, spectrum
 from earwitness.io.machine import data_folder
 from earwitness.ontology.classes import ancestors
-from earwitness.teaching.checks import events_with
 from earwitness.teaching.examples import Examples, Take
 from earwitness.teaching.learning import Learner, hear
 from earwitness.teaching.matching import Template, unit
+from earwitness.teaching.teach import events_with
 from earwitness.training.clips import Clip, read_clips, read_wild
 
 TRIALS = 150

@@ -18,7 +18,7 @@ from earwitness.captioning.rules import Evidence
 from earwitness.captioning.temporal import OnnxCaptioner, scores_of, spell
 from earwitness.io.machine import data_folder
 from earwitness.loading import load_captioner
-from earwitness.metrics.titles import title
+from earwitness.metrics.evaluate import title
 from earwitness.training.baselines import CONSTANT_CAPTION
 from earwitness.training.clips import read_wild
 from earwitness.training.reporting import markdown_table
@@ -29,7 +29,7 @@ KEYS = ("cider_d", "bleu_4", "rouge_l", "acc_temp", "f1_temp", "order_precision"
 def same_in_pytorch(folder: Path, exported: OnnxCaptioner, passages: list) -> int:
     """How many passages get the same free caption from the ONNX files and from the PyTorch network."""
     from earwitness.networks.features import Sound
-    from earwitness.papers.xie2023.models import CaptioningModel
+    from earwitness.papers.xie2023.captioner import CaptioningModel
 
     model, same = CaptioningModel.load(folder / "onnx"), 0
     for passage in passages:

@@ -15,10 +15,9 @@ import earwitness
 from earwitness.audio.decode import load
 from earwitness.detection.segment import segment
 from earwitness.detection.taggers.detector import FusedDetector
-from earwitness.detection.taggers.families import AstSettings, families
 from earwitness.detection.taggers.files import locate_tagger
 from earwitness.detection.taggers.fusion import Fusion, Mixer
-from earwitness.detection.taggers.network import OnnxTagger, whole_names
+from earwitness.detection.taggers.network import AstSettings, OnnxTagger, families, whole_names
 from earwitness.errors import EarwitnessError
 from earwitness.loading import load_detector
 from earwitness.ontology.audioset import audioset_classes, read_class_names

@@ -5,13 +5,13 @@ from hypothesis import strategies as st
 
 torch = pytest.importorskip("torch")
 
-from earwitness.papers.multiact import actionformer
+from earwitness.papers.multiact import detection
 from earwitness.papers.multiact.task import padded
 
 
 def small_model():
     torch.manual_seed(0)
-    model = actionformer.ActionFormer(3, 3, width=16, heads=2, stem=1, levels=3)
+    model = detection.ActionFormer(3, 3, width=16, heads=2, stem=1, levels=3)
     for name, parameter in model.named_parameters():
         if name.endswith(".scale"):
             parameter.data.fill_(0.5)
@@ -25,12 +25,12 @@ def test_local_attention_is_full_attention_within_a_band(steps):
     band = (torch.arange(steps) - torch.arange(steps)[:, None]).abs() <= 4
     heads = [x.unflatten(2, (2, 4)).transpose(1, 2) for x in (query, key, value)]
     full = torch.nn.functional.scaled_dot_product_attention(*heads, band & real[:, None, None])
-    found = actionformer.local_attention(query, key, value, real[..., None], 2)
+    found = detection.local_attention(query, key, value, real[..., None], 2)
     torch.testing.assert_close(found[real], full.transpose(1, 2).flatten(2)[real])
 
 
 def test_masked_conv_is_a_convolution():
-    conv, x = actionformer.MaskedConv(4, 5), torch.randn(1, 7, 4)
+    conv, x = detection.MaskedConv(4, 5), torch.randn(1, 7, 4)
     expected = torch.conv1d(x.mT, conv.weight.unflatten(1, (3, 4)).mT, padding=1).mT
     torch.testing.assert_close(conv(x, torch.ones(1, 7, 1, dtype=bool)), expected)
 
@@ -48,7 +48,7 @@ def test_targets_follow_the_papers_rule(spans):
     ranges = {1: (0, 4), 2: (2, 8), 4: (4, 16), 8: (8, 32), 16: (16, 64), 32: (32, 10000)}
     points = [(at, stride) for stride in ranges for at in range(0, 256, stride)]
     rows = [(start / 2, (start + length) / 2, label) for label, (start, length) in enumerate(spans)]
-    labels, distances = actionformer.assign(torch.tensor(rows), *torch.tensor(points).T)
+    labels, distances = detection.assign(torch.tensor(rows), *torch.tensor(points).T)
     for (at, stride), label, found in zip(points, labels.tolist(), distances.tolist(), strict=True):
         low, high = ranges[stride]
         fitting = [
@@ -63,20 +63,20 @@ def test_targets_follow_the_papers_rule(spans):
 
 def test_losses_have_their_textbook_values():
     # [-1, 3] against [-2, 1]: IoU 2/5, centres 1.5 apart.
-    loss = actionformer.diou_loss(torch.tensor([[1.0, 3]]), torch.tensor([[2.0, 1]]))
+    loss = detection.diou_loss(torch.tensor([[1.0, 3]]), torch.tensor([[2.0, 1]]))
     assert loss.item() == pytest.approx(1 - 0.4 + (1.5 / 5) ** 2)
     p, y = np.array([0.8, 0.3]), np.array([0.9, 0]) + 0.1 / 3
     entropy, right = -(y * np.log(p) + (1 - y) * np.log(1 - p)), p * y + (1 - p) * (1 - y)
     expected = ((0.25 * y + 0.75 * (1 - y)) * (1 - right) ** 2 * entropy).sum()
-    found = actionformer.focal_loss(torch.tensor(p).logit()[None].float(), torch.tensor([0]))
+    found = detection.focal_loss(torch.tensor(p).logit()[None].float(), torch.tensor([0]))
     assert found.item() == pytest.approx(expected, rel=1e-5)
 
 
 def test_soft_nms_lowers_only_overlaps_of_one_class():
     rows = np.array([[0, 10, 0, 0.9], [5, 10, 0, 0.8], [0, 10, 1, 0.7], [20, 30, 0, 0.1], [0, 10, 0, 0.002]])
-    kept = actionformer.soft_nms(rows, 10)
+    kept = detection.soft_nms(rows, 10)
     np.testing.assert_allclose(kept, [rows[0], rows[2], [5, 10, 0, 0.8 * np.exp(-0.25 / 0.4)], rows[3]])
-    np.testing.assert_allclose(actionformer.soft_nms(rows, 2), kept[:2])
+    np.testing.assert_allclose(detection.soft_nms(rows, 2), kept[:2])
 
 
 def test_learns_to_find_segments():
@@ -86,8 +86,8 @@ def test_learns_to_find_segments():
     optimiser = torch.optim.Adam(model.parameters(), 0.01)
     for _ in range(60):
         optimiser.zero_grad()
-        actionformer.detection_loss(model, *padded([features]), [truth]).backward()
+        detection.detection_loss(model, *padded([features]), [truth]).backward()
         optimiser.step()
     with torch.no_grad():
-        best = actionformer.find_segments(model.eval(), features)[:2, :3]
+        best = detection.find_segments(model.eval(), features)[:2, :3]
     np.testing.assert_allclose(sorted(best.tolist()), truth, atol=1)

@@ -9,7 +9,7 @@ torch, transformers = pytest.importorskip("torch"), pytest.importorskip("transfo
 from earwitness.detection.segment import segment
 from earwitness.errors import EarwitnessError
 from earwitness.ontology.audioset import ONTOLOGY_TABLE, audioset_classes
-from earwitness.papers.ast import AstTagger, load_ast
+from earwitness.papers.runtime import AstTagger, load_ast
 
 NAMES = ["Animal", "Dog", "Didgeridoo", "Inside, small room", "my own class"]
 

@@ -7,8 +7,8 @@ torch = pytest.importorskip("torch")
 
 from torch.nn import functional
 
-from earwitness.papers.multiact.actionformer import ActionFormer
 from earwitness.papers.multiact.classification import ActivityClassifier
+from earwitness.papers.multiact.detection import ActionFormer
 from earwitness.papers.multiact.sequence import ConformerLayer
 from earwitness.papers.multiact.task import padded
 

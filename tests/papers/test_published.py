@@ -16,9 +16,10 @@ from earwitness.networks import checkpoints
 from earwitness.networks.checkpoints import under
 from earwitness.networks.features import Sound
 from earwitness.papers import runtime
-from earwitness.papers.xie2023 import models, panns, published
+from earwitness.papers.xie2023 import panns, published
+from earwitness.papers.xie2023.captioner import Clips, stack
 from earwitness.papers.xie2023.panns import LOG_MEL
-from earwitness.papers.xie2023.tags import double_threshold
+from earwitness.papers.xie2023.sed import double_threshold
 
 WORDS = ["<pad>", "<start>", "<end>", "<unk>", *(f"w{index}" for index in range(4, 4981))]
 
@@ -79,7 +80,7 @@ def test_the_captioner_matches(captioner, expected, name):
     assert clip.tags == expected[name]["sed_tag"]
     assert captioner.caption(sound(name)) == text(expected[name]["end_to_end"])
 
-    every_tag = models.stack([clip] * 4)._replace(tags=torch.arange(4))
+    every_tag = stack([clip] * 4)._replace(tags=torch.arange(4))
     encoded = network.encode(every_tag)
     close(encoded.memory[0], expected[f"{name}_memory"])
     close(encoded.memory[0].mean(dim=0), expected[f"{name}_clip_vector"])
@@ -88,7 +89,7 @@ def test_the_captioner_matches(captioner, expected, name):
     close(logits[2, 1:], expected[f"{name}_forced_logits"])
     for beams, search in [(1, "greedy"), (3, "beam3")]:
         for tag, tokens in expected[name][search].items():
-            tagged = models.stack([clip])._replace(tags=torch.tensor([int(tag)]))
+            tagged = stack([clip])._replace(tags=torch.tensor([int(tag)]))
             assert text(network.search(tagged, beams)) == text(tokens)
 
 
@@ -96,7 +97,7 @@ def test_a_padded_batch_matches(captioner, expected):
     padded = np.pad(synthetic.signal("b", 32000), (0, 32000))
     frames = torch.stack([torch.from_numpy(expected["a_cnn_frames"]), captioner.extractor(padded)])
     lengths = torch.tensor(expected["batch"]["memory_lengths"])
-    encoded = captioner.network.encode(models.Clips(frames, lengths, frames[..., :0], torch.tensor([0, 0])))
+    encoded = captioner.network.encode(Clips(frames, lengths, frames[..., :0], torch.tensor([0, 0])))
     close(encoded.memory, expected["batch_memory"])
     close(encoded.clip, captioner.network.fc_proj(torch.from_numpy(expected["batch_clip_vector"])).detach())
 

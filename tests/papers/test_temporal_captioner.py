@@ -2,8 +2,8 @@ import pytest
 
 torch = pytest.importorskip("torch")
 
+from earwitness.papers.xie2023.captioner import Clips, Shape, TemporalCaptioner
 from earwitness.papers.xie2023.panns import EventNetwork, linear_softmax
-from earwitness.papers.xie2023.temporal_captioner import Clips, Shape, TemporalCaptioner
 from earwitness.papers.xie2023.training.presets import VARIANTS
 
 TARGETS = torch.tensor([[4, 5, 6, 2], [7, 2, 0, 0]])

@@ -8,9 +8,8 @@ torch = pytest.importorskip("torch")
 from earwitness.captioning.beam_search import END
 from earwitness.networks.features import Sound
 from earwitness.papers.xie2023 import panns
-from earwitness.papers.xie2023.models import CaptioningModel, frozen_cnn14, stack
+from earwitness.papers.xie2023.captioner import CaptioningModel, Shape, TemporalCaptioner, frozen_cnn14, stack
 from earwitness.papers.xie2023.sed import Sed, SedConfig
-from earwitness.papers.xie2023.temporal_captioner import Shape, TemporalCaptioner
 from earwitness.papers.xie2023.training.captioner_recipe import smoothed_loss
 from earwitness.papers.xie2023.training.presets import VARIANTS
 

@@ -53,12 +53,10 @@ def recorded_chapters(events: Sequence[Event], recorded: Sequence[Span]) -> list
         part = min(int(np.searchsorted(ends, seconds + nudge)), len(ends) - 1)
         return round(float(seconds + skipped[part]), 3)
 
-    moved = [e.model_copy(update={"start": closed_up(e.start), "end": closed_up(e.end)}) for e in events]
+    moved = [e.updated(start=closed_up(e.start), end=closed_up(e.end)) for e in events]
     # An edge at a gap ends one chapter before the gap, and starts the next after it.
-    return [
-        each.model_copy(update={"start": opened_out(each.start, 0.01), "end": opened_out(each.end, -0.01)})
-        for each in find_chapters(moved, float(ends[-1]))
-    ]
+    found = find_chapters(moved, float(ends[-1]))
+    return [one.updated(start=opened_out(one.start, 0.01), end=opened_out(one.end, -0.01)) for one in found]
 
 
 def _mix(events: Sequence[Event], start: float, hop: float, frames: int) -> np.ndarray:
@@ -70,12 +68,9 @@ def _mix(events: Sequence[Event], start: float, hop: float, frames: int) -> np.n
         label: (own, families.setdefault([label, *ancestors(label)][-1], len(labels) + len(families)))
         for own, label in enumerate(labels)
     }
-    spans = (
-        ((event.start - LINGER_SECONDS - start) / hop, (event.end + LINGER_SECONDS - start) / hop, column)
-        for event in events
-        for column in columns.get(event.label, ())
-    )
-    return presence(spans, frames, len(labels) + len(families))
+    lingering = ((e.start - LINGER_SECONDS, e.end + LINGER_SECONDS, e.label) for e in events)
+    spans = ((onset, offset, own) for onset, offset, label in lingering for own in columns.get(label, ()))
+    return presence(spans, frames, len(labels) + len(families), start, hop)
 
 
 def _cuts(mix: np.ndarray, shortest: float) -> list[int]:

@@ -18,6 +18,9 @@ MOST_FRAMES = 150_000
 # A chop lasts a tenth of a second, and counts for more than that.
 LINGER_SECONDS = 0.5
 
+Filled = tuple[float, float, int]
+"""The start and end of a span in seconds, and the column that it fills."""
+
 
 @dataclass(frozen=True)
 class Grid:
@@ -35,15 +38,15 @@ class Grid:
         return ((seconds - self.start) / self.hop_seconds).round().clip(0, len(self.values)).astype(int)
 
 
-def presence(spans: Iterable[tuple[float, float, int]], frames: int, columns: int) -> np.ndarray:
-    """The filled share of each frame, (frames, columns), from spans of (start, end, column) in frames.
+def presence(spans: Iterable[Filled], frames: int, columns: int, start: float, hop: float) -> np.ndarray:
+    """The filled share of each frame, (frames, columns). Frames last `hop` seconds, from `start` on.
 
     Spans of one column that overlap never fill a frame more than once over.
     """
-    start, end, column = np.array(list(spans), dtype=float).reshape(-1, 3).T
+    onset, offset, column = np.array(list(spans), dtype=float).reshape(-1, 3).T
     changes = np.zeros((frames + 2, columns), dtype=np.float32)
-    for edge, sign in ((start, 1), (end, -1)):
-        part, whole = np.modf(edge.clip(0, frames))
+    for edge, sign in ((onset, 1), (offset, -1)):
+        part, whole = np.modf(((edge - start) / hop).clip(0, frames))
         np.add.at(changes, (whole.astype(int), column.astype(int)), sign * (1 - part))
         np.add.at(changes, (whole.astype(int) + 1, column.astype(int)), sign * part)
     return changes.cumsum(axis=0)[:frames].round(4).clip(0, 1)
@@ -66,14 +69,11 @@ def smooth(grid: np.ndarray, reach: int) -> np.ndarray:
     return grid.clip(0)
 
 
-def grid_of(spans: Sequence[tuple[float, float, int]], start: float, end: float) -> Grid:
-    """The grid from `start` to `end`, of spans of (start, end, column) in seconds."""
+def grid_of(spans: Sequence[Filled], start: float, end: float) -> Grid:
     hop = max(HOP_SECONDS, (end - start) / MOST_FRAMES)
-    places = {column: place for place, column in enumerate(sorted({column for *_, column in spans}))}
-    in_frames = (((on - start) / hop, (off - start) / hop, places[column]) for on, off, column in spans)
-    return Grid(
-        start, hop, list(places), presence(in_frames, max(1, math.ceil((end - start) / hop)), len(places))
-    )
+    columns, frames = sorted({column for *_, column in spans}), max(1, math.ceil((end - start) / hop))
+    placed = ((onset, offset, columns.index(column)) for onset, offset, column in spans)
+    return Grid(start, hop, columns, presence(placed, frames, len(columns), start, hop))
 
 
 class SoundColumns:
@@ -84,19 +84,17 @@ class SoundColumns:
     """
 
     def __init__(self, names: Sequence[str], taxonomy: Taxonomy) -> None:
-        self._taxonomy = taxonomy
+        self.names, self.taxonomy = names, taxonomy
         self._index = {label_key(name): column for column, name in enumerate(names)}
         self._built_in = {label_key(sound.label): sound.label for sound in known_classes()}
         self.columns = cache(self._columns)
 
     def grid(self, events: Sequence[Event], start: float, end: float) -> Grid:
-        spans = [
-            (e.start, e.end + LINGER_SECONDS, column) for e in events for column in self.columns(e.label)
-        ]
+        spans = [(e.start, e.end + LINGER_SECONDS, own) for e in events for own in self.columns(e.label)]
         return grid_of(spans, start, end)
 
     def _columns(self, label: str) -> list[int]:
-        own, event = self._built_in.get(label_key(label), ""), self._taxonomy.find("events", label)
-        partners = event.heard_as if event and not own else self._taxonomy.events_for(label)
+        own, event = self._built_in.get(label_key(label), ""), self.taxonomy.find("events", label)
+        partners = event.heard_as if event and not own else self.taxonomy.events_for(label)
         related = set(map(label_key, [label, *ancestors(own), *partners[:1]]))
         return sorted(self._index[name] for name in related if name in self._index)

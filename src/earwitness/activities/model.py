@@ -6,11 +6,10 @@ from pathlib import Path
 from typing import Self
 
 import numpy as np
-from pydantic import BaseModel, ConfigDict, Field, model_validator
+from pydantic import BaseModel, Field, model_validator
 
 from earwitness.activities.grid import Grid, smooth
 from earwitness.io.documents import read_stored
-from earwitness.io.writes import write_text
 from earwitness.ontology.taxonomy import Taxonomy
 
 FORMAT_VERSION = 1
@@ -26,10 +25,8 @@ def contexts(grid: Grid, reaches: Sequence[int]) -> Iterator[np.ndarray]:
     return (smooth(grid.values, reach) ** COMPRESSION for reach in reaches)
 
 
-class Classifier(BaseModel):
+class Classifier(BaseModel, allow_inf_nan=False):
     """Softmax regression on `contexts`. weights: (reaches, columns, classes); bias: (classes,)."""
-
-    model_config = ConfigDict(allow_inf_nan=False)
 
     reaches: list[int] = Field(min_length=1)
     weights: list[list[list[float]]]
@@ -48,15 +45,13 @@ class Classifier(BaseModel):
         return np.shape(self.weights) == shape and len(self.bias) == classes and min(self.reaches) > 0
 
 
-class Model(BaseModel):
+class Model(BaseModel, allow_inf_nan=False):
     """`sounds` name the columns that `place` and `steps` read; `activities` reads what `steps` found.
 
     place: whether this is the taxonomy's kind of place at all (class 1) or not (class 0).
     steps: the classifier of sub-activities.
     follows: the log of how much likelier than chance the column's sub-activity is after the row's.
     """
-
-    model_config = ConfigDict(allow_inf_nan=False)
 
     format_version: int = FORMAT_VERSION
     taxonomy: Taxonomy
@@ -77,10 +72,6 @@ class Model(BaseModel):
         ):
             raise ValueError("the weights do not fit the labels")
         return self
-
-
-def write_model(folder: Path, model: Model) -> None:
-    write_text(folder / FILE_NAME, model.model_dump_json() + "\n")
 
 
 def read_model(path: Path) -> Model:

@@ -22,8 +22,8 @@ def narrated(
     activity: Activity, parts: Sequence[Subactivity], events: Sequence[Event], taxonomy: Taxonomy
 ) -> Activity:
     """The caption follows the longest sub-activities in order. The summary says where the time went."""
-    texts = {"caption": _caption(parts, events, taxonomy), "summary": _summary(activity, parts, taxonomy)}
-    return activity.model_copy(update=texts)
+    caption = _caption(parts, events, taxonomy)
+    return activity.updated(caption=caption, summary=_summary(activity, parts, taxonomy))
 
 
 def _caption(parts: Sequence[Subactivity], events: Sequence[Event], taxonomy: Taxonomy) -> str:
@@ -79,13 +79,8 @@ def _length(seconds: float) -> str:
 def _sounds_in(span: Span, events: Sequence[Event], taxonomy: Taxonomy) -> list[str]:
     """The confident sounds that are typical of a stretch: heard often or long, and not mainly outside it."""
     weight: dict[str, float] = defaultdict(float)
-    for event in events:
-        is_sure = event.confirmed or event.confidence >= DOUBTFUL
-        if (
-            (inside := event.overlap(span)) > 0
-            and is_sure
-            and event.label not in ("background", UNIDENTIFIED)
-        ):
+    for event in (event for event in events if event.confirmed or event.confidence >= DOUBTFUL):
+        if (inside := event.overlap(span)) > 0 and event.label not in ("background", UNIDENTIFIED):
             weight[event.label] += (1 + math.sqrt(inside)) * inside / event.seconds
     main = sorted(weight, key=weight.__getitem__, reverse=True)[:MOST_SOUNDS]
     return list(dict.fromkeys(_sound(label, taxonomy) for label in main))

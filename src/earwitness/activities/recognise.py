@@ -2,17 +2,11 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import Protocol
 
 import numpy as np
 
 from earwitness.activities.chapters import find_chapters
-from earwitness.activities.grid import (
-    Grid,
-    SoundColumns,
-    grid_of,
-    running_total,
-)
+from earwitness.activities.grid import Grid, SoundColumns, grid_of, running_total
 from earwitness.activities.model import FLOOR, Model, best_runs
 from earwitness.activities.narration import narrated
 from earwitness.audio.decode import Source
@@ -39,25 +33,23 @@ class Structure:
     chapters: list[Chapter] = field(default_factory=list)
 
 
-class Hierarchy(Protocol):
-    name: str
+class Hierarchy:
+    """Finds only chapters. Its subclasses add sub-activities and activities."""
 
-    def build(
-        self, events: Sequence[Event], duration: float, audio: Source | None = None, *, start: float = 0.0
-    ) -> Structure:
-        """The structure of the recording from `start` to `duration` seconds, as a player shows them."""
-
-
-class ChaptersOnly:
     name = "none"
 
     def build(
         self, events: Sequence[Event], duration: float, audio: Source | None = None, *, start: float = 0.0
     ) -> Structure:
+        """The structure of the recording from `start` to `duration` seconds, as a player shows them."""
         return Structure(chapters=find_chapters(events, duration, start))
 
 
-class Recogniser:
+class ChaptersOnly(Hierarchy):
+    """`--hierarchy none`."""
+
+
+class Recogniser(Hierarchy):
     """A hierarchy that reads only events, so it works with any detector and with tables."""
 
     def __init__(self, model: Model, name: str) -> None:
@@ -68,7 +60,7 @@ class Recogniser:
     def build(
         self, events: Sequence[Event], duration: float, audio: Source | None = None, *, start: float = 0.0
     ) -> Structure:
-        structure = Structure(chapters=find_chapters(events, duration, start))
+        structure = super().build(events, duration, start=start)
         for scene in self._scenes([event for event in events if self._sounds.columns(event.label)]):
             parts = self.subactivities(scene)
             structure.subactivities.extend(parts)
@@ -116,11 +108,9 @@ class Recogniser:
         runs = best_runs(scores, np.inf if whole else ACTIVITY_PENALTY)
         spans = [(parts[first].start, parts[last - 1].end) for first, last, _ in runs]
         found = []
-        for (first, last, column), (start, end), heard in zip(
-            runs, spans, within(events, spans), strict=True
-        ):
-            confidence = _mean(probabilities[:, column], grid, start, end)
-            activity = Activity(label=names[column], start=start, end=end, confidence=confidence)
+        for (first, last, column), span, heard in zip(runs, spans, within(events, spans), strict=True):
+            confidence = _mean(probabilities[:, column], grid, *span)
+            activity = Activity(label=names[column], start=span[0], end=span[1], confidence=confidence)
             found.append(narrated(activity, parts[first:last], heard, taxonomy))
         return found
 

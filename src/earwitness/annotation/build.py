@@ -11,9 +11,8 @@ from itertools import chain
 from pathlib import Path
 
 from earwitness.annotation import sources
-from earwitness.annotation.dataset import nest
 from earwitness.annotation.rules import find_faults
-from earwitness.annotation.sheet import Annotation, Sheet
+from earwitness.annotation.sheet import Annotation, Sheet, nest
 from earwitness.annotation.sources import Options
 from earwitness.errors import EarwitnessError, noting_failure
 from earwitness.formats.multiact import HIERARCHY_FILE, SPLITS, AnnotatedActivity, render_split

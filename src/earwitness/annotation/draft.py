@@ -54,9 +54,7 @@ def write_draft(
     sheet = _draft(timeline, taxonomy, output, audio)
     sheet.origin = str(recording.resolve())
     if server:
-        Drafter(server, taxonomy, audio if server.gets_audio else None, note).redraft(
-            sheet, timeline, on_progress
-        )
+        Drafter(server, taxonomy, audio, note).redraft(sheet, timeline, on_progress)
     write_sheet(sheet, output, guard, recording)
     for warning in timeline.warnings:
         note(f"{recording}: {warning}")
@@ -107,7 +105,7 @@ def _propose_subactivities(events: Sequence[Event], duration: float, taxonomy: T
     if not labels:
         return []
     spans = ((event.start, event.end, labels.index(event.label)) for event in events)
-    filled = presence(spans, math.ceil(duration), len(labels))
+    filled = presence(spans, math.ceil(duration), len(labels), start=0, hop=1)
     # A sound that is always there, such as a fan, must not hide the others.
     weights = smooth(filled, 2) * (1.2 - filled.mean(axis=0))
     leaders = np.where(weights.max(axis=1) > 0.01, weights.argmax(axis=1), -1)

@@ -8,8 +8,7 @@ from pathlib import Path
 
 from more_itertools import map_reduce
 
-from earwitness.annotation.dataset import read_dataset_file
-from earwitness.annotation.sheet import Sheet, read_sheet, render_sheet
+from earwitness.annotation.sheet import Sheet, read_dataset_file, read_sheet, render_sheet
 from earwitness.errors import EarwitnessError, noting_failure
 from earwitness.formats.multiact import CAPTION_FILE, HIERARCHY_FILE, SPLITS
 from earwitness.formats.read_tiers import ENDINGS

@@ -12,6 +12,8 @@ from functools import cached_property
 from statistics import median
 from typing import Literal
 
+import numpy as np
+
 from earwitness.captioning.mentions import Mention, by_sound, certainty, is_asserted, neighbours, ranked
 from earwitness.ontology.classes import ancestors, is_broad
 from earwitness.ontology.phrases import DOUBTFUL, phrase
@@ -191,15 +193,9 @@ def _explains(host: Draft, label: str, confidence: float, level_db: float | None
 
 
 def _during(events: Sequence[Event], lasting: list[Draft]) -> list[list[Draft]]:
-    """For each event, the episodes that are going on at its onset. `lasting` is in time order."""
-    found: list[list[Draft]] = [[] for _ in events]
-    waiting, active = lasting[::-1], list[Draft]()
-    for index in sorted(range(len(events)), key=lambda index: events[index].start):
-        while waiting and waiting[-1].start <= events[index].end:
-            active.append(waiting.pop())
-        active = [draft for draft in active if draft.end >= events[index].start]
-        found[index] = [draft for draft in active if draft.start <= events[index].end]
-    return found
+    """For each event, the episodes that it overlaps or touches."""
+    starts, ends = np.array([[draft.start for draft in lasting], [draft.end for draft in lasting]])
+    return [[lasting[at] for at in np.flatnonzero((starts <= e.end) & (ends >= e.start))] for e in events]
 
 
 def _unexplained(events: list[Event], lasting: list[Draft]) -> list[Event]:

@@ -49,39 +49,6 @@ class Outline:
         return SEQUENTIAL * (len(self.phases) > 1) + SIMULTANEOUS * together
 
 
-def plan(
-    events: Sequence[Event],
-    *,
-    growing: Collection[Event] = (),
-    captioned: Collection[Event] = (),
-    tag: int | None = None,
-    in_full: bool = False,
-) -> Outline:
-    """The fullest true outline of the most salient sounds, those not yet `captioned` first.
-
-    `growing` events are still open: nothing is said that their final length could make false.
-    A `tag` allows only its own kinds of relation; sounds that need another are left out.
-    An outline `in_full`, as an episode has, names more sounds, and rests on all the events of each.
-    """
-    allowed_tag = SEQUENTIAL | SIMULTANEOUS if tag is None else tag
-    planner = _Planner(growing, allowed_tag, MOST_MENTIONS + 2 * in_full)
-    sounds = ranked(events, captioned)
-    outline = planner.fill(sounds)
-    if tag is not None and outline.tag != tag:
-        # The leading sound may be the one that stands in no such relation.
-        others = (planner.fill(sounds[first:]) for first in range(1, len(sounds)))
-        outline = next((other for other in others if other.tag == tag), outline)
-    is_clip = bool(events) and max(e.start for e in events) - min(e.start for e in events) < _CLIP_SECONDS
-    if is_clip and not in_full and tag is None and len(outline.phases) == 1 < len(outline.mentions):
-        # Sounds that go on to mingle may still have begun one after the other.
-        named = [sound for sound in sounds if sound.label in _labels(outline.phases[0])]
-        begun = planner.fill([Mention(sound.events[:1]) for sound in named])
-        sure = [sum(not mention.is_doubtful for mention in each.mentions) for each in (begun, outline)]
-        if len(begun.phases) > 1 and len(begun.mentions) == len(named) and sure[0] == sure[1]:
-            outline = begun
-    return replace(outline, relations=tuple(planner.relations(outline)))
-
-
 def _events_of(mentions: Iterable[Mention]) -> list[Event]:
     return [event for mention in mentions for event in mention.events]
 
@@ -91,12 +58,41 @@ def _labels(phase: Phase) -> set[str]:
 
 
 @dataclass(frozen=True)
-class _Planner:
-    growing: Collection[Event]
-    allowed_tag: int
-    most: int  # mentions
+class Planner:
+    """What an outline may say.
 
-    def fill(self, sounds: list[Mention]) -> Outline:
+    A `tag` allows only its own kinds of relation; sounds that need another are left out.
+    `growing` events are still open: nothing is said that their final length could make false.
+    An outline `in_full`, as an episode has, names more sounds, and rests on all the events of each.
+    """
+
+    tag: int | None = None
+    growing: Collection[Event] = ()
+    in_full: bool = False
+
+    @property
+    def most(self) -> int:
+        return MOST_MENTIONS + 2 * self.in_full
+
+    def plan(self, events: Sequence[Event], captioned: Collection[Event] = ()) -> Outline:
+        """The fullest true outline of the most salient sounds, those not yet `captioned` first."""
+        sounds, tag = ranked(events, captioned), self.tag
+        outline = self._fill(sounds)
+        if tag is not None and outline.tag != tag:
+            # The leading sound may be the one that stands in no such relation.
+            others = (self._fill(sounds[first:]) for first in range(1, len(sounds)))
+            outline = next((other for other in others if other.tag == tag), outline)
+        is_clip = bool(events) and max(e.start for e in events) - min(e.start for e in events) < _CLIP_SECONDS
+        if is_clip and not self.in_full and tag is None and len(outline.phases) == 1 < len(outline.mentions):
+            # Sounds that go on to mingle may still have begun one after the other.
+            named = [sound for sound in sounds if sound.label in _labels(outline.phases[0])]
+            begun = self._fill([Mention(sound.events[:1]) for sound in named])
+            sure = [sum(not mention.is_doubtful for mention in each.mentions) for each in (begun, outline)]
+            if len(begun.phases) > 1 and len(begun.mentions) == len(named) and sure[0] == sure[1]:
+                outline = begun
+        return replace(outline, relations=tuple(self._relations(outline)))
+
+    def _fill(self, sounds: list[Mention]) -> Outline:
         """Take each sound in turn if the sentence can hold it."""
         chosen: list[Mention] = []
         outline = Outline()
@@ -121,7 +117,7 @@ class _Planner:
         # "While rain falls, a dog barks, then a man speaks" says more than one list of the three.
         return min(found, key=lambda each: (len(each.mentions), -len(each.phases)), default=None)
 
-    def relations(self, outline: Outline) -> Iterator[Related]:
+    def _relations(self, outline: Outline) -> Iterator[Related]:
         for one, other in combinations(outline.mentions, 2):
             if one.label != other.label:
                 together = self._together(one, other)
@@ -129,7 +125,7 @@ class _Planner:
                 yield first, second, "simultaneous" if together else "sequential"
 
     def _holds(self, outline: Outline) -> bool:
-        if len(outline.mentions) > self.most or outline.tag & ~self.allowed_tag:
+        if len(outline.mentions) > self.most or (self.tag is not None and outline.tag & ~self.tag):
             return False
         pairs = (pair for phase in outline.phases for pair in combinations((*outline.backdrop, *phase), 2))
         return all(self._together(*pair) for pair in pairs)

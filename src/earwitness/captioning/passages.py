@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from earwitness.captioning.mentions import name_of, phrase_of
-from earwitness.captioning.outline import MOST_MENTIONS, Outline, plan
+from earwitness.captioning.outline import MOST_MENTIONS, Outline, Planner
 from earwitness.detection.frames import Detections
 from earwitness.timeline import Caption, Event, Relation
 
@@ -55,7 +55,7 @@ class Passage:
         """This passage with no kind of relation beyond those of `tag`."""
         if tag is None or not self.tag & ~tag:
             return self
-        return Passage(self.start, self.end, plan(self.events, tag=tag))
+        return Passage(self.start, self.end, Planner(tag).plan(self.events))
 
 
 def as_captions(passages: Iterable[Passage], events: Sequence[Event]) -> list[Caption]:
@@ -176,7 +176,7 @@ class _Cutter:
             events = [event for event in events if event.end >= onsets[0]]
         # A sound of which the passage holds only a sliver belongs to its neighbour.
         events = [event for event in events if not _is_sliver(event, start, cut)] or events
-        outline = plan(events, growing=set(self.open), captioned=old, tag=self.tag)
+        outline = Planner(self.tag, growing=set(self.open)).plan(events, captioned=old)
         news = [event for event in outline.events if event not in old]
         if not news and self.previous and start - self.previous.start < _REMINDER_SECONDS:
             return None

@@ -75,7 +75,8 @@ def narrate(passage: Passage) -> str:
     if passage.link.still:
         nouns = [f"{_hedge([mention], passage)}{mention.phrase.noun}" for mention in passage.outline.mentions]
         return sentence(f"{listed(nouns)} can still be heard")
-    return framed(in_words(passage), passage)
+    rounds = {1: "", 2: "twice over"}.get(passage.outline.rounds, "several times over")
+    return sentence(", ".join(filter(None, [passage.link.opening, in_words(passage), rounds])))
 
 
 def in_words(passage: Passage, only_then: bool = False) -> str:
@@ -198,9 +199,3 @@ def how_often(mention: Mention, passage: Passage) -> str:
     if count == 2:
         return "twice" if all(event.end - event.start <= _BRIEF_SECONDS for event in mention.events) else ""
     return "several times" if count < 6 else "repeatedly"
-
-
-def framed(words: str, passage: Passage) -> str:
-    """The clauses as a sentence, with the passage's opening word and the number of its rounds."""
-    rounds = {1: "", 2: "twice over"}.get(passage.outline.rounds, "several times over")
-    return sentence(", ".join(filter(None, [passage.link.opening, words, rounds])))

@@ -6,7 +6,7 @@ from itertools import groupby
 
 from earwitness.captioning.episodes import Draft, as_one, find_episodes, heard_seconds
 from earwitness.captioning.mentions import Mention, by_sound, certainty
-from earwitness.captioning.outline import plan
+from earwitness.captioning.outline import Planner
 from earwitness.captioning.passages import Passage
 from earwitness.captioning.rules import in_words, joined
 from earwitness.io.clocks import clock_at
@@ -121,7 +121,7 @@ def _incident(sounds: Sequence[Mention]) -> list[str]:
             return [f"{_clause(sound)} on and off for {_length(seconds)}"]
         is_counted = len(sound.events) > 1 and sound.phrase.manner == "counted"
         return [f"{_clause(sound)} {_times(sound.events)}" if is_counted else _clause(sound)]
-    outline = plan([event for each in sounds[:_MOST_IN_ORDER] for event in each.events], in_full=True)
+    outline = Planner(in_full=True).plan([event for each in sounds[:_MOST_IN_ORDER] for event in each.events])
     named = {mention.label for mention in outline.mentions}
     rest = [each for each in sounds if each.label not in named][:_MOST_OTHERS]
     words = in_words(Passage(0, 0, outline), only_then=True)

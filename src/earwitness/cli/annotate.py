@@ -2,11 +2,12 @@
 
 from functools import partial
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated
 
 import typer
 from typer import Argument, Option
 
+from earwitness.cli.options import chosen_format, option
 from earwitness.cli.progress import progress_bar, report, say
 from earwitness.errors import Notes, UsageError
 from earwitness.settings import Settings
@@ -17,10 +18,6 @@ Files = Annotated[list[Path], Argument(help="ELAN, TextGrid or MultiAct JSON fil
 _TAXONOMY = "taxonomy.toml beside the files, or MultiAct's"
 TaxonomyFile = Annotated[Path | None, Option("--taxonomy", help="Your labels.", show_default=_TAXONOMY)]
 Force = Annotated[bool, Option("--force", help="Replace edited files too, and those of other recordings.")]
-_HIERARCHY = Option(help="A trained model, to draft the steps.", show_default="built-in for kitchens")
-_LLM = Option(metavar="URL", help="Send events to this OpenAI-compatible server. Key: OPENAI_API_KEY.")
-_HELD_OUT = Option(help="The share of recordings for evaluation, and again for validation.")
-_FORMAT = Option("--format", "-f", case_sensitive=False, help="For ELAN or Praat.")
 
 
 @app.command()
@@ -28,9 +25,9 @@ def draft(
     recording: Annotated[Path, Argument(help="A recording, or the timeline that describe saved as JSON.")],
     output: Annotated[Path, Option("--output", "-o", help="DRAFT.eaf for ELAN, DRAFT.TextGrid for Praat.")],
     taxonomy_file: TaxonomyFile = None,
-    hierarchy: Annotated[str | None, _HIERARCHY] = None,
+    hierarchy: str = option("--hierarchy MODEL", "To draft the steps with.", "", "built-in for kitchens"),
     sounds: Annotated[Path | None, Option(help="Also listen for sounds made with `teach`.")] = None,
-    llm: Annotated[str | None, _LLM] = None,
+    llm: str | None = option("--llm URL", "Send events to this OpenAI-style server. Key: OPENAI_API_KEY."),
     model: Annotated[str | None, Option(help="With --llm: the model's name.")] = None,
     send_audio: Annotated[bool, Option("--send-audio", help="With --llm: send the audio too.")] = False,
     timeout: Annotated[float, Option(help="With --llm: seconds to wait for each reply.")] = 300.0,
@@ -44,7 +41,7 @@ def draft(
     if bool(llm) != bool(model) or (send_audio and not llm):
         raise UsageError("--llm and --model go together, and --send-audio needs both")
     server = Server(llm, model, timeout, send_audio) if llm and model else None
-    models = Settings(hierarchy=hierarchy or "", sounds=sounds)
+    models = Settings(hierarchy=hierarchy, sounds=sounds)
     with progress_bar() as show:
         options = Options(output, taxonomy_file, force, say)
         sheet = write_draft(recording, options, models, server, partial(show, "Drafting"))
@@ -74,7 +71,7 @@ def build(
     files: Files,
     output: Annotated[Path, Option("--output", "-o", help="The data set's folder, new or existing.")],
     taxonomy_file: TaxonomyFile = None,
-    held_out: Annotated[float, _HELD_OUT] = 0.15,
+    held_out: float = option("--held-out SHARE", "For evaluation, and again for validation.", 0.15),
     seed: Annotated[int, Option(help="Another seed gives another split.")] = 0,
     force: Force = False,
 ) -> None:
@@ -90,7 +87,7 @@ def build(
 def convert(
     files: Files,
     output: Annotated[Path, Option("--output", "-o", help="The folder for one file a recording.")],
-    format: Annotated[Literal["eaf", "textgrid"], _FORMAT] = "eaf",
+    format: str = option("--format -f F", "eaf for ELAN, or textgrid for Praat.", "eaf"),
     taxonomy_file: TaxonomyFile = None,
     force: Force = False,
 ) -> None:
@@ -98,5 +95,5 @@ def convert(
     from earwitness.annotation.build import Options, convert
     from earwitness.formats import FORMATS
 
-    failures = convert(files, Options(output, taxonomy_file, force, print), FORMATS[format])
-    raise typer.Exit(report(Notes(failures)))
+    ending = FORMATS[chosen_format(format, ("eaf", "textgrid"))]
+    raise typer.Exit(report(Notes(convert(files, Options(output, taxonomy_file, force, print), ending))))

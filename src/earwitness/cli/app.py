@@ -5,29 +5,25 @@ import threading
 import webbrowser
 from contextlib import suppress
 from pathlib import Path
-from typing import Annotated
 
 import typer
 
-from earwitness.cli.options import with_settings
+from earwitness.cli.options import option, with_settings
 from earwitness.cli.progress import say
 from earwitness.errors import EarwitnessError
 from earwitness.settings import Settings
 
 _HEARING = ("timezone", "channel", "sensitivity", "sounds", "detector")
-_FOLDER = typer.Argument(
-    metavar="[FOLDER]", help="Of recordings. By default this one; at home, ~/earwitness."
-)
-_AUDIO = typer.Option(metavar="DIR", help="Where the recordings are, if FOLDER holds only outputs.")
+_FOLDER = "Of recordings. By default this one; at home, ~/earwitness."
 
 
 @with_settings(*_HEARING, "transcribe", "speech_model", "language")
 def serve(
     settings: Settings,
-    folder: Annotated[Path | None, _FOLDER] = None,
-    audio: Annotated[list[Path] | None, _AUDIO] = None,
-    port: Annotated[int, typer.Option(metavar="N", min=0, max=65535, show_default="any free one")] = 0,
-    no_browser: Annotated[bool, typer.Option("--no-browser", help="Only print the address.")] = False,
+    folder: Path | None = typer.Argument(None, metavar="[FOLDER]", help=_FOLDER),
+    audio: list[Path] | None = option("--audio DIR", "Where the recordings are, if not in FOLDER."),
+    port: int = typer.Option(0, metavar="N", min=0, max=65535, show_default="any free one"),
+    no_browser: bool = option("--no-browser", "Only print the address.", False),
 ) -> None:
     """Open a folder of recordings in the browser: read, search, listen, correct and teach."""
     from earwitness.app import background, library, server

@@ -9,9 +9,7 @@ from typer import Option
 
 from earwitness.cli.progress import say
 
-app = typer.Typer(
-    no_args_is_help=True, help="Score captions, events, classes or sequences against the truth."
-)
+app = typer.Typer(no_args_is_help=True, help="Score captions, events, classes or sequences.")
 
 Reference = Annotated[Path, Option(help="The truth: a table, or a MultiAct split.")]
 Estimate = Annotated[Path, Option(help="What to score: a table, a timeline, or a folder of timelines.")]
@@ -72,8 +70,7 @@ def sequences(reference: Reference, estimate: Estimate, format: Format = "text")
 
 
 def _run(kind: Any, format: str, **arguments: Any) -> None:
-    from earwitness.metrics.evaluate import evaluate
-    from earwitness.metrics.titles import title
+    from earwitness.metrics.evaluate import evaluate, title
 
     report = evaluate(kind, **arguments)
     missing = [f"{title(name):20} unavailable: {reason}" for name, reason in report.unavailable.items()]

@@ -1,33 +1,27 @@
 """`earwitness teach`."""
 
 from pathlib import Path
-from typing import Annotated
 
-from typer import Argument, Option
+from typer import Argument
 
+from earwitness.cli.options import option
 from earwitness.cli.progress import report
 from earwitness.errors import Notes
 from earwitness.io.text import counted, one_line
 
-_PATHS = Argument(
-    metavar="PATH...",
-    help="Reviewed timelines, or folders of them; corrected Audacity, Raven or CSV tables; "
-    "or a folder that holds a folder of recordings for each sound, named as it should be reported.",
+_PATHS = (
+    "Reviewed timelines, or folders of them; corrected Audacity, Raven or CSV tables; "
+    "or a folder that holds a folder of recordings for each sound, named as it should be reported."
 )
-_OUTPUT = Option("--output", "-o", metavar="MODEL", help="The model to write or add to, for --sounds.")
-_AUDIO = Option(metavar="DIR", help="Where the recordings are, if not beside their timelines or tables.")
-_FRESH = Option("--fresh", metavar="", help="Forget what the model was taught before.")
-_ENCODING = Option(metavar="NAME", help="Of the tables: utf-8, cp1250, gbk.", show_default="detected")
-_FORCE = Option("--force", metavar="", help="Replace a file that is not an unedited model.")
 
 
 def teach(
-    paths: Annotated[list[Path], _PATHS],
-    output: Annotated[Path, _OUTPUT],
-    audio: Annotated[list[Path] | None, _AUDIO] = None,
-    fresh: Annotated[bool, _FRESH] = False,
-    encoding: Annotated[str | None, _ENCODING] = None,
-    force: Annotated[bool, _FORCE] = False,
+    paths: list[Path] = Argument(metavar="PATH...", help=_PATHS),
+    output: Path = option("--output -o MODEL", "The model to write or add to, for --sounds.", ...),
+    audio: list[Path] | None = option("--audio DIR", "Where the recordings are, if not beside the reviews."),
+    fresh: bool = option("--fresh", "Forget what the model was taught before.", False),
+    encoding: str | None = option("--encoding NAME", "Of the tables: utf-8, cp1250, gbk.", shown="detected"),
+    force: bool = option("--force", "Replace a file that is not an unedited model.", False),
 ) -> None:
     """Learn from your corrections, or learn new sounds from a few recordings of each."""
     from earwitness.teaching.teach import teach as learn

@@ -106,9 +106,7 @@ def under(prefix: str, weights: Mapping[str, Tensor]) -> dict[str, Tensor]:
 
 
 def to_device(batch: Any, device: torch.device) -> Any:
-    """Move the tensors in nested lists, tuples and dicts."""
-    if isinstance(batch, dict):
-        return {key: to_device(value, device) for key, value in batch.items()}
+    """Move the tensors in nested lists and tuples."""
     if isinstance(batch, list | tuple):
         moved = [to_device(value, device) for value in batch]
         return getattr(batch, "_make", type(batch))(moved)

@@ -86,10 +86,6 @@ def as_known(events: Iterable[Event]) -> list[Event]:
 
     def renamed(event: Event) -> Event:
         sound = known.get(label_key(event.label)) or audioset_class(event.label)
-        return (
-            event.model_copy(update={"label": sound.label, "audioset_id": sound.audioset_id})
-            if sound
-            else event
-        )
+        return event.updated(label=sound.label, audioset_id=sound.audioset_id) if sound else event
 
     return [event if event.audioset_id else renamed(event) for event in events]

@@ -4,15 +4,7 @@ import tomllib
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import (
-    BaseModel,
-    BeforeValidator,
-    ConfigDict,
-    Field,
-    ValidationError,
-    field_validator,
-    model_validator,
-)
+from pydantic import BaseModel, BeforeValidator, Field, ValidationError, field_validator, model_validator
 
 from earwitness.errors import EarwitnessError
 from earwitness.io.documents import check_version
@@ -30,8 +22,6 @@ Labels = Annotated[
     tuple[str, ...], BeforeValidator(lambda given: [given] if isinstance(given, str) else given)
 ]
 
-plain = label_key
-
 
 def _with_field_names(table: dict[str, Any], kind: type[BaseModel]) -> dict[str, Any]:
     """Rename a table's keys to the fields of `kind`, whatever their case and spacing."""
@@ -39,7 +29,7 @@ def _with_field_names(table: dict[str, Any], kind: type[BaseModel]) -> dict[str,
     return {fields.get(label_key(key), key): value for key, value in table.items()}
 
 
-class Category(BaseModel):
+class Category(BaseModel, frozen=True, extra="forbid", str_strip_whitespace=True):
     """One label. Its id is its position in its level, counted from 0.
 
     inside: the labels of the level above that may hold it; empty means any.
@@ -47,8 +37,6 @@ class Category(BaseModel):
     sentence: a longer wording of a sub-activity, for captions.
     heard_as: the detector's labels for an event, or those that suffice to recognise a higher level.
     """
-
-    model_config = ConfigDict(frozen=True, extra="forbid", str_strip_whitespace=True)
 
     name: str = Field(min_length=1)
     description: str = ""
@@ -66,13 +54,11 @@ class Category(BaseModel):
         return not self.inside or label_key(outer) in map(label_key, self.inside)
 
 
-class Taxonomy(BaseModel):
+class Taxonomy(BaseModel, frozen=True, extra="forbid"):
     """The labels of the three levels. With no `events`, any event label is allowed.
 
     heard_elsewhere: detector labels that are common in this place, but too common elsewhere to identify it.
     """
-
-    model_config = ConfigDict(frozen=True, extra="forbid")
 
     format_version: int = FORMAT_VERSION
     name: str = ""
@@ -127,11 +113,8 @@ class Taxonomy(BaseModel):
         """The event of this name, or else those whose `heard_as` has the label, likeliest first."""
         if event := self.find("events", label):
             return [event.name]
-        heard = {event.name: list(map(label_key, event.heard_as)) for event in self.events}
-        ranks = {
-            name: keys.index(label_key(label)) for name, keys in heard.items() if label_key(label) in keys
-        }
-        return sorted(ranks, key=ranks.__getitem__)
+        key, heard = label_key(label), {one.name: list(map(label_key, one.heard_as)) for one in self.events}
+        return sorted((name for name in heard if key in heard[name]), key=lambda name: heard[name].index(key))
 
 
 def read_taxonomy(path: Path | None = None) -> Taxonomy:

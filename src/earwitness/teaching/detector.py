@@ -13,15 +13,8 @@ from earwitness.detection.segment import runs
 from earwitness.errors import UsageError
 from earwitness.io.tables import label_key
 from earwitness.ontology.classes import SoundClass, class_table, known_classes, lineages
-from earwitness.teaching.matching import (
-    EXEMPLAR_WINDOW_FRAMES,
-    Template,
-    claimed,
-    match,
-    nearby_maximum,
-    pooled,
-    projected,
-)
+from earwitness.teaching import matching
+from earwitness.teaching.matching import Template, match, nearby_maximum, pooled, projected
 from earwitness.teaching.model_file import read_model
 
 CONTEXT_FRAMES = 25
@@ -83,11 +76,11 @@ class TaughtDetector:
             own = np.pad(block.scores, ((0, 0), (0, len(self.classes) - block.scores.shape[1])))
             guesses = np.concatenate([earlier, own])
             guesses[:, self._unreported] = 0
-            self._withdraw(guesses, claimed(taught)[inside])
+            self._withdraw(guesses, _claimed(taught)[inside])
             earlier, scores = guesses[-ESTABLISHED_FRAMES:].copy(), guesses[ESTABLISHED_FRAMES:]
             for number, column in self._targets.items():
                 scores[:, column] = scores[:, column].clip(min=self._scaled(taught[inside, number], column))
-            moments = pooled(points, EXEMPLAR_WINDOW_FRAMES)
+            moments = pooled(points, matching.EXEMPLAR_WINDOW_FRAMES)
             for replaced, exemplars in self._exemplars:
                 is_rejected = nearby_maximum((moments @ exemplars.T).max(axis=1, keepdims=True) > 1)
                 scores[is_rejected[inside] & replaced] = 0
@@ -109,3 +102,12 @@ class TaughtDetector:
             for first, last in runs(claim):
                 new = np.median(guesses[first : first + ESTABLISHED_FRAMES], axis=0) <= self._lows
                 guesses[ESTABLISHED_FRAMES + first : ESTABLISHED_FRAMES + last, replaced & new] = 0
+
+
+def _claimed(scores: np.ndarray) -> np.ndarray:
+    """(frames, templates): whether each frame is in or near an event of each taught sound."""
+    inside = np.zeros(scores.shape, bool)
+    for column, own in enumerate(scores.T):
+        for first, last in runs(own > SoundClass.low):
+            inside[first:last, column] = last - first > 1 and own[first:last].max() >= SoundClass.high
+    return nearby_maximum(inside)

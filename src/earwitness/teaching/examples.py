@@ -94,9 +94,8 @@ def read_examples(folder: Path, warnings: list[str]) -> Examples:
         elif takes := list(_sounding(_read(paths, folder, faults), faults)):
             examples.sounds[label] = takes
         else:
-            raise EarwitnessError(
-                f"{folder / label}: no example to learn from: {[*faults, 'it is empty'][0]}"
-            )
+            cause = faults[0] if faults else "it is empty"
+            raise EarwitnessError(f"{folder / label}: no example to learn from: {cause}")
         warnings += faults
     if not examples.sounds and not examples.background:
         needed = "reviewed timelines, or a folder of recordings for each sound"

@@ -14,16 +14,9 @@ from earwitness.detection.features import with_encoder_features
 from earwitness.detection.frames import Detector, Frames
 from earwitness.io.tables import label_key
 from earwitness.ontology.classes import ancestors, class_table
+from earwitness.teaching import matching
 from earwitness.teaching.examples import Examples, Take, active_frames, varied
-from earwitness.teaching.matching import (
-    EXEMPLAR_WINDOW_FRAMES,
-    SHORTEST_WINDOW_FRAMES,
-    Template,
-    built_in_projection,
-    pooled,
-    projected,
-    unit,
-)
+from earwitness.teaching.matching import Template, built_in_projection, pooled, projected, unit
 from earwitness.teaching.reviews import Review, Verdict, are_related, is_kind_of
 
 VARIED_VIEWS = 12
@@ -74,7 +67,7 @@ class Shot:
         columns = [column for column, sound in enumerate(classes) if is_kind_of(sound.label, self.label)]
         shares = (self.frames.scores[:, columns] / [classes[c].low for c in columns]).max(axis=1, initial=0)
         chosen = (active & (shares > MISTAKEN_SHARE)) | (_span(self.verdict, self.frames) & (shares > 1))
-        return pooled(points, EXEMPLAR_WINDOW_FRAMES)[chosen if chosen.any() else active]
+        return pooled(points, matching.EXEMPLAR_WINDOW_FRAMES)[chosen if chosen.any() else active]
 
     @property
     def present(self) -> bool:
@@ -127,7 +120,7 @@ class Learner:
 
     def _template(self, sound: Sequence[Shot], shots: Sequence[Shot], margin: float = 0.0) -> Template:
         length = int(np.median([len(shot.sounding) for shot in sound]))
-        window = int(np.clip(length, SHORTEST_WINDOW_FRAMES, LONGEST_WINDOW_FRAMES)) | 1
+        window = int(np.clip(length, matching.SHORTEST_WINDOW_FRAMES, LONGEST_WINDOW_FRAMES)) | 1
         heard = [(pooled(points, window), active) for shot in sound for points, active in shot.views]
         frames = [points[active] for points, active in heard]
         around = [
@@ -215,7 +208,7 @@ def _exemplars(sound: Sequence[Shot], confirmed: Sequence[Projected]) -> list[li
     moments = np.array(_covering(np.concatenate([shot.mistaken for shot in sound]), []))
     thresholds = np.full(len(moments), SAME_AUDIO)
     for points, active in confirmed:
-        closest = (pooled(points, EXEMPLAR_WINDOW_FRAMES)[active] @ moments.T).max(axis=0)
+        closest = (pooled(points, matching.EXEMPLAR_WINDOW_FRAMES)[active] @ moments.T).max(axis=0)
         thresholds = np.maximum(thresholds, closest + BACKGROUND_MARGIN)
     return (moments / thresholds[:, None]).round(3).tolist()
 

@@ -10,10 +10,8 @@ from numpy.lib.stride_tricks import sliding_window_view
 from pydantic import BaseModel, Field
 
 from earwitness.detection.frames import Frames
-from earwitness.detection.segment import runs
 from earwitness.io.machine import WEIGHTS
 from earwitness.io.writes import atomic_path
-from earwitness.ontology.classes import SoundClass
 
 PROJECTION_FILE = WEIGHTS / "teaching.npz"
 SLOPE = 14.0
@@ -40,10 +38,9 @@ class Projection:
         return features @ self.projection - self.centre
 
     def save(self, path: Path) -> None:
+        halved = {name: array.astype(np.float16) for name, array in vars(self).items()}
         with atomic_path(path) as partial, partial.open("wb") as file:
-            np.savez_compressed(
-                file, **{name: array.astype(np.float16) for name, array in vars(self).items()}
-            )
+            np.savez_compressed(file, **halved)
 
 
 @cache
@@ -116,15 +113,6 @@ def _are_rivals(one: Template, other: Template) -> bool:
     if one.label and other.label:
         return one.label != other.label
     return one.label in other.replaces or other.label in one.replaces
-
-
-def claimed(scores: np.ndarray) -> np.ndarray:
-    """(frames, templates): whether each frame is in or near an event of each taught sound."""
-    inside = np.zeros(scores.shape, bool)
-    for column, own in enumerate(scores.T):
-        for first, last in runs(own > SoundClass.low):
-            inside[first:last, column] = last - first > 1 and own[first:last].max() >= SoundClass.high
-    return nearby_maximum(inside)
 
 
 def nearby_maximum(values: np.ndarray) -> np.ndarray:

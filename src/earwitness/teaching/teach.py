@@ -1,26 +1,42 @@
-"""`teach`: from reviews, corrected tables and folders of examples to a model of taught sounds."""
+"""`teach`: from reviews, corrected tables and examples to a model, and how well it does on held-out ones."""
 
 import threading
-from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+import numpy as np
+
 from earwitness.audio.decode import load
 from earwitness.audio.spectra import SAMPLE_RATE
+from earwitness.detection.frames import Frames
+from earwitness.detection.segment import segment
 from earwitness.errors import EarwitnessError
 from earwitness.io.text import clock
 from earwitness.io.writes import locked, make_folder
+from earwitness.ontology.classes import SoundClass
 from earwitness.store.catalogue import Entry
 from earwitness.store.guard import Guard
-from earwitness.teaching.checks import Errors, cross_validate, is_heard, leave_one_out
 from earwitness.teaching.corrections import Corrections
+from earwitness.teaching.detector import TaughtDetector
 from earwitness.teaching.examples import Examples, read_examples
-from earwitness.teaching.learning import Learner, needed_pieces
+from earwitness.teaching.learning import Learner, Shot, built_in_detector, needed_pieces, sounds_of
+from earwitness.teaching.matching import Template, match
 from earwitness.teaching.model_file import is_as_written, is_model, read_model, stored_examples, write_model
-from earwitness.teaching.reviews import CONTEXT_SECONDS, MOST_CONFIRMED, Review, Verdict, current
+from earwitness.teaching.reviews import CONTEXT_SECONDS, MOST_CONFIRMED, Review, Verdict, current, is_kind_of
+from earwitness.timeline import Event
 
 _ONE_THREAD = threading.Lock()  # the lock on the model's file keeps only other processes out
+
+MOST_CHECKED = 30
+FOLDS = 5
+
+
+@dataclass(frozen=True)
+class Errors:
+    missed: int = 0
+    false: int = 0
 
 
 @dataclass(frozen=True)
@@ -133,3 +149,57 @@ def _excerpts(given: Corrections) -> Iterator[Review]:
 
     for verdict in current(verdicts):
         yield from needed_pieces(map(excerpt, verdict.pieces()))
+
+
+def events_with(templates: Sequence[Template], frames: Frames) -> list[Event]:
+    """What the built-in detector finds with these templates, in audio whose frames are already computed."""
+    detector = TaughtDetector(built_in_detector(), templates, "")
+    states = segment(detector.rescored([frames]), detector.classes)
+    return [event for state in states for event in state.closed]
+
+
+def is_heard(shot: Shot, verdict: Verdict, templates: Sequence[Template]) -> bool:
+    """Whether the verdict's label is detected in its span, given these templates."""
+    events = events_with(templates, shot.frames)
+    return any(is_kind_of(event.label, shot.label) and event.overlap(verdict.heard) > 0 for event in events)
+
+
+def cross_validate(
+    learner: Learner, keys: Collection[object], earlier: Sequence[Template]
+) -> tuple[Errors, Errors]:
+    """The errors on the verdicts with these `keys`, before and after teaching.
+
+    Before is with the `earlier` templates. After is with templates learnt from the other folds.
+    """
+    before, after = dict[object, bool](), dict[object, bool]()
+    ordered = sorted(keys, key=repr)
+    for fold in (set(ordered[first::FOLDS]) for first in range(min(FOLDS, len(ordered)))):
+        held = [(shot, shot.verdict) for shot in learner.shots if shot.verdict and shot.verdict.key in fold]
+        # A relabelled event is two verdicts on one sound, and neither may teach the other.
+        rest = [s for s in learner.shots if not (s.verdict and any(s.verdict.meets(v) for _, v in held))]
+        for wrong, templates in ((before, earlier), (after, learner.templates(rest))):
+            wrong |= {v.key: v.present for shot, v in held if is_heard(shot, v, templates) != v.present}
+    missed_before, missed_after = sum(before.values()), sum(after.values())
+    return Errors(missed_before, len(before) - missed_before), Errors(missed_after, len(after) - missed_after)
+
+
+def leave_one_out(learner: Learner, warnings: list[str]) -> dict[str, list[bool]]:
+    """For each sound, whether each example gets its label and no other when it is left out of teaching."""
+    sounds = sounds_of(shot for shot in learner.shots if not shot.verdict)
+    templates = [learner.templates_of(sound, learner.shots) for sound in sounds]
+    recognised: dict[str, list[bool]] = defaultdict(list, {sound[0].label: [] for sound in sounds})
+    for own, sound in enumerate(sounds):
+        label = sound[0].label
+        if len(sound) < 3:
+            warnings.append(f"{label}: three examples or more are far more reliable")
+        for shot in sound[: MOST_CHECKED if len(sound) > 1 else 0]:
+            trial = learner.templates_of([other for other in sound if other is not shot], learner.shots)
+            trial += [template for other, some in enumerate(templates) if other != own for template in some]
+            peaks = match(trial, shot.views[0].points).max(axis=0)
+            found = sorted({str(trial[place].label) for place in np.flatnonzero(peaks >= SoundClass.high)})
+            recognised[label].append(found == [label])
+            if mistaken := [other for other in found if other != label]:
+                warnings.append(f'{shot.name}: sounds like "{mistaken[0]}"; is it in the right folder?')
+            elif not found:
+                warnings.append(f'{shot.name}: unlike the other examples of "{label}"')
+    return recognised

@@ -121,7 +121,7 @@ def fit(
             parts.ema.update_parameters(model)
         return value.item()
 
-    state = _State(folder, plan, parts, optimiser, schedule)
+    state = _State(folder, asdict(replace(plan, device="", save_every_seconds=0)), parts, optimiser, schedule)
     history, saved_at = state.resume(), time.monotonic()
     remaining = range(len(history.losses) * plan.steps_per_epoch, total_steps)
     with closing(with_progress(remaining, "training")) as steps:
@@ -162,14 +162,10 @@ class _State(NamedTuple):
     """Everything that a run needs in order to resume, and the folder in which it is saved."""
 
     folder: Path
-    plan: Plan
+    plan: dict[str, Any]
     parts: nn.ModuleDict
     optimiser: Optimizer
     schedule: LRScheduler | None
-
-    @property
-    def identity(self) -> dict[str, Any]:
-        return asdict(replace(self.plan, device="", save_every_seconds=0))
 
     def save(self, history: History) -> None:
         state = self.optimiser.state_dict()
@@ -178,7 +174,7 @@ class _State(NamedTuple):
             tensors |= {f"optimiser.{index}.{name}": value for name, value in moments.items()}
         notes = {
             "format_version": checkpoints.FORMAT_VERSION,
-            "plan": self.identity,
+            "plan": self.plan,
             "groups": state["param_groups"],
             "schedule": self.schedule and self.schedule.state_dict(),
             "losses": history.losses,
@@ -193,7 +189,7 @@ class _State(NamedTuple):
             return History()
         tensors, notes = checkpoints.read_tensors(path)
         check_version(path, notes["format_version"], checkpoints.FORMAT_VERSION)
-        if notes["plan"] != self.identity:
+        if notes["plan"] != self.plan:
             raise EarwitnessError(f"{path}: left by a run with other data or settings; delete it to restart")
         checkpoints.fill(self.parts, tensors, path)
         indices = {key.split(".")[0] for key in checkpoints.under("optimiser.", tensors)}

@@ -1,7 +1,7 @@
 """Reads the training tables, and finds their audio under the names that downloaders give it. No PyTorch."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -12,7 +12,7 @@ from earwitness.audio.spectra import SAMPLE_RATE
 from earwitness.errors import EarwitnessError
 from earwitness.formats.audioset import read_strong, read_weak
 from earwitness.formats.label_tables import read_captions
-from earwitness.formats.multiact import AnnotatedActivity, by_recording, read_split
+from earwitness.formats.multiact import by_recording, read_split
 from earwitness.io.names import NameIndex
 from earwitness.io.tables import read_table
 from earwitness.metrics.evaluate.inputs import members
@@ -47,13 +47,16 @@ def taxonomy_of(dataset: Path) -> Taxonomy:
     return read_taxonomy(dataset if (dataset / FILE_NAME).exists() else None)
 
 
-def read_annotations(split: Path, taxonomy: Taxonomy) -> dict[str, list[AnnotatedActivity]]:
-    """Each recording's activities, from a split in MultiAct's format. Steps and activities are relabelled."""
-    recordings = by_recording(read_split(split))
-    for name, activities in recordings.items():
-        for level in ("subactivities", "activities"):
-            relabel(members(activities, level), level, taxonomy, f"{split}: {name}")
-    return recordings
+def read_annotations(dataset: Path, splits: Sequence[str], taxonomy: Taxonomy) -> Iterator[tuple]:
+    """The name, split and activities of each recording in a data set in MultiAct's format.
+
+    Steps and activities are relabelled. Only the train split must exist.
+    """
+    for split in (split for split in splits if split == "train" or (dataset / split).is_dir()):
+        for name, activities in by_recording(read_split(dataset / split)).items():
+            for level in ("subactivities", "activities"):
+                relabel(members(activities, level), level, taxonomy, f"{dataset / split}: {name}")
+            yield name, split, activities
 
 
 def relabel(rows: Sequence[Any], level: Level, taxonomy: Taxonomy, where: Path | str) -> None:

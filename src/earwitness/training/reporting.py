@@ -1,6 +1,5 @@
 """What training shows: progress on standard error, and tables of scores."""
 
-import csv
 import math
 from collections.abc import Generator, Iterable, Sequence
 from pathlib import Path
@@ -9,7 +8,8 @@ from typing import TypeVar
 from rich.console import Console
 from rich.progress import track
 
-from earwitness.io.writes import atomic_path
+from earwitness.io.text import csv_text
+from earwitness.io.writes import write_text
 
 Item = TypeVar("Item")
 _CONSOLE = Console(stderr=True, markup=False, highlight=False, soft_wrap=True)
@@ -22,8 +22,7 @@ def with_progress(items: Iterable[Item], what: str) -> Generator[Item, None, Non
 
 
 def write_csv(path: Path, header: Sequence[str], rows: Iterable[Sequence]) -> None:
-    with atomic_path(path) as partial, partial.open("w", encoding="utf-8", newline="") as file:
-        csv.writer(file).writerows([header, *rows])
+    write_text(path, csv_text([header, *rows]))
 
 
 def percent(fraction: float | None) -> str:

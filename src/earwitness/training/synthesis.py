@@ -4,11 +4,12 @@ A kitchen has MultiAct's timing and none of its sound, so no figure on it reprod
 """
 
 import math
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cache
 
 import numpy as np
+from more_itertools import map_reduce
 
 from earwitness.audio.decode import load
 from earwitness.audio.mixing import at_level
@@ -51,10 +52,7 @@ class Kitchen:
 
     def __init__(self, clips: Iterable[Clip], rate: int = 16000, *, varied: bool = False) -> None:
         self.rate, self._varied = rate, varied
-        self._clips: dict[str, list[Clip]] = defaultdict(list)
-        for clip in clips:
-            if clip.epic_class:
-                self._clips[clip.epic_class].append(clip)
+        self._clips = map_reduce((clip for clip in clips if clip.epic_class), lambda clip: clip.epic_class)
         if not self._clips:
             raise EarwitnessError("none of the clips has an EPIC-SOUNDS class, so no kitchen can be rendered")
         self._pool = cache(self._weighted_clips)
@@ -162,9 +160,7 @@ def run_of(clips: Sequence[Recorded], seconds: float, rng: np.random.Generator) 
 
 def themed_runs(clips: Sequence[Recorded], count: int, seconds: float, seed: int) -> Iterator[np.ndarray]:
     """Runs that each keep to a few classes, as a place does."""
-    rng, by_label = np.random.default_rng(seed), defaultdict(list)
-    for clip in clips:
-        by_label[clip.labels[0]].append(clip)
+    rng, by_label = np.random.default_rng(seed), map_reduce(clips, lambda clip: clip.labels[0])
     labels = sorted(by_label)
     for _ in range(count):
         theme = [by_label[labels[i]] for i in rng.integers(len(labels), size=rng.integers(1, 6))]

@@ -8,9 +8,8 @@ import pytest
 torch = pytest.importorskip("torch")
 
 from earwitness.papers.multiact.corpus import PRESETS, Options
-from earwitness.papers.multiact.experiment import Experiment
+from earwitness.papers.multiact.experiment import RECIPES, Experiment
 from earwitness.papers.multiact.slowfast import SlowFast
-from earwitness.papers.multiact.store import RECIPES
 
 BART_BASE = {"width": 768, "layers": 6, "heads": 12}
 

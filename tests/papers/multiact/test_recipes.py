@@ -12,7 +12,7 @@ from earwitness.formats.multiact import events_of, read_split
 from earwitness.loading import load_hierarchy
 from earwitness.metrics.classes import activity_error_rate
 from earwitness.ontology.taxonomy import read_taxonomy
-from earwitness.papers.multiact import corpus, runtime, task
+from earwitness.papers.multiact import corpus, experiment, runtime, task
 from earwitness.papers.multiact.captioning import cue, untrained_bart
 from earwitness.papers.multiact.corpus import PRESETS
 from earwitness.papers.multiact.features import EncoderFeatures, FeatureTrack
@@ -144,7 +144,7 @@ def test_the_epoch_kept_is_the_best_over_all_folds_and_evaluation_is_never_read(
     recordings = [corpus.Recording(name, split, []) for name, split in splits.items()]
     counting = Counting.model_construct(epochs=3, batch=1, rate=1, evaluations=3)
     options = corpus.Options(data=tmp_path, output=tmp_path, cache=tmp_path, features="events", device="cpu")
-    task.CrossValidation(counting, "x", options).train(recordings, tmp_path)
+    experiment.CrossValidation(counting, "x", options).train(recordings, tmp_path)
     assert (int(counting.model[0].item()), counting.validation_score) == (2, pytest.approx(0.5))
     assert learnt_from == ["bv", "av", "ab"]
 
@@ -207,6 +207,15 @@ def test_refusals_name_the_cause(workshop, tones, trained, tmp_path):
     ]:
         with pytest.raises(EarwitnessError, match=cause):
             train("atten", data, output, *more)
+
+
+@pytest.mark.parametrize("change", ["--epochs 2", "--seed 1", "--folds 2"])
+def test_a_finished_model_is_not_replaced_by_one_of_other_settings(workshop, trained, change):
+    files = {path: path.read_bytes() for path in (trained / "atten").rglob("*") if path.is_file()}
+    with pytest.raises(EarwitnessError, match="atten: holds a model of other data or settings"):
+        train(f"atten --features events --folds 1 {change}", workshop, trained)
+    assert "trained already" in train("atten --features events --folds 1", workshop, trained).stderr
+    assert {path: path.read_bytes() for path in files} == files
 
 
 def test_a_span_takes_every_window_that_overlaps_it():

@@ -21,12 +21,10 @@ from earwitness.cli import app
 from earwitness.errors import EarwitnessError
 from earwitness.networks import features
 from earwitness.papers import stand_ins
-from earwitness.papers.xie2023.models import CaptioningModel
+from earwitness.papers.xie2023.captioner import NO_TAG, CaptioningModel, Clips, Shape, TemporalCaptioner
 from earwitness.papers.xie2023.sed import BuiltInSed
-from earwitness.papers.xie2023.temporal_captioner import NO_TAG, Clips, Shape, TemporalCaptioner
 from earwitness.papers.xie2023.training import captioner_recipe, presets, sed_recipe
-from earwitness.papers.xie2023.training.simulation import ScoreSimulator
-from earwitness.papers.xie2023.training.small import inherit
+from earwitness.papers.xie2023.training.small import ScoreSimulator, inherit
 from earwitness.training.recordings import Excerpt, Recordings
 
 BEEP, HISS = "/m/02fs_r", "/m/07rjwbb"

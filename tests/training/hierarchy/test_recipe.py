@@ -137,3 +137,12 @@ def test_faults_name_their_cause(tmp_path):
     with pytest.raises(EarwitnessError, match="monday: 'Sweep' is not among the subactivities"):
         train(tmp_path, "-o", tmp_path / "model")
     assert not (tmp_path / "model").exists()
+
+
+def test_spellings_of_one_sound_share_a_column(tmp_path):
+    days = [activity for n in range(2) for activity in day(f"day{n}", np.random.default_rng(n))]
+    for event in (event for activity in days[:2] for event in activity.events()):
+        event.label = event.label.upper().replace(" ", "_")
+    train(data_set(tmp_path, days), "-o", tmp_path / "model")
+    sounds = [name.lower().replace("_", " ") for name in load_hierarchy(tmp_path / "model").model.sounds]
+    assert [sounds.count(name) for name in ("lathe", "saw stroke", "vacuum cleaner")] == [1, 1, 1]

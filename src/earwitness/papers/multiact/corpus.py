@@ -114,9 +114,7 @@ def read_corpus(data: Path) -> tuple[Taxonomy, list[Recording]]:
     taxonomy = taxonomy_of(folder := find_dataset(data))
     recordings = [
         Recording(name, split, usable)
-        for split in SPLITS
-        if split == "train" or (folder / split).is_dir()
-        for name, activities in read_annotations(folder / split, taxonomy).items()
+        for name, split, activities in read_annotations(folder, SPLITS, taxonomy)
         if (usable := [activity for activity in activities if activity.subactivities])
     ]
     if not any(recording.split == "train" for recording in recordings):

@@ -8,15 +8,17 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import islice
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 import torch
+from pydantic import BaseModel
 from torch import Tensor, nn
 
 from earwitness.activities.grid import presence
 from earwitness.audio.decode import Source, load, open_recording
 from earwitness.audio.windows import Windowing, windows
+from earwitness.errors import EarwitnessError
 from earwitness.networks import checkpoints
 from earwitness.networks.features import FeatureExtractor, fingerprint, spec_augment
 from earwitness.ontology.taxonomy import Taxonomy
@@ -70,6 +72,15 @@ class FeatureTrack:
         return self._pooled.get(frames, self)
 
 
+class _SourceConfig(BaseModel):
+    """`nesting` is (sub-activities, activities): the training seconds of each part inside each activity."""
+
+    features: Literal["slowfast", "encoder", "scores", "events"]
+    identity: str
+    taxonomy: Taxonomy
+    nesting: list[list[float]]
+
+
 class FeatureSource(nn.Module):
     """A source of features. It stores the training set's mean and scale, to standardise them.
 
@@ -87,6 +98,22 @@ class FeatureSource(nn.Module):
         self.taxonomy, self.identity, self.width = taxonomy, identity, width
         self.register_buffer("mean", torch.zeros(width))
         self.register_buffer("scale", torch.ones(width))
+
+    def save(self, folder: Path, nesting: list[list[float]]) -> None:
+        config = {"features": self.kind, "identity": self.identity, "taxonomy": self.taxonomy.model_dump()}
+        checkpoints.save_model(folder, "multiact", config | {"nesting": nesting}, self.state_dict())
+
+    @staticmethod
+    def load(folder: Path) -> tuple["FeatureSource", list[list[float]]]:
+        """The source that was saved in `folder`, and its nesting."""
+        config, weights = checkpoints.load_model(folder, "multiact", _SourceConfig)
+        earlier = (config.identity, len(weights["mean"])) if config.features == "scores" else ()
+        source = SOURCES[config.features](config.taxonomy, *earlier)
+        if source.kind == "encoder" and source.identity != config.identity:
+            raise EarwitnessError(f"{folder}: trained on {config.identity}, not on today's {source.identity}")
+        checkpoints.fill(source, weights, folder)
+        source.identity = config.identity
+        return source, config.nesting
 
     def extract(self, audio: Source, start: float = 0.0, end: float | None = None) -> Tensor:
         """(frames, width), unscaled. By default, the output of `extractor`, averaged over each frame."""
@@ -163,9 +190,9 @@ class EventFeatures(FeatureSource):
 
     def paint(self, events: Sequence[Event], start: float, end: float) -> Tensor:
         """(frames, width) from `start` to `end` seconds. The events' labels are the taxonomy's."""
-        ids, hop = {name: index for index, name in enumerate(self.taxonomy.names("events"))}, HOP_SECONDS
-        spans = (((e.start - start) / hop, (e.end - start) / hop, ids[e.label]) for e in events)
-        return torch.from_numpy(presence(spans, _frame_count(end - start), self.width))
+        ids = {name: index for index, name in enumerate(self.taxonomy.names("events"))}
+        spans = ((event.start, event.end, ids[event.label]) for event in events)
+        return torch.from_numpy(presence(spans, _frame_count(end - start), self.width, start, HOP_SECONDS))
 
 
 class ScoreFeatures(FeatureSource):
@@ -207,6 +234,9 @@ class EncoderFeatures(FeatureSource):
     def track(self, values: Tensor, audio: Source | None, start: float = 0.0) -> FeatureTrack:
         track = super().track(values, audio, start)
         return replace(track, values=track.values @ self.components.cpu())
+
+
+SOURCES: dict[str, Any] = {source.kind: source for source in FeatureSource.__subclasses__()}
 
 
 def _frame_count(seconds: float) -> int:

@@ -17,14 +17,14 @@ import numpy as np
 import torch
 from torch.nn.functional import normalize
 
-from earwitness.activities.chapters import find_chapters
-from earwitness.activities.recognise import Structure
+from earwitness.activities.recognise import Hierarchy, Structure
 from earwitness.audio.decode import Source
 from earwitness.errors import EarwitnessError, UsageError
 from earwitness.metrics.evaluate.inputs import inside
-from earwitness.papers.multiact import store
+from earwitness.networks.checkpoints import stored_kind
 from earwitness.papers.multiact.captioning import cue
-from earwitness.papers.multiact.features import HOP_SECONDS, EventFeatures, FeatureTrack
+from earwitness.papers.multiact.experiment import RECIPES
+from earwitness.papers.multiact.features import HOP_SECONDS, EventFeatures, FeatureSource, FeatureTrack
 from earwitness.timeline import Activity, Event, Span, Subactivity, by_onset
 
 # The detector's targets are smoothed and its classes many, so good guesses score far below a half.
@@ -36,13 +36,14 @@ LONGEST_PAUSE_SECONDS = 120.0
 _Segment = tuple[float, float, str, float]  # start, end, label, score
 
 
-class TrainedHierarchy:
+class TrainedHierarchy(Hierarchy):
     """Where several models do one job, such as two contexts, it uses the best in cross-validation."""
 
     def __init__(self, folder: Path) -> None:
-        self.name, (self.source, nesting) = folder.resolve().name, store.load_source(folder)
-        found = {path.name: store.load_task(path, self.source) for path in sorted(folder.iterdir())}
-        self.models = {name: model for name, model in found.items() if model}
+        self.name, (self.source, nesting) = folder.resolve().name, FeatureSource.load(folder)
+        tasks = {task.kind: task for task in RECIPES.values()}
+        found = {path: tasks.get(stored_kind(path) or "") for path in sorted(folder.iterdir())}
+        self.models: dict[str, Any] = {p.name: task.load(p, self.source) for p, task in found.items() if task}
         self.taxonomy, self.nesting = self.source.taxonomy, normalize(torch.tensor(nesting) + 1, p=1)
         self.detector = self.models.get("subactivity-detector")
         self.sequence, self.classifier = self._best("sequence"), self._best("atten", "crossatten")
@@ -59,9 +60,9 @@ class TrainedHierarchy:
     def build(
         self, events: Sequence[Event], duration: float, audio: Source | None = None, *, start: float = 0.0
     ) -> Structure:
-        structure, source = Structure(chapters=find_chapters(events, duration, start)), self.source
+        structure, source = super().build(events, duration, start=start), self.source
         names = {label: self.taxonomy.events_for(label) for label in {event.label for event in events}}
-        named = [e.model_copy(update={"label": names[e.label][0]}) for e in events if names[e.label]]
+        named = [e.updated(label=names[e.label][0]) for e in events if names[e.label]]
         if isinstance(source, EventFeatures):
             values = source.paint(named, start, duration) if named else None
         elif audio is None:

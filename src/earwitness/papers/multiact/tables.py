@@ -13,8 +13,8 @@ from earwitness.errors import EarwitnessError
 from earwitness.formats.multiact import TEXT_FIELDS
 from earwitness.metrics import external
 from earwitness.metrics.captions import caption_scores
+from earwitness.metrics.evaluate import title
 from earwitness.metrics.evaluate.inputs import inside
-from earwitness.metrics.titles import title
 from earwitness.ontology.taxonomy import read_taxonomy
 from earwitness.papers.multiact import classification, detection, runtime, sequence
 from earwitness.papers.multiact.captioning import CueParts, cue, described, true_parts

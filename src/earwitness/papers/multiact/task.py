@@ -1,25 +1,21 @@
-"""What the paper's tasks share: their settings, their stages of training, and cross-validation."""
+"""What the paper's tasks share: their settings, their stages of training, and how they are saved."""
 
-import json
-import math
 from abc import abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from statistics import fmean
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
 import numpy as np
 import torch
 from pydantic import BaseModel, Field
 from torch.nn.utils.rnn import pad_sequence
-from torch.optim.lr_scheduler import LambdaLR
 
-from earwitness.io.writes import write_text
-from earwitness.papers.multiact.corpus import Options, Recording
+from earwitness.errors import EarwitnessError
+from earwitness.networks import checkpoints
+from earwitness.papers.multiact.corpus import Recording
 from earwitness.papers.multiact.features import FeatureSource
 from earwitness.training import loop
-from earwitness.training.reporting import announce
 
 Scores = dict[str, float]
 
@@ -89,6 +85,23 @@ class Task(BaseModel, arbitrary_types_allowed=True, populate_by_name=True):
     def to_save(self) -> dict[str, Any]:
         return {}
 
+    def save(self, folder: Path, recipe: str) -> None:
+        config = {"recipe": recipe, "merit": self.validation_score, "scores": self.scores}
+        config |= {"settings": self.model_dump(by_alias=True), "saved": self.to_save()}
+        checkpoints.save_model(folder, self.kind, config, self.model.state_dict())
+
+    @classmethod
+    def load(cls, folder: Path, source: FeatureSource) -> Self:
+        config, weights = checkpoints.load_model(folder, cls.kind)
+        try:
+            results = {"validation_score": config["merit"], "scores": config["scores"]}
+            task = cls(source=source, **results, **config["settings"])
+            task.model = task.build(config["saved"]).eval()
+        except (KeyError, TypeError, ValueError) as error:
+            raise EarwitnessError(f"{folder / checkpoints.DESCRIPTION_FILE}: damaged; train again") from error
+        checkpoints.fill(task.model, weights, folder)
+        return task
+
     def begin(self, recordings: Sequence[Recording]) -> Any:
         """The network as it is when training starts."""
         return self.build({})
@@ -104,63 +117,3 @@ class Task(BaseModel, arbitrary_types_allowed=True, populate_by_name=True):
     @property
     def device(self) -> torch.device:
         return next(self.model.parameters()).device
-
-
-@dataclass(frozen=True)
-class CrossValidation:
-    """Trains a task once for each fold, since one split this small would choose an epoch by chance.
-
-    Shares of the train split are held out in turn, and last the validation split. The last fold's model is
-    kept, so it learns from train alone as the paper's do, at the epoch with the best mean score over all
-    folds. `recipe` identifies the data and settings, so that a run can resume.
-    """
-
-    task: Task
-    recipe: str
-    options: Options
-
-    def train(self, recordings: Sequence[Recording], folder: Path) -> None:
-        """Sets the task's `model` and `validation_score`. The evaluation split is never read."""
-        known = [recording for recording in recordings if recording.split != "evaluation"]
-        train, curves = [recording for recording in known if recording.split == "train"], []
-        for fold in range(min(self.options.folds - 1, len(train)) if len(train) > 1 else 0):
-            stored = folder / "folds" / f"{self.recipe}-{fold + 1}" / "merit.json"
-            if not stored.is_file():
-                announce(f"{folder.name}: fold {fold + 1}")
-                held = train[fold :: max(2, self.options.folds - 1)]
-                write_text(stored, json.dumps(list(self._fold(known, held, [], stored.parent))))
-            curves.append(json.loads(stored.read_bytes()))
-        announce(f"{folder.name}: the model to keep")
-        *_, curve = self._fold(known, [each for each in known if each not in train], curves, folder)
-        self.task.validation_score = max((score for score in curve if score is not None), default=None)
-
-    def _fold(self, known: list[Recording], held: list[Recording], earlier: list, folder: Path) -> Iterator:
-        """Trains a new model, and yields each stage's curve. `earlier` holds those of the earlier folds."""
-        training = [recording for recording in known if recording not in held]
-        device = loop.start(self.options.seed, self.options.device)
-        self.task.model = self.task.begin(training).to(device)
-        for index, stage in enumerate(self.task.stages(training)):
-            yield self._fit(stage, held, [fold[index] for fold in earlier], folder / f"stage-{index + 1}")
-
-    def _fit(self, stage: Stage, held: list[Recording], earlier: list, folder: Path) -> list[float | None]:
-        """The curve of validation scores by epoch. Each is the mean over `held` and the `earlier` curves."""
-        task, steps = self.task, math.ceil((stage.count or len(stage.examples)) / stage.batch_size)
-
-        def validate(model: Any, epoch: int) -> float:
-            current = task.model_copy(update={"model": model})  # `model` may be the moving average.
-            own = [stage.validation_score(current.measure(held))] if held else []
-            return fmean(own + [curve[epoch - 1] or 0.0 for curve in earlier])
-
-        plan = loop.Plan(
-            epochs=task.epochs,
-            steps_per_epoch=steps,
-            seed=self.options.seed,
-            device=self.options.device,
-            clip_norm=stage.clip_norm,
-            ema_decay=stage.ema_decay,
-            validate_every_epochs=math.ceil(task.epochs / task.evaluations),
-            recipe=self.recipe,
-        )
-        rates = LambdaLR(stage.optimiser, lambda step: stage.rate_factor(step, task.epochs * steps))
-        loss, judge = (lambda batch, _: stage.loss(*batch)), validate if held or earlier else None
-        return loop.fit(task.model, stage.optimiser, stage.batches, loss, plan, folder, rates, judge).scores

@@ -15,10 +15,9 @@ from earwitness.networks import checkpoints
 from earwitness.networks.checkpoints import fill, read_published, under
 from earwitness.networks.features import FeatureExtractor, Sound
 from earwitness.ontology.audioset import read_class_names
-from earwitness.papers.xie2023.models import CaptioningModel, frozen_cnn14
+from earwitness.papers.xie2023.captioner import CaptioningModel, Shape, TemporalCaptioner, frozen_cnn14
 from earwitness.papers.xie2023.panns import LOG_MEL, STEP_SECONDS, Cnn14
 from earwitness.papers.xie2023.sed import Sed, SedConfig
-from earwitness.papers.xie2023.temporal_captioner import Shape, TemporalCaptioner
 
 CAPTIONER_ID = "wsntxxn/cnn14rnn-tempgru-audiocaps-captioning"
 SED_ID = "wsntxxn/cnn8rnn-audioset-sed"

@@ -4,21 +4,22 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from earwitness.activities.model import write_model
+from earwitness.activities.model import FILE_NAME
 from earwitness.activities.recognise import Recogniser
 from earwitness.audio.decode import Source
 from earwitness.audio.pieces import Samples
 from earwitness.audio.spectra import SAMPLE_RATE
 from earwitness.errors import EarwitnessError, UsageError
-from earwitness.formats.multiact import EPIC_CLASSES, find_dataset
+from earwitness.formats.multiact import EPIC_CLASSES, events_of, find_dataset
+from earwitness.io.writes import write_text
+from earwitness.ontology.taxonomy import Taxonomy
 from earwitness.pipeline import Pipeline
 from earwitness.settings import Settings
-from earwitness.timeline import Event
+from earwitness.timeline import Activity, Event, Subactivity, within
 from earwitness.training.clips import Clip, WildClip, read_clips, read_wild
-from earwitness.training.hierarchy.examples import AnnotatedRecording, condensed, read_examples
-from earwitness.training.hierarchy.fit import fit
+from earwitness.training.hierarchy.fit import AnnotatedRecording, fit
 from earwitness.training.hierarchy.scores import answer, no_input_answers, score
-from earwitness.training.recordings import Recordings, taxonomy_of
+from earwitness.training.recordings import Recordings, read_annotations, taxonomy_of
 from earwitness.training.reporting import with_progress
 from earwitness.training.synthesis import Kitchen, from_elsewhere, themed_runs
 
@@ -55,6 +56,30 @@ class EventFinder:
         runs = themed_runs(from_elsewhere(clips), RUNS_ELSEWHERE, RUN_SECONDS, seed)
         found = (self.events_in(Samples(run, SAMPLE_RATE)) for run in with_progress(runs, "listening"))
         return [AnnotatedRecording("elsewhere", events) for events in found]
+
+
+def read_examples(dataset: Path, splits: Sequence[str], taxonomy: Taxonomy) -> Examples:
+    examples = []
+    for name, _, activities in read_annotations(dataset, splits, taxonomy):
+        steps = [Subactivity(**vars(step)) for one in activities for step in one.subactivities]
+        wholes = [Activity(**vars(one)) for one in activities]
+        sequences = [[step.label for step in one.subactivities] for one in activities]
+        examples.append(AnnotatedRecording(name, events_of(activities), steps, wholes, sequences))
+    return examples
+
+
+def condensed(example: AnnotatedRecording, step_seconds: float) -> AnnotatedRecording:
+    """A short copy to render: the middle `step_seconds` of each step, end to end."""
+    events, steps, now = [], [], 0.0
+    for step in example.steps:
+        seconds = min(step.end - step.start, step_seconds)
+        first = (step.start + step.end - seconds) / 2
+        for event in within(example.events, [(first, first + seconds)])[0]:
+            start, end = now + event.start - first, now + event.end - first
+            events.append(Event(label=event.label, start=start, end=end))
+        steps.append(Subactivity(label=step.label, start=now, end=now + seconds))
+        now += seconds
+    return AnnotatedRecording(example.name, events, steps)
 
 
 def train(
@@ -95,7 +120,7 @@ def train(
         wild = [clip for clip in read_wild(clips) if clip.split == "train"]
         elsewhere = finder.elsewhere([*singles, *wild], seed)
     model = fit(annotated, taxonomy, heard, elsewhere, seed)
-    write_model(output, model)
+    write_text(output / FILE_NAME, model.model_dump_json() + "\n")
     if not any(example.steps for example in held_out):
         return annotated, {}, {}
     answers = [answer(Recogniser(model, ""), example) for example in held_out]

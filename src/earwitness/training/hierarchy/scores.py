@@ -1,10 +1,11 @@
 """How well a hierarchy does on annotated recordings."""
 
-from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from itertools import product
 from statistics import fmean, mode
 from typing import NamedTuple
+
+from more_itertools import map_reduce
 
 from earwitness.activities.recognise import Recogniser, Structure
 from earwitness.metrics.captions import caption_scores
@@ -12,7 +13,7 @@ from earwitness.metrics.classes import activity_error_rate
 from earwitness.metrics.events import detection_map
 from earwitness.timeline import Activity, Span, Subactivity, within
 from earwitness.training.baselines import constant_sequence, typical_text
-from earwitness.training.hierarchy.examples import AnnotatedRecording
+from earwitness.training.hierarchy.fit import AnnotatedRecording
 
 TITLES = {
     "aer": "Step error rate (AER), activities given",
@@ -96,7 +97,5 @@ def _main(found: Answer, truth: Span) -> str | None:
 
 
 def _most(labelled_seconds: Iterable[tuple[str, float]]) -> str | None:
-    totals: defaultdict[str, float] = defaultdict(float)
-    for label, seconds in labelled_seconds:
-        totals[label] += seconds
+    totals = map_reduce(labelled_seconds, lambda pair: pair[0], lambda pair: pair[1], sum)
     return max(totals, key=totals.__getitem__, default=None)

@@ -18,9 +18,8 @@ from earwitness.captioning.beam_search import END, PAD, UNKNOWN
 from earwitness.captioning.relations import caption_tag
 from earwitness.metrics.captions import caption_scores, tokenise
 from earwitness.networks.features import FeatureExtractor, Sound, digest
-from earwitness.papers.xie2023.models import CaptioningModel, stack
+from earwitness.papers.xie2023.captioner import CaptioningModel, Clips, Shape, TemporalCaptioner, stack
 from earwitness.papers.xie2023.sed import BuiltInSed, Sed
-from earwitness.papers.xie2023.temporal_captioner import Clips, Shape, TemporalCaptioner
 from earwitness.papers.xie2023.training.presets import CaptionerRecipe
 from earwitness.timeline import Event
 from earwitness.training import loop
@@ -50,17 +49,17 @@ class Corpus(NamedTuple):
     sed: Sed | BuiltInSed | None
     texts: Sequence[str] = ()
 
+    def vocabulary(self, most: int | None = None) -> list[str]:
+        """The special tokens, and the `most` common words of the training captions."""
+        counts = Counter(word for clip in self.training for text in clip.captions for word in tokenise(text))
+        return ["<pad>", "<start>", "<end>", "<unk>", *sorted(word for word, _ in counts.most_common(most))]
+
 
 def smoothed_loss(logits: Tensor, targets: Tensor) -> Tensor:
     """Cross-entropy per real token, against 0.9 on the true word and 0.1 / (V - 1) on each of the others."""
     words = logits.shape[-1]
     smoothing = 0.1 * words / (words - 1)  # PyTorch spreads its share over all words, the true one too.
     return cross_entropy(logits.flatten(0, 1), targets.flatten(), ignore_index=PAD, label_smoothing=smoothing)
-
-
-def vocabulary(clips: Sequence[Captioned], most: int | None = None) -> list[str]:
-    counts = Counter(word for clip in clips for text in clip.captions for word in tokenise(text))
-    return ["<pad>", "<start>", "<end>", "<unk>", *sorted(word for word, _ in counts.most_common(most))]
 
 
 def untrained(variant: str, corpus: Corpus, recipe: CaptionerRecipe, words: list[str]) -> CaptioningModel:

@@ -1,12 +1,13 @@
 """Trains the SED of Xie et al.: on weak labels first, then on strong ones."""
 
-from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 import torch
+from more_itertools import map_reduce
 from torch import Tensor
 from torch.nn.functional import binary_cross_entropy
 from torch.optim.lr_scheduler import ReduceLROnPlateau
@@ -19,8 +20,7 @@ from earwitness.networks import checkpoints
 from earwitness.networks.features import Sound, digest, spec_augment
 from earwitness.papers import stand_ins
 from earwitness.papers.xie2023.panns import LOG_MEL, EventNetwork, linear_softmax
-from earwitness.papers.xie2023.sed import Sed, SedConfig
-from earwitness.papers.xie2023.tags import HIGH, LOW
+from earwitness.papers.xie2023.sed import HIGH, LOW, Sed, SedConfig
 from earwitness.papers.xie2023.training.presets import SedRecipe
 from earwitness.timeline import Event
 from earwitness.training import loop
@@ -92,9 +92,7 @@ def train(clips: list[Labelled], names: dict, pretrained: Sed | None, recipe: Se
     )
     announce(f"{folder}: {len(classes)} classes, {len(training)} clips")
     rates = ReduceLROnPlateau(optimiser, "max", factor=0.1, patience=3, threshold=0)
-    loop.fit(
-        sed.network, optimiser, batches, lambda b, _: _loss(sed.network, b), plan, folder, rates, validate
-    )
+    loop.fit(sed.network, optimiser, batches, partial(_loss, sed.network), plan, folder, rates, validate)
     if recipe.built_in_encoder:
         _calibrate(sed, validation)
     sed.save(folder)
@@ -132,11 +130,8 @@ def _transfer(source: Sed, target: Sed) -> None:
 
 def balanced_batches(clips: Sequence[Labelled], size: int, rng: np.random.Generator) -> Iterator[list]:
     """Endless batches in which every class is drawn equally often. Clips with no label count as a class."""
-    by_class = defaultdict(list)
-    for clip in clips:
-        for label in clip.labels or [""]:
-            by_class[label].append(clip)
-    groups = list(by_class.values())
+    pairs = ((label, clip) for clip in clips for label in clip.labels or [""])
+    groups = list(map_reduce(pairs, lambda pair: pair[0], lambda pair: pair[1]).values())
     while True:
         yield [groups[at][rng.integers(len(groups[at]))] for at in rng.integers(len(groups), size=size)]
 
@@ -148,13 +143,13 @@ def _collate(sed: Sed, clips: Sequence[Labelled]) -> list[Tensor]:
     hop, steps = sed.hop_seconds, inputs.shape[1] // sed.network.stride
     present = torch.tensor([[key in clip.labels for key in columns] for clip in clips]).float()
     timed = ([event for event in clip.events or () if event.label in columns] for clip in clips)
-    spans = ([(e.start / hop, e.end / hop, columns[e.label]) for e in events] for events in timed)
-    active = np.stack([presence(own, steps, len(columns)) for own in spans])
+    spans = ([(e.start, e.end, columns[e.label]) for e in events] for events in timed)
+    active = np.stack([presence(own, steps, len(columns), 0, hop) for own in spans])
     is_strong = torch.tensor([clip.events is not None for clip in clips])
     return [inputs, present, torch.from_numpy(active), is_strong]
 
 
-def _loss(network: EventNetwork, batch: list[Tensor]) -> Tensor:
+def _loss(network: EventNetwork, batch: list[Tensor], done: float = 0) -> Tensor:
     """The mean of clip and frame cross-entropy; in training, with SpecAugment and mixup."""
     inputs, present, active, is_strong = batch
     shares = torch.rand(len(inputs), device=inputs.device)

@@ -8,10 +8,12 @@
    sentences for each passage, and favours those with the higher CIDEr-D.
 """
 
+import re
 import warnings
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from copy import deepcopy
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
+from functools import cache
 from pathlib import Path
 from random import Random
 from typing import Any
@@ -26,16 +28,25 @@ from earwitness.captioning import temporal
 from earwitness.captioning.beam_search import END, FIRST, PAD, Words
 from earwitness.captioning.paraphrases import Paraphraser, Trie, follow
 from earwitness.captioning.passages import relate, replay
+from earwitness.captioning.relations import caption_tag
+from earwitness.captioning.temporal import SCORE_STEPS, in_steps
 from earwitness.io.writes import atomic_path
 from earwitness.metrics.captions import cider_d, tokenise
-from earwitness.networks.features import Sound
-from earwitness.papers.xie2023.models import CaptioningModel, stack
+from earwitness.networks.features import FeatureExtractor, Sound
+from earwitness.ontology.classes import ancestors
+from earwitness.papers.xie2023 import captioner
+from earwitness.papers.xie2023.captioner import CaptioningModel, Clips, Encoded, TemporalCaptioner, stack
 from earwitness.papers.xie2023.sed import Sed, events_in
-from earwitness.papers.xie2023.temporal_captioner import Clips, Encoded, TemporalCaptioner
-from earwitness.papers.xie2023.training.captioner_recipe import Corpus, train, untrained, vocabulary
+from earwitness.papers.xie2023.training.captioner_recipe import Captioned, Corpus, train, untrained
 from earwitness.papers.xie2023.training.presets import CaptionerRecipe
-from earwitness.papers.xie2023.training.simulation import Scored, ScoreSimulator
+from earwitness.training.detector.labels import most_specific, named_in, with_ancestors
 from earwitness.training.loop import shuffled_batches
+
+THROUGHOUT = 0.25  # the chance that a sound lasts past its own stage of the caption
+UNNAMED = 0.6  # the mean number of sounds that a caption leaves out
+ERROR_LOGITS, BIAS_LOGITS = 1.2, 0.6  # deviations of the error in each class, and in all alike
+
+_THEN = re.compile(r"\b(?:followed by|then|before|after which)\b")
 
 MOST_WORDS, MOST_DONORS = 1500, 5000
 REHEARSED = 3  # captions without audio for each clip with audio, in the second stage
@@ -43,18 +54,85 @@ CLIP_SECONDS, BATCH, DRAWS, RATE = 10.0, 64, 4, 1e-3  # of the third stage
 _MEMORY = ["memory", "memory_keys", "padding", "clip", "first_input"]  # the ONNX encoder's outputs
 
 
+class ScoreSimulator:
+    """Each sound of a caption borrows the (steps, labels) scores of a donor clip whose captions name it.
+
+    So it comes with a real rhythm, and with the classes that the detector confuses it with.
+    """
+
+    def __init__(self, labels: Sequence[str], donors: Iterable[tuple[np.ndarray, Sequence[str]]]) -> None:
+        self._silence = np.zeros((SCORE_STEPS, len(labels)), np.float32)
+        # Every class starts with a constant track, since a rare one may have no donor.
+        self._tracks = {
+            label: [self._silence + np.float32(0.5) * np.isin(labels, [label, *ancestors(label)])]
+            for label in labels
+        }
+        for scores, captions in donors:
+            named = named_in(captions) & self._tracks.keys()
+            for label in most_specific(named):
+                others = with_ancestors(named) - with_ancestors([label])
+                self._tracks[label].append(scores * ~np.isin(labels, list(others)))
+        self._all = [track for tracks in self._tracks.values() for track in tracks]
+
+    def scores(self, caption: str, rng: np.random.Generator) -> np.ndarray:
+        """(steps, labels). The caption's stages, split at words like "then", get random durations."""
+        scores, stages = self._silence.copy(), _stages(caption)
+        shares = np.cumsum([0, *rng.uniform(1, 3, len(stages))])
+        edges = shares / shares[-1] * SCORE_STEPS
+        for stage, opens, closes in zip(stages, edges, edges[1:], strict=False):
+            for tracks in filter(None, map(self._tracks.get, stage)):
+                first, last = int(opens), SCORE_STEPS if rng.random() < THROUGHOUT else int(np.ceil(closes))
+                _add(scores[first:last], tracks[rng.integers(len(tracks))] * rng.beta(1.5, 0.7))
+        for _ in range(rng.poisson(UNNAMED)):
+            _add(scores, self._all[rng.integers(len(self._all))] * rng.beta(1, 2))
+        return scores
+
+
+def _add(scores: np.ndarray, track: np.ndarray) -> None:
+    """Mix a track into the scores in place, shortening it to their length."""
+    starts = np.arange(len(scores)) * len(track) // len(scores)
+    np.maximum(scores, np.maximum.reduceat(track, starts) if len(scores) < len(track) else track, out=scores)
+
+
+@cache
+def _stages(caption: str) -> list[tuple[str, ...]]:
+    return [most_specific(named_in([stage])) for stage in _THEN.split(caption.lower())]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Scored(Captioned):
+    """A clip whose scores get new errors at each draw. With a `simulator`, they are made from the caption."""
+
+    extractor: FeatureExtractor = field(repr=False)
+    simulator: ScoreSimulator | None = field(default=None, repr=False)
+    untagged_share: float = 0.0
+    events_share: float = 0.4  # The ONNX captioner is given scores that are drawn from events.
+
+    def draw(self, caption: str, rng: np.random.Generator) -> tuple[Sound, int]:
+        made = self.simulator
+        scores = made.scores(caption, rng) if made else in_steps(self.sound.frames(self.extractor).numpy())
+        tag = captioner.NO_TAG if rng.random() < self.untagged_share else caption_tag(caption)
+        # The detector was trained on most donors, and is less sure of other audio: add errors to the odds.
+        odds = np.exp(rng.normal(rng.normal(0, BIAS_LOGITS), ERROR_LOGITS, scores.shape[1]), dtype=np.float32)
+        scores = scores * odds / (1 - scores + scores * odds)
+        if rng.random() < self.events_share:  # As events, each sure class is at its peak while it sounds.
+            peaks = scores.max(axis=0)
+            scores = peaks * ((scores > peaks / 2) & (peaks > 0.4))
+        return self.sound.with_frames(self.extractor.name, scores), tag
+
+
 def train_small(folders: dict[str, Path], corpus: Corpus, recipe: CaptionerRecipe, shared: Path) -> Iterator:
     """Yields each variant and its model, trained in its folder. The first stage goes in `shared`."""
     extractor, silence, random = corpus.extractor, Sound.of(np.zeros(0)), Random(recipe.seed)
     donors = random.sample(corpus.training, min(MOST_DONORS, len(corpus.training)))
-    tracks = ((temporal.in_steps(clip.sound.frames(extractor).numpy()), clip.captions) for clip in donors)
+    tracks = ((in_steps(clip.sound.frames(extractor).numpy()), clip.captions) for clip in donors)
     simulator = ScoreSimulator(extractor.labels, tracks)
     recorded = [Scored(**vars(clip), extractor=extractor) for clip in corpus.training]
     simulated = [Scored("", silence, [t], extractor=extractor, simulator=simulator) for t in corpus.texts]
     # Half of the captions start from their tag and half from the start token, to favour no variant.
     first = Corpus([replace(c, untagged_share=0.5, events_share=0) for c in simulated], [], extractor, None)
     stage = replace(recipe, epochs=2 * recipe.epochs - 1, peak_rate=5e-3, final_rate=4e-4, final_truth_rate=1)
-    words = vocabulary(simulated, MOST_WORDS)
+    words = first.vocabulary(MOST_WORDS)
     pretrained = train(untrained("temp-tag", first, stage, words), first, stage, shared)
     rehearsed = random.sample(simulated, min(REHEARSED * len(recorded), len(simulated)))
     for variant, folder in folders.items():
@@ -129,7 +207,7 @@ def export(model: CaptioningModel, folder: Path) -> None:
     notes = temporal.Vocabulary(labels=list(labels), words=model.words, width=network.shape.width)
 
     def encode(frames: Tensor, tag: Tensor) -> list[Tensor]:
-        encoded = network.encode(Clips(frames[None], torch.tensor([temporal.SCORE_STEPS]), frames, tag))
+        encoded = network.encode(Clips(frames[None], torch.tensor([SCORE_STEPS]), frames, tag))
         return [getattr(encoded, name) for name in _MEMORY]
 
     def decode(words: Tensor, state: Tensor, memory: Tensor, keys: Tensor, *rest: Tensor) -> list[Tensor]:
@@ -148,7 +226,7 @@ def export(model: CaptioningModel, folder: Path) -> None:
             onnx.helper.set_model_props(graph, {"earwitness": notes.model_dump_json()})
             partial.write_bytes(graph.SerializeToString())
 
-    clip = {"frames": torch.zeros(temporal.SCORE_STEPS, len(labels)), "tag": torch.tensor([0])}
+    clip = {"frames": torch.zeros(SCORE_STEPS, len(labels)), "tag": torch.tensor([0])}
     write(temporal.ENCODER_FILE, encode, clip, _MEMORY)
     step = {"words": torch.tensor([4, 4]), "state": torch.zeros(2, notes.width)}
     memory = dict(zip(_MEMORY, encode(**clip), strict=True))

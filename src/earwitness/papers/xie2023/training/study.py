@@ -12,20 +12,13 @@ from earwitness.captioning.relations import caption_tag
 from earwitness.errors import EarwitnessError
 from earwitness.formats.label_tables import read_captions
 from earwitness.io.writes import write_text
-from earwitness.metrics.evaluate import evaluate
-from earwitness.metrics.titles import title
+from earwitness.metrics.evaluate import evaluate, title
 from earwitness.networks.features import FeatureExtractor, Sound
 from earwitness.papers import stand_ins
 from earwitness.papers.xie2023 import published
 from earwitness.papers.xie2023.sed import BuiltInSed, Sed
 from earwitness.papers.xie2023.training import small
-from earwitness.papers.xie2023.training.captioner_recipe import (
-    Captioned,
-    Corpus,
-    train,
-    untrained,
-    vocabulary,
-)
+from earwitness.papers.xie2023.training.captioner_recipe import Captioned, Corpus, train, untrained
 from earwitness.papers.xie2023.training.presets import CaptionerRecipe
 from earwitness.training import loop
 from earwitness.training.baselines import CONSTANT_CAPTION
@@ -97,7 +90,7 @@ def run(
         if corpus.extractor.labels:
             models = dict(small.train_small(folders, corpus, recipe, folder / "pretrained"))
         else:
-            fresh = partial(untrained, corpus=corpus, recipe=recipe, words=vocabulary(corpus.training))
+            fresh = partial(untrained, corpus=corpus, recipe=recipe, words=corpus.vocabulary())
             models = {variant: train(fresh(variant), corpus, recipe, own) for variant, own in folders.items()}
         results.append({name: _score(models, clips, folder / name, slow) for name, clips in tests.items()})
         write_text(folder / "scores.json", json.dumps(results[-1], indent=1) + "\n")
