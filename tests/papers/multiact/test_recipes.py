@@ -218,6 +218,16 @@ def test_a_finished_model_is_not_replaced_by_one_of_other_settings(workshop, tra
     assert {path: path.read_bytes() for path in files} == files
 
 
+def test_a_model_of_rendered_audio_outlives_its_cache(data, make_workshop, tmp_path):
+    workshop = make_workshop(tmp_path / "data", 2, train=1)
+    for name in ("clips", "audioset"):
+        (workshop / name).symlink_to(data / name)
+    words = "atten --features scores --folds 1 --epochs 1"
+    assert "rendering" in train(words, workshop, tmp_path / "out").stderr
+    shutil.rmtree(tmp_path / "out" / "cache")
+    assert "trained already" in train(words, workshop, tmp_path / "out").stderr
+
+
 def test_a_span_takes_every_window_that_overlaps_it():
     track = FeatureTrack(torch.arange(50.0)[:, None], window=2.0)
     assert track.span(3.0, 3.5)[[0, -1], 0].tolist() == [6, 17]

@@ -5,6 +5,7 @@ The feature source and the taxonomy are saved at its top, and each model in a fo
 
 import json
 import math
+import os
 import zlib
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -112,6 +113,8 @@ class Experiment:
             samples = kitchen.render(recording.events, recording.end, zlib.crc32(recording.name.encode()))
             with atomic_path(path) as partial:
                 partial.write_bytes(mono_wav(samples, kitchen.rate))
+            # The date is part of the recipe's id, which must not change when a deleted cache is made again.
+            os.utime(path, (0, 0))
         return path
 
     def _features(self, recording: Recording, audio: Path | None) -> torch.Tensor:
