@@ -23,6 +23,12 @@ SAME = {
     "no header": ROWS,
     "title over no header": "Field notes\n\n" + ROWS,
     "title": "Exported, May 2024\n\n" + CLEAN,
+    "in a code fence": f"Here is the table:\n\n```tsv\n{CLEAN}```\n\nIs there anything else?\n",
+    "commas in a code fence": "```csv\r\n" + CLEAN.replace("\t", ",") + "```",
+    "no header in a code fence": f"~~~\n{ROWS}~~~\n",
+    "a closing fence alone": f"{CLEAN}```\n",
+    "a code block in a cell": 'file,start,end,label,notes\na.wav,.5,1234.25,café door,"See\n```\nx\n```\n"\n'
+    "a.wav,2,3,dog\nb.wav\n",
     "windows": CLEAN.replace("\n", "\r\n").encode("cp1252"),
     "old mac": CLEAN.replace("\n", "\r"),
     "byte-order mark": CLEAN.encode("utf-8-sig"),

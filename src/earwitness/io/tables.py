@@ -25,6 +25,7 @@ SEPARATORS = "\t,;|"
 HEADER_WITHIN_LINES = 40
 _NONE: Columns = {}
 _NUMBER = re.compile(r"[-+]?[\d.,]*\d(e[-+]?\d+)?", re.IGNORECASE)
+_FENCE = re.compile(r" *(```|~~~)[`~]* ?[\w-]*[\s,;]*$")
 _PLAIN = re.compile(r"-?\d{1,20}\.\d+")
 _CLOCK = re.compile(r"(?:(\d+):)?(\d+):([0-5]\d(?:[.,]\d+)?)")
 _UNIT = re.compile(r" ?[(\[]?(s|secs?|seconds|%)[)\]]?$", re.IGNORECASE)
@@ -172,7 +173,13 @@ def read_table(path: Path, required: Columns, optional: Columns = _NONE, headerl
 
 
 def split_lines(text: str) -> list[str]:
-    return list(io.StringIO(text.replace("\0", ""), newline=None))
+    """The lines of a table. If it stands in a Markdown code block, all the other lines are left empty."""
+    lines = list(io.StringIO(text.replace("\0", ""), newline=None))
+    fences = [index for index, line in enumerate(lines) if _FENCE.match(line)]
+    # After an odd number of quotes, the block is part of a cell.
+    if len(fences) == 2 and not "".join(lines[: fences[0]]).count('"') % 2:
+        return ["\n"] * (fences[0] + 1) + lines[fences[0] + 1 : fences[1]]
+    return ["\n" if _FENCE.match(line) else line for line in lines] if fences else lines
 
 
 def with_header(path: Path, lines: list[str], required: Columns, optional: Columns) -> Table | None:
