@@ -26,7 +26,7 @@ import soundfile
 from earwitness.audio.decode import load
 from earwitness.audio.mixing import at_level, noise, trimmed
 from earwitness.io.machine import data_folder
-from earwitness.speech.models import model_folder
+from earwitness.speech.whisper import model_folder
 from earwitness.training.clips import read_clips, read_wild
 
 RATE = 16000

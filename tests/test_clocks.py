@@ -20,7 +20,7 @@ from earwitness.audio.decode import load
 from earwitness.audio.metadata import read_metadata
 from earwitness.errors import EarwitnessError, UsageError
 from earwitness.export import render
-from earwitness.io.zones import comes_twice, settle
+from earwitness.io.clocks import comes_twice, settle
 from earwitness.settings import Settings
 from earwitness.store.inputs import find_jobs
 from earwitness.store.joining import join

@@ -75,7 +75,7 @@ class Timeline(timeline.Timeline):
         guard = Guard([*(Path(each.path) for each in self._audio), *filter(None, [dialogue])], force)
         with _in_keywords(), partial_beside(target) as sound:
             options = {"subtitles": dialogue, "encoding": encoding, "warnings": notes.warnings}
-            text = current.render(format, output=target, sound_copy=sound, **options)
+            text = current.render(format, output=target, copy=sound, **options)
             if sound.exists():
                 guard.check(target, origin)
                 with guard.replacing(Path(f"{target}.mp3"), origin) as partial:
@@ -288,10 +288,8 @@ def _driver(options: dict[str, Any], on_error: object) -> Driver:
 def _archive(sources: Any, options: dict[str, Any], on_error: OnError | None) -> "Archive":
     from earwitness.search.archive import Archive
 
-    listed = [
-        Described(s, getattr(s, "_audio", ())) if isinstance(s, timeline.Timeline) else _path("sources", s)
-        for s in _listed(sources)
-    ]
+    given = (s if isinstance(s, timeline.Timeline) else _path("sources", s) for s in _listed(sources))
+    listed = [s if isinstance(s, Path) else Described(s, getattr(s, "_audio", ())) for s in given]
     return Archive(listed, _driver(options, on_error))
 
 

@@ -52,6 +52,16 @@ def checked(kind: type[T], value: object, *name: str) -> T:
 
 
 @contextmanager
+def explained(what: str, *kinds: type[Exception]) -> Iterator[None]:
+    """Turns an exception of these kinds into an EarwitnessError that gives `what` and then the cause."""
+    try:
+        yield
+    except kinds as error:
+        cause = first_fault(error) if isinstance(error, ValidationError) else getattr(error, "strerror", "")
+        raise EarwitnessError(f"{what}: {cause or error}") from error
+
+
+@contextmanager
 def needs_extra(extra: str, purpose: str) -> Iterator[None]:
     """Turn a failed import inside the block into one line with the install command."""
     try:

@@ -17,11 +17,9 @@ from typing import Any
 from threadpoolctl import ThreadpoolController
 
 from earwitness.activities.chapters import recorded_chapters
-from earwitness.audio.decode import Recording, Source, load, open_recording
-from earwitness.audio.metadata import read_metadata
-from earwitness.audio.polyphony import names_ambisonic
-from earwitness.audio.sources import can_reread, first_file, with_channels
-from earwitness.audio.timing import with_metadata
+from earwitness.audio.channels import names_ambisonic
+from earwitness.audio.decode import Recording, Source, can_reread, first_file, load, with_channels
+from earwitness.audio.metadata import read_metadata, with_metadata
 from earwitness.captioning.passages import LONGEST_SECONDS, Passage, as_captions, relate, replay
 from earwitness.captioning.rules import Evidence
 from earwitness.captioning.story import with_story
@@ -38,8 +36,7 @@ from earwitness.loading import load_captioner, load_detector, load_hierarchy
 from earwitness.ontology.classes import SoundClass, known_classes
 from earwitness.ontology.selection import Selection, as_known
 from earwitness.settings import Settings, Stage
-from earwitness.speech.activity import Speech, permitted, speech_columns, speech_in
-from earwitness.speech.transcription import WHISPER_RATE, Transcription
+from earwitness.speech.transcription import Speech, Transcription, permitted, speech_columns, speech_in
 from earwitness.timeline import Event, Filter, Record, Timeline, Utterance, by_onset, checksum_of, within
 
 LONGEST_TABLE_HOURS = 1000
@@ -76,10 +73,6 @@ class Detected(Record):
     speech: tuple[Speech, ...] = ()
 
 
-def _run(name: Stage, kind: type, stage: Callable[[], Any]) -> Any:
-    return stage()
-
-
 class Pipeline:
     """The models of one set of settings, loaded once for any number of recordings."""
 
@@ -94,10 +87,11 @@ class Pipeline:
             self._whisper = Whisper(settings.speech_model, settings.language, threads)
 
     def describe(
-        self, source: Source, *, live: bool = False, hooks: Hooks = NO_HOOKS, cached: Cache = _run
+        self, source: Source, *, live: bool = False, hooks: Hooks = NO_HOOKS, cached: Cache | None = None
     ) -> Timeline:
         """The whole timeline. `cached` may supply the results of the two stages that read the audio."""
         source = with_channels(source, self.settings.channel_numbers)
+        cached = cached or (lambda name, kind, run: run())
         detected: Detected = cached("detect", Detected, partial(self.detect, source, live, hooks))
         timeline, path = detected.timeline, first_file(source)
         if path:  # the cached result may be of the same audio under another name
@@ -118,7 +112,7 @@ class Pipeline:
         is_silent, filter, piped = True, Filter.of(settings.only, settings.ignore), None
         voices = speech_columns(detector.classes, filter)
         if self._whisper and not _is_stored(source):
-            piped = Transcription(self._whisper, detector.sample_rate, settings.start, live)
+            piped = Transcription(self._whisper, settings.start, live, detector.sample_rate)
 
         def announce(utterances: list[Utterance], growing: Sequence[Event] = ()) -> None:
             if utterances:
@@ -225,7 +219,7 @@ class Pipeline:
     @contextmanager
     def _opened(self, source: Source, rate: int, start: float, live: bool = False) -> Iterator[Recording]:
         """Limits NumPy's BLAS threads meanwhile, as they spin on the cores that the detector needs."""
-        recording = open_recording(source, rate=rate, start=start, end=self.settings.end, live=live)
+        recording = Recording(source, rate=rate, start=start, end=self.settings.end, live=live)
         with recording, _blas().limit(limits=1, user_api="blas"):
             yield recording
 
@@ -233,12 +227,12 @@ class Pipeline:
         """The words where the detector heard speech. This decodes the audio again, but detects nothing."""
         if not detected.speech:
             return []
-        transcription = Transcription(whisper, WHISPER_RATE, done := detected.timeline.start)
+        transcription = Transcription(whisper, done := detected.timeline.start, live=False)
         transcription.expect(detected.speech)
-        with self._opened(source, WHISPER_RATE, done) as recording:
+        with self._opened(source, transcription.rate, done) as recording:
             for block in recording.audio_blocks(per_channel=self._is_per_channel(source)):
                 transcription.add([block])
-                done += block.samples.shape[1] / WHISPER_RATE
+                done += block.samples.shape[1] / transcription.rate
                 hooks.on_progress(done, detected.timeline.duration)
             transcription.finish()
         return permitted(transcription.transcript, detected.timeline)
@@ -270,9 +264,7 @@ class Pipeline:
             structure = replace(structure, chapters=recorded_chapters(events, recorded))
         return timeline.updated(**vars(structure))
 
-    def _caption(
-        self, passage: Passage, source: Source | None = None, recent: RecentFrames | None = None
-    ) -> Passage:
+    def _caption(self, passage: Passage, source: Source | None, recent: RecentFrames | None) -> Passage:
         start, end = passage.start, passage.end
         audio = partial(load, source, start=start, end=end) if source and can_reread(source) else None
         labels = [sound.label for sound in self.classes] if recent else ()
@@ -283,7 +275,7 @@ class Pipeline:
         """Adds the captions, the episodes and the summary."""
         events = timeline.events
         passages = relate(replay(events, timeline.duration), tag=self.settings.tag)
-        captions = timeline.captions or as_captions(map(self._caption, passages), events)
+        captions = timeline.captions or as_captions((self._caption(p, None, None) for p in passages), events)
         timeline = timeline.updated(transcript=permitted(timeline.transcript, timeline))
         timeline = with_story(timeline, is_silent)
         if lost_to_filter:

@@ -22,17 +22,15 @@ def read_timeline(path: Path) -> Timeline:
     timeline = _parsed(Path(path))
     if impossible := _impossible(timeline):
         raise EarwitnessError(f"{path}: {impossible}")
-    if timeline.transcript:
-        timeline = timeline.model_copy(update={"transcript": list(map(as_corrected, timeline.transcript))})
+    timeline = timeline.updated(transcript=list(map(as_corrected, timeline.transcript)))
     if not (timeline.is_edited or _shows_edits(timeline)):
         return timeline
     events = by_onset(as_known(map(as_relabelled, timeline.events)))
     # A label that was changed by hand is a verdict: the old one was wrong.
-    renamed = (event for event in timeline.events if _is_renamed(event))
-    wrong = (e.model_copy(update={"label": _label_by_id(e), "confirmed": False}) for e in renamed)
-    changes = {"events": events, "rejected": by_onset([*timeline.rejected, *wrong]), "episodes": []}
-    captions = [caption.model_copy(update={"events": [], "relations": []}) for caption in timeline.captions]
-    return timeline.model_copy(update=changes | {"captions": captions, "events_checksum": _EDITED})
+    wrong = [e.updated(label=_label_by_id(e), confirmed=False) for e in timeline.events if _is_renamed(e)]
+    captions = [caption.updated(events=[], relations=[]) for caption in timeline.captions]
+    timeline = timeline.updated(events=events, rejected=by_onset([*timeline.rejected, *wrong]))
+    return timeline.updated(captions=captions, episodes=[], events_checksum=_EDITED)
 
 
 def _parsed(path: Path) -> Timeline:
@@ -93,5 +91,4 @@ def as_relabelled(event: Event) -> Event:
     own_id = None if _is_renamed(event) else event.audioset_id
     description = event.description if event.label == UNIDENTIFIED else ""
     confirmed = event.confirmed or own_id != event.audioset_id or description != event.description
-    changes = {"audioset_id": own_id, "description": description, "confirmed": confirmed}
-    return event.model_copy(update=changes)
+    return event.updated(audioset_id=own_id, description=description, confirmed=confirmed)

@@ -9,9 +9,8 @@ from pathlib import Path
 from typing import Any, Literal, Self
 
 from earwitness.errors import UsageError, checked
-from earwitness.io.clocks import iso, parse_frame_rate, parse_recorded_at
+from earwitness.io.clocks import iso, parse_frame_rate, parse_recorded_at, parse_timezone
 from earwitness.io.reading import known_encoding
-from earwitness.io.zones import parse_timezone
 
 LATEST_START_SECONDS = 10**9
 

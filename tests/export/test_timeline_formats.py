@@ -9,7 +9,7 @@ import pytest
 from earwitness.detection.frames import Frames
 from earwitness.errors import EarwitnessError, UsageError
 from earwitness.export import render
-from earwitness.formats.text import print_timeline
+from earwitness.formats.terminal import draw
 from earwitness.formats.write_tables import ScoreWriter
 from earwitness.ontology.classes import SoundClass
 from earwitness.saved import read_timeline
@@ -22,7 +22,7 @@ def in_terminal(monkeypatch, capsys):
         monkeypatch.setattr("sys.stdout.isatty", lambda: True)
         monkeypatch.setenv("COLUMNS", str(columns))
         monkeypatch.setenv("TERM", "xterm")
-        print_timeline(timeline)
+        draw(timeline)
         return re.sub(r"\x1b\[[\d;]*m", "", capsys.readouterr().out)
 
     return shown

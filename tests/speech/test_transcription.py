@@ -17,7 +17,7 @@ from earwitness.detection.frames import Frames
 from earwitness.detection.segment import runs
 from earwitness.driver import work
 from earwitness.ontology.classes import known_classes
-from earwitness.store.ledger import LEDGER_NAME
+from earwitness.store.store import LEDGER_NAME
 from earwitness.timeline import Word
 from tests.commands import describe, run
 

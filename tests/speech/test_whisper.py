@@ -10,9 +10,10 @@ import pytest
 
 import earwitness
 from earwitness.audio.decode import load
-from earwitness.speech.models import model_folder
 
 pytest.importorskip("faster_whisper", reason="needs the [speech] extra")
+
+from earwitness.speech.whisper import model_folder
 
 
 @pytest.mark.skipif(not shutil.which("espeak-ng"), reason="needs espeak-ng")

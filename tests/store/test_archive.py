@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 
 import earwitness
-from earwitness.store.ledger import LEDGER_NAME
+from earwitness.store.store import LEDGER_NAME
 from tests.commands import run
 from tests.store.tones import HERTZ, counts, ok, record, reject, stereo
 

@@ -12,13 +12,13 @@ import av
 import numpy as np
 
 from earwitness.audio.channels import holds_microphone
-from earwitness.audio.container import is_streamed, open_parts, reading
-from earwitness.audio.pieces import PIECE_SECONDS, Cutter, Piece, Resampler
+from earwitness.audio.pieces import Cutter, Piece, Resampler
 from earwitness.audio.recovery.clock import OVERLAP, Clock, Faults
-from earwitness.audio.tracks import Tracks
+from earwitness.audio.tracks import Tracks, is_streamed, open_parts, reading
 from earwitness.errors import EarwitnessError
 from earwitness.io.text import readable
 
+PIECE_SECONDS = 3.0
 # A track that is this far behind the others has ended, or has not begun.
 LONGEST_LAG_SECONDS = 20.0
 TRUNCATED = "The file is truncated: it ends at {:.1f} s of {:.1f} s."
@@ -43,11 +43,11 @@ class MediaReader:
             self._can_seek = isinstance(parts, list) and not later
             self._use(self._part, 0)
             self._resources = resources.pop_all()
-        self.sample_rate, seconds = self._tracks.sample_rate, self._tracks.expected_seconds
+        self.sample_rate, seconds = self.tracks.sample_rate, self.tracks.expected_seconds
         self.expected_seconds = seconds and seconds + later_seconds
 
     def close(self) -> None:
-        self._tracks.close()
+        self.tracks.close()
         self._resources.close()
 
     def pieces(self, start: float, seconds: float) -> Generator[Piece, None, None]:
@@ -57,9 +57,9 @@ class MediaReader:
             with reading(self._title):
                 choice = self._choose()
                 while True:
-                    tracks, began = self._tracks, end
+                    tracks, began = self.tracks, end
                     self.warnings += [tracks.unheard_warning] if tracks.choices > 1 else []
-                    for piece in _pieces(tracks, start * self._can_seek, seconds, began, faults):
+                    for piece in _pieces(tracks, start if self._can_seek else 0, seconds, began, faults):
                         end = piece.end
                         yield piece
                     if end < (stated := began + tracks.stated_seconds) - 0.5:
@@ -72,14 +72,14 @@ class MediaReader:
             self.warnings += faults.warnings()
 
     def _use(self, part: Any, choice: int) -> None:
-        self._tracks = Tracks(part, self._title, self._channels, choice, self.warnings)
-        self.channel_numbers, self.layout = self._tracks.channel_numbers, self._tracks.layout
+        self.tracks = Tracks(part, self._title, self._channels, choice, self.warnings)
+        self.channel_numbers, self.layout = self.tracks.channel_numbers, self.tracks.layout
 
     def _probe(self, part: Any, choice: int = 0) -> closing[Tracks]:
         return closing(Tracks(part, self._title, self._channels, choice, []))
 
     def _open_next(self, choice: int, time: float) -> bool:
-        self._tracks.close()
+        self.tracks.close()
         for part in self._parts:
             with suppress(av.FFmpegError, EarwitnessError):
                 self._use(part, choice)
@@ -95,12 +95,12 @@ class MediaReader:
 
     def _choose(self) -> int:
         """Use the track that a player would play or, if no microphone is on it, the next that has one."""
-        if self._tracks.choices == 1 or is_streamed(self._part):
+        if self.tracks.choices == 1 or is_streamed(self._part):
             return 0
-        self._tracks.close()
-        choice = next(filter(self._holds_microphone, range(self._tracks.choices)), 0)
+        self.tracks.close()
+        choice = next(filter(self._holds_microphone, range(self.tracks.choices)), 0)
         self._use(self._part, choice)
-        self.sample_rate = self._tracks.sample_rate
+        self.sample_rate = self.tracks.sample_rate
         return choice
 
     def _holds_microphone(self, choice: int) -> bool:

@@ -7,25 +7,28 @@ import math
 import os
 import re
 import struct
+from collections import defaultdict
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field
-from datetime import datetime, timedelta
+from datetime import date, datetime, timedelta
 from fractions import Fraction
-from functools import partial
+from functools import lru_cache, partial
 from pathlib import Path
 from typing import Any, BinaryIO
 from xml.etree import ElementTree
 
 import av
 
-from earwitness.audio.chunks import BEXT, WAV, contents, guano_fields, read_header
-from earwitness.audio.container import open_container
+from earwitness.audio.decode import Joined, Source, all_channels, first_file, open_recording
+from earwitness.audio.tracks import open_container
+from earwitness.audio.wav import BEXT, WAV, contents, guano_fields, read_header
 from earwitness.errors import EarwitnessError, UsageError
+from earwitness.io import clocks
 from earwitness.io.clocks import DEFAULT_RATE, FrameRate, iso, parse_frame_rate
 from earwitness.io.named_times import recorder_in_name, time_in_name
 from earwitness.io.reading import decode
-from earwitness.timeline import Slate
+from earwitness.timeline import Slate, Timeline
 
 # Where a clock time may come from, the most trusted first. A container's creation time comes last,
 # because editors overwrite it when they export.
@@ -283,3 +286,42 @@ def _clock_tags(found: _Found, tags: dict[str, str], seconds: float) -> None:
         created = created.astimezone(datetime.strptime(offset, "%z").tzinfo)
     is_local = ZONELESS_GOPRO.match(tags.get("firmware", ""))
     found.clocks["container"] = created.replace(tzinfo=None) if is_local else created
+
+
+def with_metadata(timeline: Timeline, source: Source, **flags: Any) -> Timeline:
+    """The timeline with its files' clocks, timecodes and slate, under the `flags` of `clocks.with_clock`.
+
+    A frame rate among them is used only where the file has none.
+    """
+    metadata = read_in_zone(first_file(source), flags.pop("frame_rate", None), flags.get("timezone"))
+    changes = metadata.fields | {"warnings": timeline.warnings + metadata.warnings}
+    if isinstance(joined := all_channels(source), Joined):
+        pairs = zip(timeline.parts, joined.parts, strict=False)
+        changes["parts"] = [p.updated(recorded_at=own.recorded_at, timecode=own.timecode) for p, own in pairs]
+    return clocks.with_clock(timeline.updated(**changes), **flags)
+
+
+def read_in_zone(path: Path | None, frame_rate: str | float | None, zone: str | None) -> Metadata:
+    """A file's metadata. If its clock time comes twice in the zone, the files beside it may settle which."""
+    metadata = read_metadata(path, frame_rate)
+    if path and zone and (clock := metadata.clock) and clocks.comes_twice(clock, zone):
+        with suppress(OSError):
+            folder = path.absolute().parent
+            settled = _settled(folder, path.suffix, clock.date(), zone, folder.stat().st_mtime_ns)
+            metadata.fields["recorded_at"] = iso(settled.get(path.name, clock))
+    return metadata
+
+
+@lru_cache(maxsize=8)
+def _settled(folder: Path, ending: str, day: date, zone: str, _modified_ns: int) -> dict[str, datetime]:
+    """The starts of a folder's files in the repeated hour of that day, by name."""
+    recorders: dict[object, dict[str, tuple[datetime, float]]] = defaultdict(dict)
+    for path in sorted(folder.iterdir()):
+        if path.suffix != ending or ((named := time_in_name(path)) and abs((named.date() - day).days) > 1):
+            continue
+        metadata = read_metadata(path)
+        if metadata.clock and abs((metadata.clock.date() - day).days) <= 1 and path.is_file():
+            with suppress(EarwitnessError), open_recording(path) as recording:
+                recorders[metadata.recorder][path.name] = metadata.clock, recording.expected_seconds or 0.0
+    settled = ((list(files), clocks.settle(list(files.values()), zone)) for files in recorders.values())
+    return {names[index]: start for names, starts in settled for index, start in starts.items()}

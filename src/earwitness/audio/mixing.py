@@ -43,7 +43,6 @@ def looped(samples: np.ndarray, length: int) -> np.ndarray:
 def noise(length: int, level_db: float, rng: np.random.Generator, slope: float = 1.0) -> np.ndarray:
     """Power falls as frequency to the `slope` above 20 Hz: 0 is white, 1 pink, 2 brown."""
     hertz = np.fft.rfftfreq(length, 1 / SAMPLE_RATE)
-    shaped = np.fft.irfft(
-        np.fft.rfft(rng.standard_normal(length)) / np.maximum(hertz, 20) ** (slope / 2), length
-    )
+    white = np.fft.rfft(rng.standard_normal(length))
+    shaped = np.fft.irfft(white / np.maximum(hertz, 20) ** (slope / 2), length)
     return (shaped / shaped.std() * 10 ** (level_db / 20)).astype(np.float32)

@@ -11,7 +11,6 @@ from av.audio.frame import format_dtypes  # type: ignore[attr-defined]
 
 from earwitness.errors import EarwitnessError
 
-PIECE_SECONDS = 3.0
 LOWEST_RATE, HIGHEST_RATE = 1000, 4_000_000
 MOST_CHANNELS = 512
 DC_CUTOFF_HZ = 2

@@ -59,9 +59,9 @@ def bandwidth_extended(magnitudes: np.ndarray) -> np.ndarray:
     inner = magnitudes[2:-2]  # the cut ends of a window click, at all frequencies
     power = np.einsum("cb,cb->b", inner, inner)
     bands = TOP_HZ // _BAND_HZ
-    # The median leaves out a whistle or a codec's tone.
-    levels = np.median(power[np.linspace(0, len(power) - 1, 8 * bands, dtype=int)].reshape(bands, 8), axis=1)
-    levels_db = 10 * np.log10(np.maximum(levels, 1e-30))
+    ranked = np.sort(power[np.linspace(0, len(power) - 1, 8 * bands, dtype=int)].reshape(bands, 8))
+    # Each band's median leaves out a whistle or a codec's tone. `np.median` would import numpy.ma.
+    levels_db = 10 * np.log10(np.maximum(ranked[:, 3:5].mean(axis=1), 1e-30))
     for whole, empty in CUTOFFS_HZ:
         below, above = levels_db[whole // _BAND_HZ - 3 : whole // _BAND_HZ], levels_db[empty // _BAND_HZ :]
         if (cliff_db := below.min() - above.max()) > CLIFF_DB[0]:

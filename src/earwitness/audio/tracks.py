@@ -1,18 +1,34 @@
-"""The audio tracks of one recording: choosing them, seeking in them, and decoding what can be decoded."""
+"""A recording's audio tracks in FFmpeg: opening, choosing, seeking, and decoding what can be decoded."""
 
-from collections.abc import Iterator
-from contextlib import ExitStack, suppress
-from typing import Any
+import os
+import re
+import stat
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
+from typing import Any, BinaryIO
 
 import av
+from av.container import InputContainer
 from av.stream import Discard
+from more_itertools import map_reduce
 
-from earwitness.audio.container import is_streamed, open_container
+from earwitness.audio.channels import AMBISONIC, SEPARATE_STREAMS
 from earwitness.audio.pieces import check_layout
-from earwitness.audio.polyphony import AMBISONIC, SEPARATE_STREAMS
 from earwitness.audio.recovery.clock import Clock
-from earwitness.audio.recovery.files import TAGS
-from earwitness.errors import EarwitnessError
+from earwitness.audio.recovery.files import TAGS, begins_recording, file_parts, read_at
+from earwitness.audio.recovery.pipes import READ_BYTES, Pipe, Stream, pipe_parts
+from earwitness.errors import EarwitnessError, explained
+
+# We hand FFmpeg an open file and allow it no protocol, so a playlist cannot open what it names.
+NO_OTHER_FILES = {"protocol_whitelist": "none"}
+# Python 3.11 gets PyAV 18, which refuses tags that are not UTF-8 unless told otherwise.
+ANY_TAGS: dict[str, Any] = {"metadata_errors": "replace"} if av.__version__.startswith("18.") else {}
+# These have no header, so only the ending says what they are. FFmpeg would take them to be at 44.1 kHz.
+TELEPHONE_ENDINGS = {".ul": "mulaw", ".ulaw": "mulaw", ".al": "alaw", ".alaw": "alaw"}
+RATELESS_ENDINGS = {".sb", ".ub", ".sw", ".uw", ".pcm", ".raw"}
+# An S/PDIF burst (IEC 61937) as a WAV's first samples, of the two types that FFmpeg would play as noise.
+UNDECODABLE_BURSTS = re.compile(rb"(?s)data....\x72\xf8\x1f\x4e[\x15\x16]")
 
 PREROLL_SECONDS = 1.0
 MOST_FAILED_READS = 100
@@ -24,6 +40,71 @@ LEAST_LOSS_SECONDS = 0.1
 MEASURED_FORMATS = {"flac", "mov"}
 # Nothing but their timestamps shows where these were joined.
 BROADCAST_FORMATS, RESTART_PROBES = {"mpegts", "mpeg"}, 64
+
+
+@contextmanager
+def reading(title: str) -> Iterator[None]:
+    """Turns a failure to read into one line that begins with `title`."""
+    with explained(f"{title}: cannot read", OSError):
+        try:
+            yield
+        except av.FFmpegError as error:
+            raise EarwitnessError(f"{title}: not audio or video, or too damaged to open") from error
+
+
+def open_parts(
+    source: str | Path | BinaryIO, title: str, warnings: list[str], resources: ExitStack
+) -> Iterable[Any]:
+    """The recordings in the source: one, unless several were concatenated.
+
+    A file gives a list, and a pipe an iterator.
+    """
+    file = resources.enter_context(Path(source).open("rb")) if isinstance(source, str | Path) else source  # noqa: SIM115
+    if not can_seek(file):
+        pipe = Pipe(file)
+        if not pipe.peek(0, 1):
+            raise EarwitnessError(f"{title}: it is empty")
+        return pipe_parts(pipe, warnings, resources)
+    if not (opening := read_at(file, 0, 256)):
+        raise EarwitnessError(f"{title}: the file is empty")
+    if opening.startswith(b"#EXTM3U"):  # FFmpeg would wait for a live playlist to grow.
+        raise EarwitnessError(f"{title}: a playlist, not a recording")
+    if UNDECODABLE_BURSTS.search(opening):
+        raise EarwitnessError(f"{title}: an E-AC-3 or TrueHD bitstream saved as WAV; decode it to PCM first")
+    return file_parts(file, warnings)
+
+
+def can_seek(file: BinaryIO) -> bool:
+    """`seekable()` is not enough, since on Windows it is true of pipes and consoles too."""
+    try:
+        mode = os.fstat(file.fileno()).st_mode
+    except (OSError, AttributeError):  # it is in memory
+        return file.seekable()
+    return file.seekable() and not (stat.S_ISFIFO(mode) or stat.S_ISCHR(mode))
+
+
+def is_streamed(part: Any) -> bool:
+    return isinstance(part, Pipe | Stream)
+
+
+def open_container(part: Any, title: str, warnings: list[str]) -> InputContainer:
+    ending, demuxer, options = Path(str(getattr(part, "name", ""))).suffix.lower(), None, {}
+    if isinstance(part, Stream) and part.raw_format[0]:
+        demuxer, rate, channels = part.raw_format
+        options = {"probesize": "32", "sample_rate": str(rate), "ch_layout": f"{channels}C"}
+    elif ending in TELEPHONE_ENDINGS.keys() | RATELESS_ENDINGS and not _has_header(read_at(part, 0, 16)):
+        if ending in RATELESS_ENDINGS:
+            raise EarwitnessError(f"{title}: bare samples, with no header to give their rate; save it as WAV")
+        warnings.append("The file has no header; it is taken to be telephone audio, 8 kHz mono.")
+        demuxer, options = TELEPHONE_ENDINGS[ending], {"sample_rate": "8000"}
+    if not is_streamed(part):
+        part.seek(0)
+    options |= NO_OTHER_FILES
+    return av.open(part, "r", format=demuxer, container_options=options, buffer_size=READ_BYTES, **ANY_TAGS)
+
+
+def _has_header(opening: bytes) -> bool:
+    return begins_recording(opening) or opening.startswith((b".snd", b"ID3"))
 
 
 class Tracks:
@@ -39,10 +120,11 @@ class Tracks:
             self._container = container = on_failure.enter_context(open_container(part, title, warnings))
             self._choose(channels, choice)
             self.close = on_failure.pop_all().close
-        self._stream, self._format = self._streams[0], container.format.name.split(",")[0]
+        self._stream, self.codec = self._streams[0], _codec(self._streams[0])
+        self._format = container.format.name.split(",")[0]
         self._size = 0 if is_streamed(part) else max(container.size or 0, 0)
         self._tick_seconds = float(self._stream.time_base or 1)
-        self.sample_rate: int = _codec(self._stream).sample_rate
+        self.sample_rate: int = self.codec.sample_rate
         self.origin = (container.start_time or 0) / av.time_base
         self.expected_seconds = max(container.duration or 0, 0) / av.time_base or None
 
@@ -53,9 +135,7 @@ class Tracks:
             cause = "not audio in a known codec, or damaged" if streams.audio else "it has no audio track"
             raise EarwitnessError(f"{self._title}: {cause}")
         owners = [track for track in tracks for _ in range(_codec(track).channels)]
-        best, groups = streams.best("audio"), dict[object, list[av.AudioStream]]()
-        for track in tracks:
-            groups.setdefault(_microphone_set(track), []).append(track)
+        best, groups = streams.best("audio"), map_reduce(tracks, _microphone_set)
         choices = sorted(groups.values(), key=lambda group: best not in group)
         chosen = choices[min(choice, len(choices) - 1)]
         check_layout(self._title, _codec(chosen[0]).sample_rate, len(owners), channels)
@@ -76,7 +156,7 @@ class Tracks:
         """The length that the file's header promises, or 0."""
         seconds = (self._stream.duration or 0) * self._tick_seconds
         # An MP3's length is from a header, and no guess, if the file is too small for it.
-        stated_bytes = seconds * (_codec(self._stream).bit_rate or 0) / 8
+        stated_bytes = seconds * (self.codec.bit_rate or 0) / 8
         outruns_file = self._format == "mp3" and stated_bytes > 1.01 * self._size > 0
         return seconds if self._format in MEASURED_FORMATS or outruns_file else 0.0
 
@@ -118,10 +198,9 @@ class Tracks:
     def _seek(self, start: float) -> bool:
         """Go to a little before `start`, as a codec needs a run-up. False if that is the beginning."""
         target = min(start, self.expected_seconds or 0) - PREROLL_SECONDS
-        codec = _codec(self._stream)
         # FFmpeg's seeks land at the wrong place in AC-3 or DTS inside a WAV that calls itself PCM.
-        claims_pcm = self._format in ("wav", "w64") and codec.codec_tag == "\1\0\0\0"
-        if target <= 0 or not self._size or (claims_pcm and not codec.name.startswith("pcm_")):
+        claims_pcm = self._format in ("wav", "w64") and self.codec.codec_tag == "\1\0\0\0"
+        if target <= 0 or not self._size or (claims_pcm and not self.codec.name.startswith("pcm_")):
             return False
         if self._format in BROADCAST_FORMATS and self._restarts():
             self._container.seek(0, unsupported_byte_offset=True)

@@ -8,10 +8,11 @@ import numpy as np
 
 @dataclass(frozen=True)
 class Windowing:
-    """In frames. Each window keeps `hop` of them, and has `before` and `after` more as context.
+    """How audio is cut into windows, in frames.
 
-    The first also keeps `opening` more. The last may run `slack` over, which spares a tiny window.
-    One shorter than `length` reaches further back.
+    Each window keeps `hop` frames, and has `before` and `after` more as context. The first window keeps
+    `opening` frames more. The last may be up to `slack` longer, so that no tiny window is left over.
+    A window that would be shorter than `length` gets more context before it.
     """
 
     hop: int

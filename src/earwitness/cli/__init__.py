@@ -14,6 +14,7 @@ import typer
 
 from earwitness.cli import annotate, archive, classes, describe, evaluate, teach, train
 from earwitness.cli.app import serve
+from earwitness.cli.options import option
 from earwitness.cli.progress import say
 from earwitness.errors import EarwitnessError, UsageError
 from earwitness.version import __version__
@@ -29,17 +30,12 @@ app.add_typer(evaluate.app, name="evaluate")
 app.add_typer(annotate.app, name="annotate")
 
 
-def _print_version(asked: bool) -> None:
-    if asked:
+@app.callback(invoke_without_command=True)
+def _options(version: bool = option("--version", "Print the version.", False)) -> None:
+    """Listen to a recording and say what happened, and in what order."""
+    if version:
         print(f"earwitness {__version__}")
         raise typer.Exit
-
-
-@app.callback()
-def _options(
-    version: bool = typer.Option(False, "--version", callback=_print_version, help="Print the version."),
-) -> None:
-    """Listen to a recording and say what happened, and in what order."""
 
 
 def main() -> None:
@@ -56,7 +52,7 @@ def main() -> None:
     output = sys.stdout  # on a broken pipe, Typer puts a wrapper there that hides the failure
     try:
         try:
-            _plain_switches(typer.main.get_command(parser))(prog_name="earwitness")
+            typer.main.get_command(parser)(prog_name="earwitness")
         finally:
             _flush(output)
     except EarwitnessError as error:
@@ -81,16 +77,6 @@ def _prepare_output() -> None:
     # A pipe gets the same bytes as -o writes.
     piped: dict[str, Any] = {} if sys.stdout.isatty() else {"encoding": "utf-8", "newline": ""}
     sys.stdout.reconfigure(errors="replace", **piped)
-
-
-def _plain_switches(command: Any) -> Any:
-    """Typer's help shows `--force <bool>`, as if a switch took a value."""
-    for parameter in command.params:
-        if getattr(parameter, "is_flag", False):
-            parameter.metavar = ""
-    for subcommand in getattr(command, "commands", {}).values():
-        _plain_switches(subcommand)
-    return command
 
 
 def _flush(output: TextIO) -> None:

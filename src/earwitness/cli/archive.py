@@ -82,9 +82,8 @@ def tally(
         if table := printing.TABLES.get(format):
             sys.stdout.writelines(table(counts.counts(), Count))
         elif counts.recordings:
-            sys.stdout.writelines(
-                printing.tally_text(counts) if format == "text" else [printing.tally_html(counts)]
-            )
+            pieces = printing.tally_text(counts) if format == "text" else [printing.tally_html(counts)]
+            sys.stdout.writelines(pieces)
 
 
 @contextmanager

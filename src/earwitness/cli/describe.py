@@ -97,20 +97,21 @@ def describe(
         (any_table, f"--format beside a table {_NEEDS_FOLDER}"),
         (scores_dir or ray, f"{'--scores-dir' if scores_dir else '--ray'} {_NEEDS_FOLDER}"),
     )
-    from earwitness.formats.text import print_timeline
-
     driver, notes, [form] = Driver(settings, jobs), Notes(), formats
     timelines = _from_stdin(driver, form) if piped else _from_files(driver, form, inputs, events, join, notes)
     is_streamed = form == "scores" or (piped and form == "jsonl")  # these are printed during the analysis
+    is_drawn = form == "text" and sys.stdout.isatty()
     for number, (name, described) in enumerate(timelines):
         sys.stdout.write("\n" if number else "")
-        if form == "text":
-            print_timeline(described.timeline, detail)
+        if is_drawn:
+            from earwitness.formats.terminal import draw
+
+            draw(described.timeline, detail)
         elif not is_streamed:
             options = {"subtitles": subtitles, "encoding": settings.encoding, "warnings": notes.warnings}
-            sys.stdout.write(described.render(form, **options))
+            sys.stdout.write(described.render(form, detail=detail, **options))
         sys.stdout.flush()
-        if not (form == "text" and sys.stdout.isatty()):  # on a terminal, the text shows its own warnings
+        if not is_drawn:  # a drawing shows its own warnings
             notes.warnings += [f"{name}: {warning}" for warning in described.timeline.warnings]
     raise typer.Exit(report(Notes(notes.failures, list(dict.fromkeys(notes.warnings)))))
 

@@ -25,7 +25,8 @@ def option(usage: str, help: str, default: Any = None, shown: str = "", panel: s
 
     `shown` is how the help describes the default.
     """
-    names, metavar = [word for word in usage.split() if word[0] == "-"], usage.rpartition(" ")[2]
+    names = [word for word in usage.split() if word[0] == "-"]
+    metavar = " ".join(usage.split()[len(names) :])  # given None, Typer shows a switch as `--force <bool>`
     details: dict[str, Any] = {"metavar": metavar, "show_default": shown or True, "rich_help_panel": panel}
     # Typer would refuse an unreadable path as wrong usage, and before the other inputs had their turn.
     return typer.Option(default, *names, help=help, readable=False, **details)

@@ -3,7 +3,8 @@
 import sys
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
+from functools import cache
 from typing import Any
 
 from earwitness.errors import Notes
@@ -27,37 +28,23 @@ def report(notes: Notes) -> int:
 def progress_bar() -> Iterator[Callable[[str, float, float | None], None]]:
     """Yields show(text, done, total). The bar appears only on a terminal, once there is a wait."""
     due = time.monotonic() + PATIENCE_SECONDS if sys.stderr.isatty() else float("inf")
-    bar: Any = None
+    shown_bar = cache(lambda: stack.enter_context(_bar()))
 
     def show(text: str, done: float, total: float | None) -> None:
-        nonlocal bar
         if time.monotonic() >= due:
-            bar = bar or _start_bar()
-            bar.update(bar.task_ids[0], description=text, completed=done, total=total)
+            shown_bar().update(0, description=text, completed=done, total=total)
 
-    try:
+    with ExitStack() as stack:
         yield show
-    finally:
-        if bar:
-            bar.stop()
 
 
-def _start_bar() -> Any:
-    from rich import progress
+def _bar() -> Any:
+    """A display with one task, whose id is 0."""
     from rich.console import Console
+    from rich.progress import Progress, TextColumn
 
-    bar = progress.Progress(
-        progress.TextColumn("{task.description}", markup=False),
-        progress.BarColumn(),
-        progress.TaskProgressColumn(),
-        progress.TimeRemainingColumn(),
-        "left",
-        console=Console(stderr=True),
-        transient=True,
-        redirect_stdout=False,
-        refresh_per_second=4,
-        speed_estimate_period=120,
-    )
+    columns: Any = TextColumn("{task.description}", markup=False), *Progress.get_default_columns()[1:], "left"
+    pace: dict[str, Any] = {"refresh_per_second": 4, "speed_estimate_period": 120}
+    bar = Progress(*columns, console=Console(stderr=True), transient=True, redirect_stdout=False, **pace)
     bar.add_task("", total=None)
-    bar.start()
     return bar

@@ -1,22 +1,29 @@
-"""Takes what a worker made into the output folder and its ledger. Only the run's own process does this."""
+"""Writes an output folder and its ledger: what the workers made, the run's tables, and the index.
+
+Only the run's own process does this.
+"""
 
 import json
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from contextlib import AbstractContextManager, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from earwitness.driver.outputs import Destination, Outputs
-from earwitness.driver.overviews import FAILURE
+from earwitness import export
+from earwitness.driver.outputs import INDEX_NAME, Destination, Outputs
 from earwitness.driver.work import JobResult, Plan
 from earwitness.errors import EarwitnessError, Notes
 from earwitness.formats import PAGE_SOUND
 from earwitness.io import writes
 from earwitness.store.guard import Guard, KeptError
+from earwitness.store.inputs import Job, name_and_length, walk
 from earwitness.store.listing import ANALYSIS
+from earwitness.store.migration import migrate
 from earwitness.store.store import Record, Store
+from earwitness.timeline import Timeline
 
+FAILURE = "failure"  # the slot, beside a name's Record, for the path of a file that failed and the cause
 _PAGE = {"html", PAGE_SOUND}  # a page and its sound are replaced together, or not at all
 
 
@@ -50,6 +57,48 @@ class Committer:
         """Once a recording's outputs are deleted, its sounds and words must not stay in the ledger."""
         if not Outputs(self.plan.destination, self.store, name).existing:
             self._retire(name, self.plan.destination, Notes())
+
+    def write_table(self, path: Path, format: str, jobs: list[Job]) -> None:
+        """The events of these jobs or, in the format "recordings", one row for each."""
+        folder = self.plan.destination.folder
+
+        def recordings() -> Iterator[tuple[Path, Timeline, Path | None]]:
+            for job in sorted(jobs, key=lambda job: job.name):
+                timeline, record = self._timeline(job.name), self.store.record(folder / job.name)
+                if timeline and record:
+                    audio = job.source if record.is_audio else None
+                    if format == "raven" and self.plan.settings.end and audio and not timeline.parts:
+                        # Raven's times run on through the whole of each file.
+                        timeline = timeline.updated(duration=name_and_length(audio)[1] or timeline.duration)
+                    yield job.name, timeline, audio
+
+        with self.guard.replacing(path) as partial, partial.open("wb") as file:
+            file.writelines(part.encode() for part in export.render_table(recordings(), format, path))
+
+    def write_index(self, failed: dict[Path, str]) -> None:
+        """Every page in the folder, from however many runs, and every recording that is still without one."""
+        from earwitness.web.pages import render_index
+
+        store, folder, paged = self.store, self.plan.destination.folder, list[Path]()
+        for parent, names in walk(folder, []):
+            migrate(store, parent, names)
+            paged += [Path(parent, name[:-5]).relative_to(folder) for name in names if name.endswith(".html")]
+        has_page = set(paged)
+        for parent in store.folders():
+            for (name, slot), (_, text) in store.rows("recordings", parent).items():
+                if slot == FAILURE and (stem := Path(parent, name).relative_to(store.root)) not in has_page:
+                    source, cause = json.loads(text)
+                    if Path(parent).resolve().joinpath(source).resolve().exists():
+                        failed.setdefault(stem, cause)
+        timelines = ((name, self._timeline(name)) for name in sorted(paged))
+        pages = ((Path(f"{name}.html"), timeline) for name, timeline in timelines if timeline)
+        index = render_index(pages, folder.resolve().name, sorted(failed.items()))
+        self.guard.write_text(folder / INDEX_NAME, index)
+
+    def _timeline(self, name: Path) -> Timeline | None:
+        """The timeline that the outputs under this name were made from, with any review."""
+        row = self.store.get("stages", self.plan.destination.folder / name, "describe")
+        return Timeline.model_validate_json(row[1]) if row else None
 
     def _save(self, result: JobResult, record: Record) -> None:
         store, outputs = self.store, Outputs(self.plan.destination, self.store, result.job.name)

@@ -1,4 +1,7 @@
-"""A timeline from any kind of input: audio, a saved timeline, or a table of events."""
+"""A timeline from any kind of input: audio, a saved timeline, or a table of events.
+
+Each stage has a key, made of its settings and models, and runs again only when that changes.
+"""
 
 import hashlib
 from collections.abc import Callable, Sequence
@@ -10,16 +13,18 @@ from typing import TYPE_CHECKING, Any, BinaryIO, TextIO
 from pydantic import TypeAdapter
 
 from earwitness import export
-from earwitness.driver.keys import job_key, model_contents
 from earwitness.errors import EarwitnessError, Notes, UsageError, noting_failure
+from earwitness.formats.write_tables import ScoreWriter
 from earwitness.io.clocks import with_clock
+from earwitness.io.machine import WEIGHTS
 from earwitness.io.names import match_recordings, relative_path
 from earwitness.io.reading import ENCODING_ADVICE
+from earwitness.io.writes import checksum
 from earwitness.saved import read_timeline
 from earwitness.settings import Settings, Stage
 from earwitness.store.catalogue import Catalogue
 from earwitness.store.identity import ID_LENGTH, Sighting, digest, identify, sight
-from earwitness.store.inputs import Job, find_jobs, is_timeline, name_and_length
+from earwitness.store.inputs import Job, files_under, find_jobs, is_timeline, name_and_length
 from earwitness.store.listing import FILE, with_ids
 from earwitness.store.locate import Locator
 from earwitness.store.store import Row, Store
@@ -31,7 +36,11 @@ if TYPE_CHECKING:
     from earwitness.pipeline import Pipeline
 
 OnProgress = Callable[[float, float | None], object]  # the seconds done, and those expected
+Lookup = Callable[[str], str | None]
 _adapter: Callable[[Any], TypeAdapter] = cache(TypeAdapter)
+
+LARGEST_CHECKSUMMED_MODEL_BYTES = 256 << 20
+MODEL_SETTINGS = ("detector", "captioner", "hierarchy", "sounds", "speech_model")
 
 
 @dataclass(frozen=True)
@@ -98,47 +107,38 @@ class Driver:
         return None
 
     def describe(
-        self,
-        job: Job,
-        sources: Sequence[Sighting] | None = None,
-        store: Store | None = None,
-        force: bool = False,
-        scores: TextIO | None = None,
-        **hooks: Any,
+        self, job: Job, sources: Sequence[Sighting] | None = None, stored: Lookup | None = None, **hooks: Any
     ) -> Described:
         """`sources` are the job's files, if they are identified already. If it is empty, there is no id.
 
-        Frame scores stream to `scores`. A stage is skipped if the `store` has its result, unless `force` is
-        set. `hooks` are the fields of pipeline.Hooks.
+        A stage is skipped if `stored` has a result for its key. `hooks` are the fields of pipeline.Hooks,
+        and `scores`, an open file to stream frame scores to.
         """
         if is_timeline(job.source):
             saved = read_timeline(job.source)
-            if wanted := flag_for_audio(self.settings, scores is not None):
+            if wanted := flag_for_audio(self.settings, bool(hooks.get("scores"))):
                 raise EarwitnessError(f"{job.source}: {wanted} needs audio, and this is a saved timeline")
             return Described(self.refreshed(saved), _audio_of_saved(job.source))
         sources = [sight(path) for path in job.files] if sources is None else sources
         ids, stages = [source.recording_id for source in sources], dict[str, Row]()
 
         def cached(name: Stage, kind: type, run: Callable[[], Any]) -> Any:
-            if not (store and ids and all(ids)):
+            if not (stored and ids and all(ids)):
                 return run()
             key = job_key(self.key(name, *self.pipeline.detection_stages), job, [name, *ids])
-            kept = None if force or (scores and name == "detect") else store.stage(key)
+            kept = None if hooks.get("scores") and name == "detect" else stored(key)
             result = _adapter(kind).validate_json(kept) if kept else run()
             stages[name] = key, kept or _adapter(kind).dump_json(result).decode()
             return result
 
-        recording = job.joined or job.source
-        timeline = self.pipeline.describe(recording, hooks=self._hooks(scores, hooks), cached=cached)
+        timeline = self.pipeline.describe(job.joined or job.source, hooks=self._hooks(**hooks), cached=cached)
         ids = [each or digest(timeline.model_dump_json()) for each in ids]  # a named pipe has none yet
         audio = sources or [Sighting(str(job.source), "", "")]
         return Described(with_ids(timeline, ids) if ids else timeline, audio, stages)
 
-    def describe_stream(
-        self, source: "BinaryIO | Samples", *, scores: TextIO | None = None, live: bool = False, **hooks: Any
-    ) -> Described:
+    def describe_stream(self, source: "BinaryIO | Samples", live: bool = False, **hooks: Any) -> Described:
         """Describes an open file, a pipe or an array."""
-        timeline = self.pipeline.describe(source, live=live, hooks=self._hooks(scores, hooks))
+        timeline = self.pipeline.describe(source, live=live, hooks=self._hooks(**hooks))
         return Described(with_ids(timeline, [_stream_id(source)]))
 
     def refreshed(self, saved: Timeline) -> Timeline:
@@ -158,7 +158,7 @@ class Driver:
         """Describes known events. A `recording` (a path, open file or Samples) adds its length and clock."""
         known, audio = Timeline(source=name, duration=0, events=events, warnings=list(warnings)), []
         if recording is not None:
-            from earwitness.audio.timing import with_metadata
+            from earwitness.audio.metadata import with_metadata
 
             source, seconds = name_and_length(recording)
             audio = [sight(recording)] if isinstance(recording, Path) else []
@@ -191,12 +191,10 @@ class Driver:
                 described[job] = self.from_events(events, job.source, remarks)
         return described
 
-    def _hooks(self, scores: TextIO | None, hooks: dict[str, Any]) -> Any:
+    def _hooks(self, scores: TextIO | None = None, **hooks: Any) -> Any:
         from earwitness.pipeline import Hooks
 
         if scores:
-            from earwitness.formats.write_tables import ScoreWriter
-
             hooks["on_frames"] = ScoreWriter(scores, self.pipeline.classes).write
         return Hooks(**hooks)
 
@@ -216,10 +214,43 @@ def _audio_of_saved(path: Path) -> list[Sighting]:
 
 def _stream_id(source: Any) -> str | None:
     """Standard input hashes its bytes as they pass. Any other pipe has no id."""
-    from earwitness.audio.container import can_seek
+    from earwitness.audio.tracks import can_seek
 
     contents = getattr(source, "contents", None)
     if (array := getattr(source, "array", None)) is not None:
         contents = hashlib.sha256(repr((array.shape, array.dtype.str, source.sample_rate)).encode())
         contents.update(array.data if array.flags.c_contiguous else array.tobytes())
     return contents.hexdigest()[:ID_LENGTH] if contents else identify(source) if can_seek(source) else None
+
+
+def job_key(key: str, job: Job, recording_ids: list[str]) -> str:
+    """`key` is that of the settings. A join also depends on the names and times of its parts."""
+    return digest(key, recording_ids, job.joined and [(p.source, p.start) for p in job.joined.parts])
+
+
+def model_paths(settings: Settings) -> dict[str, Path]:
+    """The settings that name a file or folder, and not a built-in model or one on a hub."""
+    named = {name: Path(path) for name, path in settings.changed().items() if name in MODEL_SETTINGS and path}
+    # A folder that happens to be called `small` is no speech model.
+    required = {"speech_model": "tokenizer.json"}
+    return {name: path for name, path in named.items() if (path / required.get(name, "")).exists()}
+
+
+def model_contents(settings: Settings) -> dict[str, object]:
+    """The sizes and checksums of each model's files, by its setting. The shipped weights are under ""."""
+    return {name: _contents(path) for name, path in (model_paths(settings) | {"": WEIGHTS}).items()}
+
+
+def _contents(model: Path) -> list[tuple[int, int]]:
+    from earwitness.detection.taggers.files import AST_SETTINGS_FILE, CLASS_MAPS, beside
+
+    files = [path for path in files_under(model) if path.is_file()] if model.is_dir() else [model]
+    if network := next((path for path in files if path.suffix.lower() in (".onnx", ".pth")), None):
+        # A tagger's class list and its larger weights lie in files of their own.
+        weights = f"{network.stem}.data", f"{network.name}.data", f"{network.name}_data"
+        files += filter(None, (beside(network, name) for name in (*CLASS_MAPS, AST_SETTINGS_FILE, *weights)))
+    sizes = {path.resolve(): path.stat().st_size for path in files if path.suffix != ".md"}
+    return [
+        (size, checksum(path) if size <= LARGEST_CHECKSUMMED_MODEL_BYTES else path.stat().st_mtime_ns)
+        for path, size in sizes.items()
+    ]

@@ -116,9 +116,6 @@ class _Drained(io.RawIOBase):
                 self._arrived.put(data)
         self.stopped = True
 
-    def readable(self) -> bool:
-        return True
-
     def read(self, size: int = READ_BYTES) -> bytes:
         while not self._unread and not (self.stopped and self._arrived.empty()):
             with suppress(queue.Empty):

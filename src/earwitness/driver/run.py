@@ -2,7 +2,6 @@
 
 import os
 import time
-from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, closing, contextmanager, nullcontext
 from dataclasses import dataclass, field, replace
@@ -10,15 +9,15 @@ from functools import partial
 from itertools import count
 from pathlib import Path
 
+from more_itertools import duplicates_everseen, partition
+
 from earwitness import export
 from earwitness.driver.commit import Committer
-from earwitness.driver.driver import Driver
-from earwitness.driver.keys import model_paths
+from earwitness.driver.driver import Driver, model_paths
 from earwitness.driver.live import standard_input
 from earwitness.driver.outputs import INDEX_NAME, SCORES_COPY, Destination
-from earwitness.driver.overviews import write_index, write_table
-from earwitness.driver.pool import run_in_processes
 from earwitness.driver.work import JobResult, Plan, Reviews, Work, describe_file
+from earwitness.driver.workers import run_in_processes, run_on_ray
 from earwitness.errors import Notes, UsageError, noting_failure
 from earwitness.io import writes
 from earwitness.settings import Settings
@@ -51,7 +50,10 @@ class Run:
     notes: Notes = field(default_factory=Notes)
 
     def __post_init__(self) -> None:
-        self._tables = [table for table in (self.table, self.recordings_table) if table]
+        if self.table and self.recordings_table and self.table.resolve() == self.recordings_table.resolve():
+            raise UsageError("--table and --recordings-table name the same file")
+        self._tables = {self.table: export.table_format(self.table)} if self.table else {}
+        self._tables |= {self.recordings_table: "recordings"} if self.recordings_table else {}
         self._driver = Driver(self.settings, self.workers)
         self._store = Store(self.destination.folder)
 
@@ -61,14 +63,11 @@ class Run:
 
     def describe_jobs(self, jobs: list[Job], ray: str | None = None, always_index: bool = False) -> None:
         with self._writing(jobs, always_index=always_index) as folder:
-            left = []
-            for job in jobs:
-                if Work(job, folder.plan, self._store).is_up_to_date():
-                    self.results.append(folder.commit(JobResult(job, "up to date")))
-                else:
-                    left.append(job)
-            if left:  # the largest first, so that no worker is alone with a long one at the end
-                self._work(sorted(left, key=lambda job: -job.size), folder, ray)
+            left, done = partition(lambda job: Work(job, folder.plan, self._store).is_up_to_date(), jobs)
+            self.results.extend(folder.commit(JobResult(job, "up to date")) for job in done)
+            # The largest go first, so that no worker is alone with a long one at the end.
+            if by_size := sorted(left, key=lambda job: -job.size):
+                self._work(by_size, folder, ray)
 
     def describe_events(self, table: Path, recordings: Sequence[Path]) -> None:
         """An output belongs to the recording where one is given, and otherwise to the table."""
@@ -109,7 +108,7 @@ class Run:
     ) -> Iterator[Committer]:
         """Keeps other runs off these jobs' outputs until the block is done and the tables are written."""
         self.jobs, destination, store, started = jobs, self.destination, self._store, time.time()
-        self._check(jobs)
+        self._check_scores_dir(jobs)
         self._make_folders()
         root, wants_pages = destination.folder, "html" in destination.formats
         guard = Guard([*inputs, *self._inputs(jobs)], destination.force, root)
@@ -132,13 +131,13 @@ class Run:
                 done = [result.job for result in self.results if result.is_done]
                 # If all names are other recordings', then so are the tables and the index.
                 is_ours = done or not any(result.status == "kept" for result in self.results)
-                for table in self._tables if is_ours else ():
+                for table, format in self._tables.items() if is_ours else ():
                     with noting_failure(self.notes.failures):
-                        write_table(table, table is self.recordings_table, done, plan, store, guard)
+                        committer.write_table(table, format, done)
             if has_index and is_ours and (jobs or index.is_file()):
                 lines = self.notes.failures if wants_pages else self.notes.warnings
                 with writes.locked(root, [INDEX_NAME]), noting_failure(lines):
-                    write_index(root, dict(self._without_pages()), store, guard)
+                    committer.write_index(dict(self._without_pages()))
         writes.sweep_partials(root, started, {*folders, destination.scores_dir or root})
 
     def _inputs(self, jobs: list[Job]) -> Iterator[Path]:
@@ -147,15 +146,10 @@ class Run:
         # If a user forgets the table's name, the first recording is taken for it.
         yield from (path for path in self._tables if path.is_file() and (is_media(path) or is_audio(path)))
 
-    def _check(self, jobs: list[Job]) -> None:
-        if self.destination.scores_dir:
-            clips = Counter(self.destination.path(job.name, SCORES_COPY) for job in jobs if not job.optional)
-            if shared := next((path for path, count in clips.items() if count > 1), None):
-                raise UsageError(f"{shared}: two recordings would have this one file in --scores-dir")
-        if len({table.resolve() for table in self._tables}) < len(self._tables):
-            raise UsageError("--table and --recordings-table name the same file")
-        if self.table:
-            export.table_format(self.table)
+    def _check_scores_dir(self, jobs: list[Job]) -> None:
+        clips = (self.destination.path(job.name, SCORES_COPY) for job in jobs if not job.optional)
+        if self.destination.scores_dir and (shared := next(duplicates_everseen(clips), None)):
+            raise UsageError(f"{shared}: two recordings would have this one file in --scores-dir")
 
     def _make_folders(self) -> None:
         folders = self.destination.folder, self.destination.scores_dir, *(t.parent for t in self._tables)
@@ -179,8 +173,6 @@ class Run:
             self.on_progress(text, finished + sum(begun.values()), total)
 
         if ray:
-            from earwitness.driver.cluster import run_on_ray
-
             results = run_on_ray(left, folder.plan, ray)
         elif len(self.jobs) == 1:  # it has no others to protect from a crash, and starts sooner here
             results = (describe_file(job, folder.plan, partial(show, job)) for job in left)

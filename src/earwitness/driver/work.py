@@ -13,8 +13,7 @@ from pathlib import Path
 from secrets import token_hex
 from typing import Literal, Self, TextIO
 
-from earwitness.driver.driver import Described, Driver, OnProgress
-from earwitness.driver.keys import job_key
+from earwitness.driver.driver import Described, Driver, OnProgress, job_key
 from earwitness.driver.outputs import INDEX_NAME, SCORES, Destination, Outputs
 from earwitness.errors import EarwitnessError, Notes
 from earwitness.formats import PAGE_SOUND
@@ -150,9 +149,10 @@ class Work:
         if taken := self._name_is_taken(record := Record(sources, not is_timeline(job.source), key)):
             return taken
         driver.load_models(job.source)
+        stored = (lambda key: None) if self.force else store.stage
         try:
             with self.plan.destination.scores_file(self.outputs.missing(key, "", False)) as scores:
-                described = driver.describe(job, sources, store, self.force, scores, on_progress=on_progress)
+                described = driver.describe(job, sources, stored, scores=scores, on_progress=on_progress)
                 result = self._stage(record, described, scores)
         except Exception as error:
             return JobResult.failed(job, error, record)
@@ -218,10 +218,8 @@ class Work:
         if not timeline.is_transcribed:  # words are written only on request, whatever the review holds
             reviewed = reviewed.updated(transcript=[])
         if review and review.listing.clock_source in (None, timeline.clock_source) and not timeline.parts:
-            typed = (
-                any(layer.path == review.path for layer, _ in view.layers) and review.listing.pieces[0].clock
-            )
-            reviewed = reviewed.updated(recorded_at=typed or timeline.recorded_at)
+            clocks = (review.listing.pieces[0].clock for each, _ in view.layers if each.path == review.path)
+            reviewed = reviewed.updated(recorded_at=next(clocks, None) or timeline.recorded_at)
         return self.plan.driver.pipeline.from_timeline(reviewed)
 
     def _render(
@@ -237,7 +235,7 @@ class Work:
                 scores.flush()
                 shutil.copyfile(scores.name, partial)
             else:
-                text = described.render(format, output=path, detail=row.detail, sound_copy=sound, **options)
+                text = described.render(format, output=path, detail=row.detail, copy=sound, **options)
                 partial.write_bytes(text.encode())
             for each, file in ((format, partial), (PAGE_SOUND, sound)):
                 if file.exists():

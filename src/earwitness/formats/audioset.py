@@ -36,7 +36,7 @@ def read_strong(path: Path) -> list[Segment]:
     for name, events in read_events(path).items():
         parts = re.fullmatch(r"(.{11})_(\d+)", name)
         youtube_id, start_ms = (parts[1], int(parts[2])) if parts else (name, 0)
-        timed = tuple(event.model_copy(update={"audioset_id": event.label}) for event in events)
+        timed = tuple(event.updated(audioset_id=event.label) for event in events)
         segments.append(Segment(youtube_id, start_ms / 1000, tuple(sorted({e.label for e in events})), timed))
     return segments
 

@@ -12,9 +12,7 @@ from pathlib import Path
 
 from earwitness.errors import EarwitnessError
 from earwitness.io.reading import read_decoded
-
-TOP = {"srt": r"{\an8}", "vtt": "line:0"}
-"""What puts a cue at the top of the picture: a prefix of its text in SRT, and a setting in WebVTT."""
+from earwitness.io.text import exact_clock
 
 _STAMP = r"(?:(\d{1,4}):)?(\d\d?):(\d\d?)(?:(?:[,.]|:(?=\d{3}))(\d+))?"
 _TIMING = re.compile(rf"\s*{_STAMP}\s*-+ ?>\s*{_STAMP}(\s.*|)")
@@ -82,11 +80,11 @@ class Dialogue:
 
 
 def new_cue(start: int, end: int, lines: list[str], format: str, at_top: bool = False) -> Cue:
-    """`lines` are already escaped."""
+    """`lines` are already escaped. SRT puts a cue at the top with a prefix, and WebVTT with a setting."""
     lines = [line for line in lines if line.strip()]
     if at_top and format == "srt" and lines:
-        lines[0] = TOP["srt"] + lines[0]
-    return Cue(start, end, lines, TOP["vtt"] if at_top and format == "vtt" else "")
+        lines[0] = r"{\an8}" + lines[0]
+    return Cue(start, end, lines, "line:0" if at_top and format == "vtt" else "")
 
 
 def read_dialogue(path: Path, encoding: str | None = None) -> Dialogue:
@@ -122,7 +120,7 @@ def read_dialogue(path: Path, encoding: str | None = None) -> Dialogue:
             cue.start, cue.end = sorted((cue.start, cue.end if is_swapped else cue.start + _MENDED_CUE_MS))
             notes.append(f"line {index + 1}: the cue ends before it begins, so it gets {_times(cue, 'srt')}")
         cues.append(cue)
-    header = "WEBVTT" + "\n".join(opening).strip()[6:] * is_vtt
+    header = "WEBVTT" + ("\n".join(opening).strip()[len("WEBVTT") :] if is_vtt else "")
     return Dialogue("vtt" if is_vtt else "srt", cues, header, [f"{path}: {note}" for note in notes])
 
 
@@ -173,8 +171,5 @@ def compose(cues: Iterable[Cue], format: str, header: str = "WEBVTT") -> str:
 
 
 def _times(cue: Cue, format: str) -> str:
-    point = "," if format == "srt" else "."
-    return " --> ".join(
-        f"{time // 3600_000:02}:{time // 60_000 % 60:02}:{time // 1000 % 60:02}{point}{time % 1000:03}"
-        for time in (cue.start, cue.end)
-    )
+    times = " --> ".join(exact_clock(time).zfill(len("00:00:00.000")) for time in (cue.start, cue.end))
+    return times.replace(".", ",") if format == "srt" else times

@@ -148,11 +148,8 @@ def read_events(path: Path, notes: list[str] | None = None, **options: Any) -> d
     for marked, events in (("wrong", table.rejected), ("unsure", table.unsure)):
         if count := sum(map(len, events.values())):
             notes.append(f"left out {counted(count, 'row')} marked {marked}")
-    return {name: list(map(_unconfirmed, events)) for name, events in table.events.items()}
-
-
-def _unconfirmed(event: Event) -> Event:
-    return event.model_copy(update={"confirmed": False}) if event.confirmed else event
+    listed = table.events.items()
+    return {name: [e.updated(confirmed=False) if e.confirmed else e for e in own] for name, own in listed}
 
 
 def is_event_table(path: Path) -> bool:
@@ -348,11 +345,9 @@ def _from_rows(
             verdict = marks.verdict_of(row, verdicts)
             if corrected and label_key(corrected) != label_key(event.label):
                 yield name, event, "wrong"
-                event = event.model_copy(update={"label": corrected, "audioset_id": None, "confidence": 1.0})
+                event = event.updated(label=corrected, audioset_id=None, confidence=1.0)
                 verdict = ""
-            if corrected or verdict == "right":
-                event = event.model_copy(update={"confirmed": True})
-            yield name, event, verdict
+            yield name, event.updated(confirmed=True) if corrected or verdict == "right" else event, verdict
         elif names and "selection" not in row.cells:
             raise row.fault("event_label is empty")
         else:  # Editors let a stretch be marked and left without a name.
@@ -423,7 +418,7 @@ def _grouped(found: Iterable[_Row], notes: list[str]) -> EventTable:
     for name, event, verdict in sorted(timed, key=lambda row: (row[1].start, row[1].end)):
         label = spellings[event.label]
         group = rejected if verdict == "wrong" else unsure if verdict == "unsure" else events
-        group[name].append(event if label == event.label else event.model_copy(update={"label": label}))
+        group[name].append(event if label == event.label else event.updated(label=label))
     if rows and not timed:
         notes.append("none of its rows is an event, with a label and times")
     return EventTable(events, rejected, unsure, any(verdict == "right" for *_, verdict in rows), notes)

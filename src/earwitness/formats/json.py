@@ -2,13 +2,14 @@
 
 import hashlib
 import json
+import re
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from datetime import datetime, timedelta
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from earwitness.errors import EarwitnessError
+from earwitness.errors import EarwitnessError, explained
 from earwitness.io.clocks import clock_at, iso
 from earwitness.io.text import counted
 from earwitness.timeline import Caption, Event, Filter, Timeline, Utterance, by_onset
@@ -50,8 +51,7 @@ def is_live_log(path: Path) -> bool:
     with suppress(OSError):
         if path.is_file():
             with path.open("rb") as file:
-                opening = file.read(1 << 16)
-            return b'{"type": "onset"' in opening or b'{"type": "status"' in opening
+                return bool(re.search(rb'{"type": "(onset|status)"', file.read(1 << 16)))
     return False
 
 
@@ -59,22 +59,19 @@ def read_log(path: Path, warnings: list[str]) -> Iterator[Timeline]:
     """A timeline for each run that was logged. The log may still be growing, or have been cut short."""
     run: list[dict[str, Any]] = []
     latest, damaged = 0.0, 0
-    try:
-        with path.open("rb") as file:
-            while text := file.readline(_LONGEST_LINE_BYTES):
-                try:
-                    if not (fields := _parsed(text)):
-                        continue
-                except (ValueError, KeyError, TypeError, OverflowError):
-                    damaged += bool(text.strip()) and text.endswith(b"\n")
+    with explained(f"{path}: cannot read", OSError), path.open("rb") as file:
+        while text := file.readline(_LONGEST_LINE_BYTES):
+            try:
+                if not (fields := _parsed(text)):
                     continue
-                if run and _begins_run(fields, run[-1], latest):
-                    yield _timeline(run, path)
-                    run, latest = [], 0.0
-                run.append(fields)
-                latest = max(latest, fields["end"])
-    except OSError as error:
-        raise EarwitnessError(f"{path}: cannot read: {error.strerror}") from error
+            except (ValueError, KeyError, TypeError, OverflowError):
+                damaged += bool(text.strip()) and text.endswith(b"\n")
+                continue
+            if run and _begins_run(fields, run[-1], latest):
+                yield _timeline(run, path)
+                run, latest = [], 0.0
+            run.append(fields)
+            latest = max(latest, fields["end"])
     if damaged and not run:
         raise EarwitnessError(f"{path}: these are not the JSON lines that `earwitness describe -` writes")
     if damaged:
@@ -118,7 +115,7 @@ def _timeline(run: Sequence[dict[str, Any]], path: Path) -> Timeline:
     going_on: dict[str, Event] = {}
     for fields in run:
         if fields["type"] == "onset":
-            going_on[fields["label"]] = fields["item"].model_copy(update={"end": duration})
+            going_on[fields["label"]] = fields["item"].updated(end=duration)
         elif fields["type"] == "event":
             going_on.pop(fields["label"], None)
         elif fields["type"] == "status":

@@ -9,9 +9,9 @@ from pathlib import PurePath
 from xml.etree.ElementTree import fromstring, indent, tostring
 
 from earwitness.formats.outline import event_name, event_remarks
-from earwitness.formats.write_tables import inert
+from earwitness.formats.write_tables import spreadsheet_text
 from earwitness.io.clocks import FrameRate, frame_rate_of
-from earwitness.io.text import csv_text, milliseconds, one_line
+from earwitness.io.text import exact_clock, milliseconds, one_line
 from earwitness.timeline import Event, Timeline, by_onset
 
 
@@ -41,13 +41,8 @@ def render_reaper(timeline: Timeline) -> str:
     rows = [["#", "Name", "Start", "End", "Length"]]
     for number, event in enumerate(by_onset(timeline.events), 1):
         start, end = milliseconds(origin + event.start, origin + event.end)
-        rows.append([f"R{number}", inert(event_name(event)), *map(_reaper_time, (start, end, end - start))])
-    return csv_text(rows)
-
-
-def _reaper_time(time: int) -> str:
-    minutes, rest = divmod(time, 60_000)
-    return f"{minutes // 60}:{minutes % 60:02}:{rest / 1000:06.3f}"
+        rows.append([f"R{number}", event_name(event), *map(exact_clock, (start, end, end - start))])
+    return spreadsheet_text(rows)
 
 
 def render_edl(timeline: Timeline) -> str:

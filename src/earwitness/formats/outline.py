@@ -1,4 +1,4 @@
-"""The contents of the text view: the story of a long recording, or the captions and events of a short one."""
+"""The text view: the story of a long recording, or the captions and events of a short one."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
@@ -41,10 +41,27 @@ class TextView:
     notes: list[str]
 
 
+def render_text(timeline: Timeline, detail: bool = False) -> str:
+    """Plain text. Lines are not wrapped, so that grep finds a whole caption or event."""
+    page = outline(timeline, detail)
+    blocks = ["\n".join([f"{page.title} ({page.facts})", *page.recording]), page.summary]
+    blocks += ["\n".join(filter(None, [heading, *_aligned(rows)])) for heading, rows in page.sections.items()]
+    return "\n\n".join(filter(None, [*blocks, "\n".join(page.notes)])) + "\n"
+
+
+def _aligned(rows: list[TextRow]) -> Iterator[str]:
+    when_width = max(len(row.when) for row in rows)
+    label_width = max((len(row.text) for row in rows if row.figure), default=0)
+    figure_width = max(len(row.figure) for row in rows)
+    for row in rows:
+        said = f"{row.text:{label_width}}  {row.figure:>{figure_width}}" if row.figure else row.text
+        yield f"  {row.when:>{when_width}}  {'  ' * row.nested}{said}  {row.remark}".rstrip()
+
+
 def outline(timeline: Timeline, detail: bool) -> TextView:
     is_long = timeline.analysed_seconds >= STORY_SECONDS or len(timeline.events) > MOST_EVENTS
     if is_long and timeline.events and not timeline.episodes:  # it was saved by an earlier release
-        timeline = timeline.model_copy(update={"episodes": with_story(timeline).episodes})
+        timeline = timeline.updated(episodes=with_story(timeline).episodes)
     is_story = is_long and bool(timeline.episodes)
     is_brief = is_story and not detail
     activities = list(_activities(timeline, is_brief))
@@ -74,14 +91,10 @@ def outline(timeline: Timeline, detail: bool) -> TextView:
         counts = listed([counted(count, noun) for noun, count in left_out.items() if count])
         notes.append(f"Left out: {counts}. " * bool(counts) + "Add --detail to see every event.")
     summary = one_line(timeline.summary) or ("" if timeline.events else "Nothing was heard.")
-    return TextView(
-        title=one_line(timeline.source),
-        facts=f"{extent(timeline)}, {counted(len(timeline.events), 'event')}",
-        recording=recording_facts(timeline),
-        summary=summary if is_story or len(timeline.captions) != 1 else "",
-        sections={heading: rows for heading, rows in sections.items() if rows},
-        notes=notes,
-    )
+    summary = summary if is_story or len(timeline.captions) != 1 else ""
+    facts = f"{extent(timeline)}, {counted(len(timeline.events), 'event')}"
+    filled = {heading: rows for heading, rows in sections.items() if rows}
+    return TextView(one_line(timeline.source), facts, recording_facts(timeline), summary, filled, notes)
 
 
 def extent(timeline: Timeline) -> str:

@@ -10,7 +10,7 @@ from typing import NamedTuple
 from urllib.parse import unquote
 from xml.etree.ElementTree import Element, ParseError, fromstring
 
-from earwitness.errors import EarwitnessError
+from earwitness.errors import EarwitnessError, explained
 from earwitness.io.reading import read_bytes, read_decoded
 
 ENDINGS = (".eaf", ".textgrid")
@@ -78,10 +78,8 @@ def tier_kind(name: str) -> str | None:
 def read_tiers(path: Path, encoding: str | None = None) -> TierFile:
     """Read an .eaf or a TextGrid. `encoding` is a TextGrid's, since an .eaf declares its own."""
     if path.suffix.lower() == ".eaf":
-        try:
+        with explained(f"{path}: not a whole ELAN file", ParseError, LookupError, ValueError):
             return _elan_tiers(path, fromstring(read_bytes(path).lstrip()))
-        except (ParseError, LookupError, ValueError) as error:
-            raise EarwitnessError(f"{path}: not a whole ELAN file: {error}") from error
     try:
         return TierFile(path, _textgrid_tiers(read_decoded(path, encoding)[0]))
     except (ValueError, StopIteration) as error:

@@ -2,26 +2,32 @@
 
 Repeats of a sound become one bout, and each source keeps one bout.
 Each bout, the abrupt ones first, takes the least time in which it can be read, near its onset.
-Then the cues grow into the time that is left. Times are in milliseconds.
+Then the cues grow into the time that is left. Without a dialogue file, the transcript is cut into cues too.
+Times are in milliseconds.
 """
 
+import math
 import re
 import textwrap
 from bisect import bisect_right
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from functools import cache
+from itertools import accumulate
 from pathlib import Path
+from typing import NamedTuple
+
+from rich.cells import cell_len
 
 from earwitness.captioning.mentions import DOUBTFUL, certainty, neighbours
 from earwitness.errors import EarwitnessError
 from earwitness.formats.dialogue import Cue, Dialogue, compose, escaped, new_cue, read_dialogue, shown
-from earwitness.formats.speech_cues import LINE_CHARACTERS, LONGEST, PAUSE, SHORTEST, reading_time, word_cues
-from earwitness.io.text import clock, counted, milliseconds, one_line
+from earwitness.io.text import as_corrected, clock, counted, milliseconds, one_line
 from earwitness.ontology.classes import ancestors, class_table
 from earwitness.ontology.phrases import phrase
 from earwitness.ontology.words import SoundWords
-from earwitness.timeline import UNIDENTIFIED, Event, Timeline, by_onset, union
+from earwitness.timeline import UNIDENTIFIED, UNSPACED_LANGUAGES, Event, Timeline, by_onset, union
 
 # A false cue of one of these sounds, or of a child class, changes the story, so they need more confidence.
 ALARMING = {"bang", "screaming", "glass breaking", "siren", "smoke alarm", "fire alarm"}
@@ -35,6 +41,16 @@ USUAL_STAY, LONGEST_STAY = 1500, 4000
 LAST_MILLISECOND = 100 * 3600 * 1000 - 1
 # Files for broadcast are timed from 01:00:00 or 10:00:00, some with a leader before that.
 TIMECODE_ORIGIN = 58 * 60 * 1000
+
+SHORTEST, LONGEST = 1000, 7000
+LINE_CHARACTERS, CHARACTERS_A_SECOND = 42, 17
+PAUSE = 84  # two frames between cues, so that the eye sees the change
+# A cue prefers to end at a breath, and never runs on through a silence.
+BREATH, SILENCE = 400, 1200
+_SENTENCE_END = re.compile(r"(?<!\bMr)(?<!\bMrs)(?<!\bMs)(?<!\bDr)[.!?…。\uff01\uff1f؟।]\W*$")
+_CLAUSE_END = re.compile(r"[,;:—、\uff0c\uff1b،]\W*$")
+_LEADING_WORDS = {"a", "an", "the", "of", "to", "my", "your", "I"}
+_CONJUNCTIONS = {"and", "but", "or", "so", "because", "if", "when", "while", "that", "which", "who"}
 
 
 @dataclass(eq=False)
@@ -105,7 +121,7 @@ def render_subtitles(
 
 def _dialogue(timeline: Timeline, format: str, subtitles: Path | None, encoding: str | None) -> Dialogue:
     if not subtitles:
-        return Dialogue(format, word_cues(timeline, format))
+        return Dialogue(format, _word_cues(timeline, format))
     dialogue = read_dialogue(subtitles, encoding)
     if (first := min(cue.start for cue in dialogue.cues)) >= max(TIMECODE_ORIGIN, 1000 * timeline.duration):
         raise EarwitnessError(
@@ -244,7 +260,7 @@ class _Screen:
 
     def _alone(self, lines: list[str], onset: int, latest: int) -> _Slot | None:
         """A new slot in the first free time that opens by `latest`."""
-        length = reading_time(len(" ".join(lines)))
+        length = _reading_time(len(" ".join(lines)))
         self._end = max(self._end, length)  # a clip too short for its one cue still gets it
         earliest = max(min(onset - EARLY, self._end - length), 0)
         first = bisect_right(self.slots, earliest, key=lambda slot: slot.end)
@@ -263,7 +279,7 @@ class _Screen:
         for index in self._between(onset, onset + LATE):
             slot = self.slots[index]
             together = [*slot.spoken_lines, *slot.sound_lines, *lines]
-            end = max(slot.end, slot.start + reading_time(len(" ".join(together))))
+            end = max(slot.end, slot.start + _reading_time(len(" ".join(together))))
             if with_dialogue:
                 fits = len(slot.spoken) == 1 and end == slot.end <= slot.start + LONGEST
                 fits &= onset - slot.start <= LATEST  # any sooner would give the sound away
@@ -276,3 +292,87 @@ class _Screen:
                 slot.end = end
                 return slot
         return None
+
+
+class _Word(NamedTuple):
+    """`text` ends in a space, in a language that has them."""
+
+    start: int
+    end: int
+    text: str
+
+
+def _reading_time(characters: int) -> int:
+    return max(SHORTEST, math.ceil(1000 * characters / CHARACTERS_A_SECOND) + 1)
+
+
+def _word_cues(timeline: Timeline, format: str) -> list[Cue]:
+    """Each cue begins with its first word, and stays until it can be read or the next one is due."""
+    channels: dict[int | None, list[_Word]] = defaultdict(list)
+    for utterance in timeline.transcript:
+        space = "" if utterance.language in UNSPACED_LANGUAGES else " "
+        for word in as_corrected(utterance).words:
+            if text := one_line(word.text):
+                timed = _Word(round(1000 * word.start), round(1000 * word.end), text + space)
+                channels[utterance.channel].append(timed)
+    groups = sorted(group for words in channels.values() for group in _cut(words))
+    cues = []
+    for index, words in enumerate(groups, 1):
+        start, said_by, lines = words[0].start, words[-1].end, _lines(words)
+        room = groups[index][0].start - PAUSE if index < len(groups) else round(1000 * timeline.duration)
+        end = max(said_by, start + _reading_time(cell_len(" ".join(lines))))
+        # Only speakers on different channels talk at once, and then their cues overlap.
+        end = min(end, start + LONGEST, room if room > max(start, said_by - BREATH) else said_by)
+        cues.append(Cue(start, max(end, start + 1), [escaped(line, format) for line in lines]))
+    return cues
+
+
+def _cut(words: list[_Word]) -> Iterator[list[_Word]]:
+    """The words of each cue, last first. Dynamic programming finds the cuts with the least total cost."""
+    edges = [0, *accumulate(cell_len(word.text) for word in words)]
+    best = [(0.0, 0)]  # for each number of words, their least cost and where their last cue begins
+    for stop, last in enumerate(words, 1):
+        following = words[stop] if stop < len(words) else _Word(last.end + LONGEST, 0, "")
+        choices, space = list[tuple[float, int]](), last.text.endswith(" ")
+        for first in range(stop - 1, -1, -1):
+            second_line = min(bisect_right(edges, edges[first] + LINE_CHARACTERS + space) - 1, stop)
+            if choices and (
+                edges[stop] - edges[second_line] > LINE_CHARACTERS + space
+                or last.end - words[first].start > LONGEST
+                or words[first + 1].start - words[first].end > SILENCE
+            ):
+                break
+            width = edges[stop] - edges[first] - space
+            hurry = max(0, _reading_time(width) - (following.start - PAUSE - words[first].start)) / 1000
+            # The square favours cues of like length.
+            choices.append((best[first][0] + 3 * hurry + (width / LINE_CHARACTERS) ** 2 / 4, first))
+        cost, first = min(choices)
+        best.append((cost + _cost_of_break(last, following), first))
+    stop = len(words)
+    while stop:
+        yield words[best[stop][1] : stop]
+        stop = best[stop][1]
+
+
+def _cost_of_break(word: _Word, following: _Word) -> float:
+    """A break is welcome after a sentence, fair after a clause or at a breath, and poor within a phrase."""
+    if _SENTENCE_END.search(word.text):
+        return -0.5
+    if word.text.strip() in _LEADING_WORDS:
+        return 4
+    signs = _CLAUSE_END.search(word.text), following.start - word.end >= BREATH
+    return 0 if all(signs) else 0.7 if any(signs) else 1.5 if following.text.strip() in _CONJUNCTIONS else 3
+
+
+def _lines(words: list[_Word]) -> list[str]:
+    """One line where that fits, or else two of like length that break at a good place."""
+
+    def split(at: int) -> list[str]:
+        return ["".join(word.text for word in part).strip() for part in (words[:at], words[at:]) if part]
+
+    def cost(at: int) -> tuple[bool, float]:
+        widths = [cell_len(line) for line in split(at)]
+        unevenness = at and 1 + (max(widths) - min(widths)) / 10 + _cost_of_break(words[at - 1], words[at])
+        return max(widths) > LINE_CHARACTERS, unevenness
+
+    return split(min(range(len(words)), key=cost))

@@ -34,8 +34,8 @@ def render_csv(timeline: Timeline) -> str:
     for event in timeline.events:
         cells = {"source": timeline.source, **event.model_dump(), **_context(timeline, event)}
         cells["channels"] = "+".join(map(str, event.channels))
-        rows.append([inert(cell) if isinstance(cell, str) else cell for cell in map(cells.get, CSV_COLUMNS)])
-    return csv_text([CSV_COLUMNS, *rows])
+        rows.append([cells[column] for column in CSV_COLUMNS])
+    return spreadsheet_text([CSV_COLUMNS, *rows])
 
 
 def event_line(timeline: Timeline, event: Event) -> str:
@@ -55,8 +55,7 @@ def render_recordings(timelines: Iterable[Timeline], dialect: str) -> Iterator[s
         is_clip = len(timeline.captions) == 1 and not timeline.episodes
         text = timeline.captions[0].text if is_clip else timeline.summary
         times = round(timeline.recorded_seconds, 3), *(iso(clock) if clock else "" for clock in clocks)
-        row = inert(timeline.source), *times, inert(text), inert(sounds), len(timeline.events)
-        yield csv_text([row], dialect)
+        yield spreadsheet_text([(timeline.source, *times, text, sounds, len(timeline.events))], dialect)
 
 
 def _context(timeline: Timeline, event: Event) -> dict[str, str | float]:
@@ -70,18 +69,19 @@ def _context(timeline: Timeline, event: Event) -> dict[str, str | float]:
         "clock_end": end.isoformat(timespec="milliseconds") if end else "",
         "timecode": timecode_at(timeline, event.start) or "",
         "tracks": " + ".join(slate.tracks[channel] for channel in channels if channel in slate.tracks),
-        "scene": slate.scene,
-        "take": slate.take,
-        "notes": slate.notes,
+        **slate.model_dump(exclude={"tracks"}),
         "part": part,
         "part_start": part_start,
     }
 
 
-def inert(text: str) -> str:
-    """Text that a spreadsheet will not run as a formula. Quoting alone does not prevent that."""
-    text = one_line(text)
-    return f"'{text}" if text.startswith(("=", "+", "-", "@")) else text
+def spreadsheet_text(rows: Iterable[Iterable[object]], dialect: str = "excel") -> str:
+    """CSV with no cell that a spreadsheet would run as a formula. Quoting alone does not prevent that."""
+    return csv_text(([_inert(c) if isinstance(c, str) else c for c in row] for row in rows), dialect)
+
+
+def _inert(cell: str) -> str:
+    return f"'{text}" if (text := one_line(cell)).startswith(("=", "+", "-", "@")) else text
 
 
 def render_audacity(timeline: Timeline) -> str:

@@ -3,7 +3,7 @@
 import mimetypes
 import os
 import time
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from datetime import UTC, datetime
 from pathlib import Path
 
@@ -17,18 +17,19 @@ from earwitness.timeline import Timeline
 Tiers = Mapping[str, Iterable[Interval]]
 
 
-def timeline_tiers(timeline: Timeline) -> Tiers:
-    """The levels that have something in them, the broadest first; always the events."""
-    levels = {
-        "chapters": [Interval(item.start, item.end, item.text) for item in timeline.chapters],
-        "episodes": [Interval(item.start, item.end, item.text) for item in timeline.episodes],
-        "activities": [Interval(item.start, item.end, item.label) for item in timeline.activities],
-        "steps": [Interval(item.start, item.end, item.label) for item in timeline.subactivities],
-        "captions": [Interval(item.start, item.end, item.text) for item in timeline.captions],
-        "transcript": [Interval(item.start, item.end, item.text) for item in timeline.transcript],
-    }
-    events = [Interval(item.start, item.end, item.label) for item in timeline.events]
-    return {name: intervals for name, intervals in levels.items() if intervals} | {"events": events}
+def render_eaf(timeline: Timeline, audio: Path | None = None, output: Path | None = None) -> str:
+    return eaf_text(dict(_levels(timeline)), audio, output, author="earwitness")
+
+
+def render_textgrid(timeline: Timeline) -> str:
+    return textgrid_text(dict(_levels(timeline)), timeline.duration)
+
+
+def _levels(timeline: Timeline) -> Iterator[tuple[str, list[Interval]]]:
+    """The levels that have something in them, the broadest first. The events are always given."""
+    for name in ("chapters", "episodes", "activities", "steps", "captions", "transcript", "events"):
+        if (items := getattr(timeline, "subactivities" if name == "steps" else name)) or name == "events":
+            yield name, [Interval(e.start, e.end, e.text if hasattr(e, "text") else e.label) for e in items]
 
 
 def without_overlaps(tiers: Tiers) -> dict[str, list[tuple[int, int, str]]]:

@@ -6,7 +6,7 @@ from typing import Any, TypeVar
 
 from pydantic import TypeAdapter, ValidationError
 
-from earwitness.errors import EarwitnessError, first_fault
+from earwitness.errors import EarwitnessError, explained
 from earwitness.io.reading import read_bytes, read_text
 
 T = TypeVar("T")
@@ -23,10 +23,8 @@ def read_json(path: Path, kind: type[T]) -> T:
 
 
 def validate(path: Path, content: Any, kind: type[T]) -> T:
-    try:
+    with explained(str(path), ValidationError):
         return TypeAdapter(kind).validate_python(content)
-    except ValidationError as error:
-        raise EarwitnessError(f"{path}: {first_fault(error)}") from error
 
 
 def check_version(path: Path, found: object, newest: int) -> None:

@@ -3,17 +3,18 @@
 import os
 import re
 import unicodedata
-from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path, PureWindowsPath
 
 from more_itertools import map_reduce
 
-_ENDINGS = re.compile(
-    r"(\.(wave?|bwf|w64|rf64|flac|mp[234]|m4[abv]|aac|og[gav]|opus|aif[fc]?|caf|au|wma|wv|amr|webm|mk[av]|mov"
-    r"|avi|mxf|mts|3gp|json|scores|[tc]sv|txt))+$",
-    re.IGNORECASE,
+MEDIA_ENDINGS = tuple(
+    ".3g2 .3ga .3gp .aac .ac3 .aif .aifc .aiff .al .amr .ape .asf .au .avi .bwf .caf "  # noqa: SIM905
+    ".dsf .dts .eac3 .flac .flv .m2ts .m4a .m4b .m4v .mka .mkv .mov .mp2 .mp3 .mp4 .mpeg "
+    ".mpg .mts .mxf .oga .ogg .ogv .opus .rf64 .spx .ts .ul .vob .w64 .wav .wave "
+    ".weba .webm .wma .wmv .wv".split()
 )
+_ENDINGS = re.compile(rf"(?i)({'|'.join(map(re.escape, MEDIA_ENDINGS))}|\.(json|scores|[tc]sv|txt))+$")
 # An id as downloaders write it: ID, YID, ID_30000 or YID_30.000_40.000.
 _YOUTUBE = re.compile(r"Y?([\w-]{11})(?:_(\d+)(?:\.\d+)?(?:_[\d.]+)?)?")
 # An id is 64 bits in base 64, so its last character is one of sixteen.
@@ -58,10 +59,8 @@ class NameIndex:
     """Looks names up one at a time, where several rows may share a file or several files a name."""
 
     def __init__(self, names: Iterable[str]) -> None:
-        self._names: dict[str, list[str]] = defaultdict(list)
-        for name in names:
-            for key in {_folded_stem(name), _youtube_id(name)}:
-                self._names[key].append(name)
+        keyed = ((key, name) for name in names for key in {_folded_stem(name), _youtube_id(name)})
+        self._names = map_reduce(keyed, lambda pair: pair[0], lambda pair: pair[1])
 
     def candidates(self, name: str, start_seconds: float | None = None) -> list[str]:
         """The names that `name` may stand for, narrowed by its folders and a YouTube segment's start."""

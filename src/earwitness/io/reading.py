@@ -4,7 +4,7 @@ import os
 import re
 from pathlib import Path
 
-from earwitness.errors import EarwitnessError, UsageError
+from earwitness.errors import EarwitnessError, UsageError, explained
 
 LARGEST_FILE_MB, LARGEST_DIALOGUE_MB = 256, 16
 ENCODING_ADVICE = "if words look wrong, name its --encoding"
@@ -29,13 +29,10 @@ def known_encoding(name: str) -> str:
 def read_bytes(path: Path, largest_mb: int = LARGEST_FILE_MB) -> bytes:
     """The whole file. One that is larger than `largest_mb` is refused before it is read."""
     limit = largest_mb << 20
-    try:
-        with Path(path).open("rb") as file:
-            size = os.fstat(file.fileno()).st_size  # 0 for a pipe
-            if size <= limit and len(content := file.read(size or limit + 1)) <= limit:
-                return content
-    except OSError as error:
-        raise EarwitnessError(f"{path}: cannot read: {error.strerror or error}") from error
+    with explained(f"{path}: cannot read", OSError), Path(path).open("rb") as file:
+        size = os.fstat(file.fileno()).st_size  # 0 for a pipe
+        if size <= limit and len(content := file.read(size or limit + 1)) <= limit:
+            return content
     raise EarwitnessError(f"{path}: over the limit of {largest_mb} MB for such a file: is it the right one?")
 
 
@@ -47,8 +44,8 @@ def decode(content: bytes, encoding: str | None = None, *, is_dialogue: bool = F
     """
     if is_dialogue and not encoding:
         encoding = _dialogue_encoding(content)
-    if encoding:
-        return content.decode(encoding), encoding
+    if encoding or content.isascii():  # Importing ftfy is slow, and a recording's tags seldom need it.
+        return content.decode(encoding or "utf-8"), encoding or "utf-8"
     from ftfy import guess_bytes
 
     return guess_bytes(content)

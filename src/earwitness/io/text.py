@@ -21,6 +21,11 @@ def clock(seconds: float, *, tenths: bool = False, hours: bool = False) -> str:
     return f"{reading}.{tenth}" if tenths else reading
 
 
+def exact_clock(time_ms: int) -> str:
+    """Such as 0:02:05.300."""
+    return f"{clock(time_ms // 1000, hours=True)}.{time_ms % 1000:03}"
+
+
 def counted(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
@@ -51,8 +56,7 @@ def as_corrected(utterance: Utterance) -> Utterance:
         step = utterance.seconds / max(len(texts), 1)
         starts = [utterance.start + step * place for place in range(len(texts))]
         words = [Word(start=round(start, 3), end=round(start + step, 3), text="") for start in starts]
-    corrected = [word.model_copy(update={"text": text}) for word, text in zip(words, texts, strict=True)]
-    return utterance.model_copy(update={"words": corrected})
+    return utterance.updated(words=[word.updated(text=text) for word, text in zip(words, texts, strict=True)])
 
 
 def tab_field(text: str) -> str:

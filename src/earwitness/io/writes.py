@@ -7,11 +7,11 @@ import sys
 import time
 import zlib
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
 
-from earwitness.errors import EarwitnessError
+from earwitness.errors import explained
 
 LONGEST_NAME_BYTES = 255
 LOCK_NAME = ".earwitness.lock"
@@ -31,12 +31,8 @@ def make_folder(folder: Path) -> None:
             raise OSError("Permission denied")
 
 
-@contextmanager
-def writing(path: Path) -> Iterator[None]:
-    try:
-        yield
-    except OSError as error:
-        raise EarwitnessError(f"{path}: cannot write: {error.strerror or error}") from error
+def writing(path: Path) -> AbstractContextManager[None]:
+    return explained(f"{path}: cannot write", OSError)
 
 
 def partial_name(path: Path) -> Path:

@@ -3,15 +3,18 @@
 import os
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
+from contextlib import AbstractContextManager, suppress
+from datetime import datetime
 from functools import cached_property, partial
 from pathlib import Path
-from typing import Self
+
+from more_itertools import map_reduce
 
 from earwitness.driver.driver import Described, Driver
 from earwitness.errors import EarwitnessError, Notes, noting_failure
 from earwitness.formats.json import is_live_log, read_log
-from earwitness.io.clocks import clock_keys, with_starts
+from earwitness.io.clocks import clock_keys, comes_twice, settle, with_starts
+from earwitness.io.named_times import recorder_in_name
 from earwitness.io.text import counted
 from earwitness.ontology.classes import SoundClass
 from earwitness.store import inputs
@@ -20,7 +23,6 @@ from earwitness.store.identity import Sighting
 from earwitness.store.inputs import Job, is_media, visible
 from earwitness.store.listing import ANALYSIS, base_name
 from earwitness.store.overlap import View, count_once
-from earwitness.store.repeated_hour import settle_clocks
 from earwitness.store.store import Record, Store
 from earwitness.timeline import Timeline
 
@@ -29,7 +31,7 @@ FEWEST_WORTH_A_LEDGER = 200
 LOG_ENDINGS = (".jsonl", ".ndjson", ".log")
 
 
-class Archive:
+class Archive(AbstractContextManager["Archive"]):
     """Use it in a `with` block. Recordings that have no current timeline are described when `views` is read.
 
     If `describes` is false, they are only listed, as `undescribed`. `recordings` are all that were found, and
@@ -42,12 +44,9 @@ class Archive:
         self.notes, self.store = Notes(), Store(is_cache=True)
         self.recordings: dict[str, Job] = {}
         self.undescribed: list[Job] = []
-        self.seen: dict[str, Sighting] = {}
+        self.seen = self.store.seen
         self._last_seen: dict[str, Sighting] = {}
         self._named_files: set[Entry] = set()  # their folders were not walked for recordings
-
-    def __enter__(self) -> Self:
-        return self
 
     def __exit__(self, *error: object) -> None:
         self.store.__exit__(*error)
@@ -86,7 +85,7 @@ class Archive:
                 self.notes.failures.append(f"{line}; describe it again")
         views, gave_way = count_once(entries, self.store.aliases)
         if zone := self.driver.settings.timezone:
-            settle_clocks([view.entry for view in views], zone)
+            _settle_clocks([view.entry for view in views], zone)
         if repeats := [(loser, winner) for loser, winner in gave_way.items() if loser.path != winner.path]:
             line = f"{counted(len(repeats), 'timeline')} repeating a recording, which counts once"
             self.notes.warnings.append(f"{line}; {' gives way to '.join(map(_shown, repeats[0]))}")
@@ -180,7 +179,7 @@ class Archive:
             return list(entries), {}
         for job in self.recordings.values():
             with suppress(EarwitnessError):
-                self._sight(job.source)
+                self.store.sight(job.source)
         for now in self.seen.values():
             replaced.pop(now.recording_id, None)
         kept, stale = [], {}
@@ -228,20 +227,15 @@ class Archive:
         if path not in self.seen and (earlier := self._last_seen.get(path)) and earlier.is_untouched:
             self.seen[path] = earlier
         with suppress(EarwitnessError):
-            return self.seen.get(path) or (self._sight(path) if os.path.isfile(path) else None)  # noqa: PTH113
+            return self.seen.get(path) or (self.store.sight(path) if os.path.isfile(path) else None)  # noqa: PTH113
         return None
-
-    def _sight(self, path: str | Path) -> Sighting:
-        location = os.path.realpath(path)
-        self.seen[location] = self.store.sight(path, self.seen.get(location))
-        return self.seen[location]
 
     def _without_timelines(self, entries: list[Entry]) -> Iterator[tuple[Job, Sighting]]:
         """The recordings that have no whole timeline. Of two copies, only the first is given."""
         found: dict[Job, Sighting] = {}  # first, since reading a file may teach the store an alias
         for job in (job for job in self.recordings.values() if not job.is_skipped):
             with noting_failure(self.notes.failures):
-                found[job] = self._sight(job.source)
+                found[job] = self.store.sight(job.source)
         folders = {s.resolve() for s in self._sources if isinstance(s, Path) and os.path.isdir(s)}  # noqa: PTH112
         clocks, places = defaultdict[str, set[str | None]](set), set[tuple[str, str]]()
         for entry in entries:
@@ -300,12 +294,26 @@ def _named(entries: list[Entry], inside: Path = Path()) -> list[Entry]:
 
 def _name_apart(entries: list[Entry]) -> None:
     """Entries with one name get as much of their folders as distinguishes them, or else a number."""
-    named: dict[str, list[Entry]] = defaultdict(list)
-    for entry in entries:
-        named[entry.name].append(entry)
+    named = map_reduce(entries, lambda entry: entry.name)
     for group in (group for group in named.values() if len(group) > 1):
         paths = [Path(entry.path or "_").absolute().parent / Path(entry.name).name for entry in group]
         seen = Counter[str]()
         for entry, path in zip(group, inputs.distinct_names(paths), strict=True):
             seen[name := path.as_posix() if entry.path else entry.name] += 1
             entry.name = name if seen[name] == 1 else f"{name} ({seen[name]})"
+
+
+def _settle_clocks(entries: Sequence[Entry], zone: str) -> None:
+    """Gives an offset to each piece whose clock comes twice, if its recorder's other files show which."""
+    clocked = ((e, place, p.clock) for e in entries for place, p in enumerate(e.listing.pieces) if p.clock)
+    pieces = [(entry, place, datetime.fromisoformat(clock)) for entry, place, clock in clocked]
+    days = {at.toordinal() + step for *_, at in pieces if comes_twice(at, zone) for step in (-1, 0, 1)}
+    recorders = defaultdict(list)
+    for entry, place, clock in (each for each in pieces if each[2].toordinal() in days):
+        named = Path(entry.path).parent / entry.listing.pieces[place].name
+        recorders[recorder_in_name(named)].append((entry.listing.pieces, place, clock))
+    for own in recorders.values():
+        files = [(clock, listed[place].end - listed[place].offset) for listed, place, clock in own]
+        for index, start in settle(files, zone).items():
+            listed, place, _ = own[index]
+            listed[place] = listed[place]._replace(clock=start.isoformat())

@@ -3,22 +3,21 @@
 import os
 import re
 import time
-from collections import defaultdict
 from collections.abc import Iterator
-from contextlib import ExitStack, closing
+from contextlib import closing
 from datetime import datetime
 from fractions import Fraction
 from pathlib import Path, PurePosixPath
-from typing import Any, BinaryIO
+from typing import BinaryIO
 
 import numpy as np
+from more_itertools import map_reduce
 
 from earwitness.audio import wav
-from earwitness.audio.container import open_container, open_parts, reading
+from earwitness.audio.decode import Recording
 from earwitness.audio.media import MediaReader
 from earwitness.audio.metadata import read_metadata
-from earwitness.audio.pieces import PIECE_SECONDS
-from earwitness.errors import EarwitnessError, noting_failure
+from earwitness.errors import EarwitnessError, explained, noting_failure
 from earwitness.io.clocks import clock_at, frame_rate_of
 from earwitness.io.named_times import without_times
 from earwitness.io.writes import make_folder, sweep_partials
@@ -39,13 +38,8 @@ _Block = tuple[int, int, np.ndarray]
 
 def cut(found: Found, archive: Archive, folder: Path, audio: Path | None = None, force: bool = False) -> int:
     """Write every match, and return the number written. Each failure is a line in the archive's notes."""
-    by_source: dict[str, list[Match]] = defaultdict(list)
-    for match in found.matches:
-        by_source[match.source].append(match)
     locator, started = Locator(archive.store, [audio] if audio else []), time.time()
-    for sighting in archive.seen.values():
-        locator.remember(sighting)
-    if not by_source:
+    if not (by_source := map_reduce(found.matches, lambda match: match.source)):
         return 0
     make_folder(folder)
     guard, taken, written = Guard(map(Path, archive.seen), force), set[str](), 0
@@ -58,10 +52,8 @@ def cut(found: Found, archive: Archive, folder: Path, audio: Path | None = None,
             end = min(match.end + ROOM_SECONDS, timeline.duration)
             places = [place for place, part in enumerate(parts) if part.start < end and start < part.end]
             with noting_failure(archive.notes.failures):
-                try:
+                with explained("not cut", EarwitnessError):
                     sources = {place: locator.audio_of(view.entry, place) for place in places or [0]}
-                except EarwitnessError as error:
-                    raise EarwitnessError(f"not cut: {error}") from error
                 files = [(Path(source.path), parts[place]) for place, source in sources.items()]
                 stamp = _stamp(timeline, *files[0], start)
                 target = folder / _name(match, stamp.clock, taken)
@@ -115,7 +107,7 @@ def _write(file: BinaryIO, files: _Files, channels: list[int], stretch: Stretch,
     form, done, refusal = None, 0, f"{files[0][0]}: not cut at {stretch[0]:g} s"
     for rate, position, samples in _samples(files, channels, *stretch):
         if form is None:
-            form = wav.SampleFormat(rate, len(samples), *_depth(files[0][0]))
+            form = wav.SampleFormat(rate, len(samples), *_depth(files[0][0], channels))
             file.write(wav.header(form, 0, stamp))
         if (form.rate, form.channels) != (rate, len(samples)):
             raise EarwitnessError(f"{refusal}, as its rate or channels change there")
@@ -135,26 +127,18 @@ def _write(file: BinaryIO, files: _Files, channels: list[int], stretch: Stretch,
 def _samples(files: _Files, channels: list[int], start: float, end: float) -> Iterator[_Block]:
     for path, part in files:
         begins, ends = max(start - part.start, 0), min(end, part.end) - part.start
-        reader = MediaReader(path, tuple(channels))
-        with closing(reader), closing(reader.pieces(begins, PIECE_SECONDS)) as pieces:
-            for piece in pieces:
-                rate, last = piece.sample_rate, len(piece.channels) - 1
-                # A broadcast may go from 5.1 to stereo half-way.
-                rows = [min(reader.channel_numbers.index(number), last) for number in channels]
-                first = round(piece.start * rate)
+        with Recording(path, channel=tuple(channels), start=begins, end=ends) as recording:
+            for piece in recording.pieces():
+                rate, first = piece.sample_rate, round(piece.start * piece.sample_rate)
                 low, high = (max(round(second * rate) - first, 0) for second in (begins, ends))
-                if (samples := piece.channels[rows or slice(None), low:high]).size:
+                if (samples := piece.channels[:, low:high]).size:
                     yield rate, first + low + round(part.start * rate) - round(start * rate), samples
-                if piece.end >= ends:
-                    break
 
 
-def _depth(path: Path) -> tuple[int, bool]:
+def _depth(path: Path, channels: list[int]) -> tuple[int, bool]:
     """The bits of a sample, and whether it is a float."""
-    with reading(str(path)), ExitStack() as resources:
-        part = next(iter(open_parts(path, str(path), [], resources)))
-        stream = resources.enter_context(open_container(part, str(path), [])).streams.best("audio")
-        codec: Any = stream.codec_context  # type: ignore[union-attr]
+    with closing(MediaReader(path, tuple(channels))) as reader:
+        codec = reader.tracks.codec
         name, sample, is_lossless = codec.name, codec.format, codec.codec.lossless
     if stated := re.match(r"pcm_([suf])(8|16|24|32|64)", name):
         return int(stated[2]) if stated[1] == "f" else min(int(stated[2]), 32), stated[1] == "f"

@@ -1,14 +1,16 @@
-"""The moments that answer a query. "Then" and "while" are those of the captions."""
+"""The moments that answer a query, among the events and the words. "Then" and "while" are the captions'."""
 
 import json
 import math
+import re
 import sys
+import unicodedata
 from bisect import bisect_left, bisect_right
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cache
-from itertools import accumulate, islice
+from itertools import accumulate, groupby, islice
 from typing import NamedTuple
 
 from earwitness.captioning.mentions import certainty, phrase_of
@@ -22,14 +24,15 @@ from earwitness.ontology.phrases import listed, sentence
 from earwitness.ontology.words import SoundWords
 from earwitness.search.archive import Archive
 from earwitness.search.query import FAINT_DBFS, LOUD_DBFS, REACH_SECONDS, Choice, Query, Sound, Step, parse
-from earwitness.search.spoken import spoken
 from earwitness.search.times import When
 from earwitness.store.overlap import View
-from earwitness.timeline import UNIDENTIFIED, Event, Timeline
+from earwitness.timeline import UNIDENTIFIED, UNSPACED_LANGUAGES, Event, Timeline, Word
 
 _ROUNDING_SECONDS = 1e-6
 _NO_CLASS = "the built-in detector has no class for"
 _TOGETHER_SECONDS = 1.0  # how far apart the door and the creak of "door creak" may lie
+
+_PAUSE_SECONDS = 3.0  # words further apart are not one phrase
 
 
 @dataclass(slots=True)
@@ -177,9 +180,7 @@ class _Heard:
     def __init__(self, timeline: Timeline, min_confidence: float) -> None:
         self.timeline = timeline
         self.companions: dict[int, list[Event]] = {}
-        self._events = timeline.events
-        if min_confidence:
-            self._events = [event for event in self._events if certainty(event) >= min_confidence]
+        self._events = [e for e in timeline.events if not min_confidence or certainty(e) >= min_confidence]
 
     def of(self, sound: Sound) -> list[Event]:
         return list({id(event): event for choice in sound.choices for event in self._of(choice)}.values())
@@ -222,9 +223,6 @@ class _Events:
             if self.all[place].end >= event.start - reach:
                 yield self.all[place]
 
-    def any_around(self, event: Event, reach: float) -> bool:
-        return bool(self.all) and next(self.around(event, reach), None) is not None
-
     def during(self, event: Event) -> list[Event]:
         others = (other for other in self.around(event, _ROUNDING_SECONDS) if other is not event)
         return [other for other in others if kind_of(event, other) == "simultaneous"]
@@ -232,7 +230,7 @@ class _Events:
 
 def _moments(step: Step, heard: _Heard, barred: _Events, reach: float) -> Iterator[Moment]:
     def clear(sound: Sound) -> _Events:
-        return _Events([event for event in heard.of(sound) if not barred.any_around(event, reach)])
+        return _Events([event for event in heard.of(sound) if not any(barred.around(event, reach))])
 
     overlapping, nearby = [_Events(heard.of(sound)) for sound in step.during], list(map(clear, step.near))
     for event in clear(step.sound).all:
@@ -249,7 +247,7 @@ def _together(step: Step, heard: _Heard, barred: _Events, reach: float) -> Itera
     for own, others in (sides, sides[::-1]):
         for event in own.all:
             longer = [other for other in others.during(event) if other.seconds >= event.seconds]
-            if longer and id(event) not in seen and not barred.any_around(event, reach):
+            if longer and id(event) not in seen and not any(barred.around(event, reach)):
                 other = max(longer, key=certainty)
                 seen |= {id(event), id(other)} if other.seconds == event.seconds else {id(event)}
                 moment = Moment(event, [other]) if own is sides[0] else Moment(other, [event])
@@ -295,3 +293,34 @@ def _clause(moment: Moment) -> str:
 def _event_clause(event: Event) -> str:
     is_words = event.label == "speech" and event.description
     return f'someone says "{event.description.rstrip(".,")}"' if is_words else phrase_of(event).clause
+
+
+def _letters_of(text: str) -> str:
+    """Folds case, and drops punctuation and spaces, so that "well-known" finds "well known". Accents stay."""
+    folded = unicodedata.normalize("NFKC", text).casefold()
+    return "".join(letter for letter in folded if unicodedata.category(letter)[0] in "LNM")
+
+
+def spoken(timeline: Timeline, phrase: str) -> Iterator[Event]:
+    """An event for each time that the phrase is said, timed by its words, which are its description."""
+    wanted = _letters_of(phrase)
+    by_channel = sorted(timeline.transcript, key=lambda said: said.channel or 0)
+    for _, utterances in groupby(by_channel, lambda said: said.channel) if wanted else ():
+        words, is_unspaced = list[Word](), False
+        for said in utterances:
+            if words and said.start - words[-1].end > _PAUSE_SECONDS:
+                words.append(Word(text="\0", start=said.start, end=said.start))
+            # A person may have corrected the text, and not the timed words.
+            is_timed = _letters_of("".join(word.text for word in said.words)) == _letters_of(said.text)
+            untimed = (Word(text=text, start=said.start, end=said.end) for text in said.text.split())
+            words += said.words if is_timed else untimed
+            is_unspaced |= said.language in UNSPACED_LANGUAGES
+        spellings = ["\0" if word.text == "\0" else _letters_of(word.text) for word in words]
+        edges = list(accumulate(map(len, spellings), initial=0))
+        for found in re.finditer(f"(?={re.escape(wanted)})", "".join(spellings)):
+            begin, end = found.start(), found.start() + len(wanted)
+            first, last = bisect_right(edges, begin) - 1, bisect_left(edges, end)
+            if is_unspaced or (edges[first], edges[last]) == (begin, end):
+                text = ("" if is_unspaced else " ").join(word.text for word in words[first:last])
+                start, stop = words[first].start, words[last - 1].end
+                yield Event(label="speech", start=start, end=stop, description=text)

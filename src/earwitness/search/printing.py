@@ -1,15 +1,15 @@
 """Matches and tallies as text, CSV and JSON, in pieces that can be printed as they come, or as a page."""
 
-import csv
 import json
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import fields
 from datetime import date, datetime, timedelta
-from itertools import islice
-from types import SimpleNamespace
+from itertools import chain, islice
 
-from earwitness.formats.write_tables import inert
+from more_itertools import chunked
+
+from earwitness.formats.write_tables import spreadsheet_text
 from earwitness.io.clocks import clock_text
 from earwitness.io.text import clock, counted, one_line
 from earwitness.search.find import Match
@@ -31,14 +31,10 @@ def as_json(rows: Iterable[Match | Count], kind: type) -> Iterator[str]:
 
 
 def as_csv(rows: Iterable[Match | Count], kind: type) -> Iterator[str]:
-    def cell(value: object) -> object:
-        value = "; ".join(value) if isinstance(value, tuple) else value
-        return inert(value) if isinstance(value, str) else value
-
-    # `writerow` returns what `write` does, which here is the line itself.
-    names, writer = [field.name for field in fields(kind)], csv.writer(SimpleNamespace(write=str))
-    yield writer.writerow(names)
-    yield from (writer.writerow([cell(getattr(row, name)) for name in names]) for row in rows)
+    names = [field.name for field in fields(kind)]
+    values = ([getattr(row, name) for name in names] for row in rows)
+    cells = (["; ".join(value) if isinstance(value, tuple) else value for value in row] for row in values)
+    return map(spreadsheet_text, chunked(chain([names], cells), 1000))
 
 
 TABLES = {"csv": as_csv, "json": as_json}
@@ -47,11 +43,9 @@ TABLES = {"csv": as_csv, "json": as_json}
 def matches_text(matches: list[Match]) -> Iterator[str]:
     width = min(max((len(match.source) for match in matches), default=0), _WIDEST_NAME)
     latest = max((match.end for match in matches), default=0)
-    hours, time_width = latest >= HOUR, len(clock(latest, tenths=True))
+    hours, columns = latest >= HOUR, len(clock(latest, tenths=True))
     for match in matches:
-        start, end = (
-            clock(at, tenths=True, hours=hours).rjust(time_width) for at in (match.start, match.end)
-        )
+        start, end = (clock(at, tenths=True, hours=hours).rjust(columns) for at in (match.start, match.end))
         when = f"  on {clock_text(datetime.fromisoformat(match.clock))}" if match.clock else ""
         part = f" ({match.part} at {clock(match.part_start or 0, tenths=True)})" if match.part else ""
         said = one_line(match.text + part)
@@ -151,7 +145,7 @@ def _with_gaps(tally: Tally, by: str) -> Iterator[tuple[str, Period | None]]:
             continue
         if due and bool(due.tzinfo) == bool(start.tzinfo) and due < start:
             # A gap of hours ends where the next recorded hour begins. A gap of days includes its last day.
-            ends = [due, start if by == "hour" else start - step][: 1 + (due + step < start)]
+            ends = [due, start if by == "hour" else start - step] if due + step < start else [due]
             yield " to ".join(f"{end:{form}}".rstrip() for end in ends), None
         yield f"{start:{form}}".rstrip(), period
         due = start + step

@@ -12,9 +12,8 @@ from itertools import pairwise
 from typing import NamedTuple
 
 from earwitness.errors import UsageError
-from earwitness.io.clocks import clock_steps
+from earwitness.io.clocks import CLOCK_SLACK_SECONDS, clock_steps, in_zone
 from earwitness.io.text import counted
-from earwitness.io.zones import CLOCK_SLACK_SECONDS, in_zone
 from earwitness.ontology.classes import known_classes
 from earwitness.ontology.selection import Selection
 from earwitness.search.archive import Archive

@@ -105,7 +105,8 @@ class Catalogue:
             record = parse_record(real, records[stem, ""][1]) if (stem, "") in records else None
             analysis = own.pop(ANALYSIS, ("", ""))[1]
             if name in saved:
-                entries += (in_file := self._in_file(prefix + name, own, record, (name, "") in written))
+                in_file = self._in_file(prefix + name, own, record, (name, "") in written, is_named=False)
+                entries += in_file
             else:  # deleting a review is how a person discards it
                 for slot in own:
                     self.store.put_timeline(prefix + name, slot, None)
@@ -133,12 +134,7 @@ class Catalogue:
         return entries
 
     def _in_file(
-        self,
-        path: str,
-        rows: dict[str, Row],
-        record: Record | None,
-        may_be_ours: bool,
-        is_named: bool = False,
+        self, path: str, rows: dict[str, Row], record: Record | None, may_be_ours: bool, is_named: bool
     ) -> list[Entry]:
         """`rows` are the file's stamps and listings by slot. They are brought up to date."""
         stamp, sources = stamp_of(path), _audio(record)
@@ -162,10 +158,8 @@ class Catalogue:
         if may_be_ours and not record and len(listing.pieces) == 1:  # Timeline.save notes its audio
             source = (written := self.store.written(path)) and written.source
             sources = [source] if source and source.recording_id == listing.pieces[0].recording_id else ()
-        return [
-            Entry(listing if slot == FILE else Listing.parse(text), path, slot, its_stamp, sources)
-            for slot, (its_stamp, text) in rows.items()
-        ]
+        listings = {slot: listing if slot == FILE else Listing.parse(rows[slot][1]) for slot in rows}
+        return [Entry(each, path, slot, rows[slot][0], sources) for slot, each in listings.items()]
 
     def _note(self, path: str, stamp: str, rows: dict[str, Row], timeline: Timeline) -> Listing:
         """Puts a new or changed file in the ledger and in `rows`. Reviews that it does not cover stay."""

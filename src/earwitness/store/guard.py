@@ -6,7 +6,7 @@ only with that of the same recording. `force` lifts both conditions. An input is
 
 import os
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from earwitness.errors import EarwitnessError
@@ -112,9 +112,8 @@ def of_another_recording(path: Path, source: Sighting) -> KeptError:
 
 
 def _file_identity(path: Path) -> tuple[int, int] | str | None:
-    try:
+    with suppress(OSError):
         status = path.stat()
-    except OSError:
-        return None
-    # Some network shares give every file the inode 0.
-    return (status.st_dev, status.st_ino) if status.st_ino else os.path.realpath(path)
+        # Some network shares give every file the inode 0.
+        return (status.st_dev, status.st_ino) if status.st_ino else os.path.realpath(path)
+    return None

@@ -8,7 +8,7 @@ from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import BinaryIO, NamedTuple
 
-from earwitness.errors import EarwitnessError
+from earwitness.errors import EarwitnessError, explained
 from earwitness.io.writes import checksum
 
 ID_LENGTH = 32
@@ -47,15 +47,13 @@ def sight(path: str | Path, earlier: Sighting | None = None) -> Sighting:
     location = os.path.realpath(path)
     if earlier and earlier.path == location and earlier.is_untouched:
         return earlier
-    try:
+    with explained(f"{path}: cannot read", OSError):
         status = Path(path).stat()
         if not stat.S_ISREG(status.st_mode):
             return Sighting(location, "", "")
         stamp = stamp_of(location)  # first, so that a file which is still growing is looked at again
         with Path(path).open("rb") as file:
             return Sighting(location, stamp, identify(file), status.st_ino)
-    except OSError as error:
-        raise EarwitnessError(f"{path}: cannot read: {error.strerror}") from error
 
 
 def stamp_of(path: str) -> str:
@@ -77,7 +75,7 @@ def identify(file: BinaryIO) -> str:
     """The id of a seekable file. What is not audio, such as a table, is identified by all its bytes."""
     import av
 
-    from earwitness.audio.container import open_container, open_parts
+    from earwitness.audio.tracks import open_container, open_parts
     from earwitness.store import flac
 
     contents, has_audio = hashlib.sha256(), False

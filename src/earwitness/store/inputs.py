@@ -4,25 +4,18 @@ import mimetypes
 import os
 import re
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path, PurePath
 from typing import TYPE_CHECKING
 
 from earwitness.errors import EarwitnessError
 from earwitness.formats import FORMATS, PAGE_SOUND_ENDING
-from earwitness.store.ledger import LEDGER_NAME
-from earwitness.store.store import Store
+from earwitness.io.names import MEDIA_ENDINGS
+from earwitness.store.store import LEDGER_NAME, Store
 
 if TYPE_CHECKING:
-    from earwitness.audio.decode import Source
-    from earwitness.audio.sources import Joined
+    from earwitness.audio.decode import Joined, Source
 
-MEDIA_ENDINGS = tuple(
-    ".3g2 .3ga .3gp .aac .ac3 .aif .aifc .aiff .al .amr .ape .asf .au .avi .bwf .caf "  # noqa: SIM905
-    ".dsf .dts .eac3 .flac .flv .m2ts .m4a .m4b .m4v .mka .mkv .mov .mp2 .mp3 .mp4 .mpeg "
-    ".mpg .mts .mxf .oga .ogg .ogv .opus .rf64 .spx .ts .ul .vob .w64 .wav .wave "
-    ".weba .webm .wma .wmv .wv".split()
-)
 OUTPUT_ENDINGS = tuple(ending.lower() for ending in FORMATS.values())
 
 
@@ -38,8 +31,8 @@ class Job:
     name: Path
     size: int = 0
     optional: bool = False
-    joined: "Joined | None" = None
-    later_parts: tuple["Job", ...] = ()
+    joined: "Joined | None" = field(default=None, hash=False)
+    later_parts: tuple["Job", ...] = field(default=(), hash=False)  # Hashing thousands would be slow.
 
     @property
     def is_skipped(self) -> bool:
@@ -126,9 +119,9 @@ def is_audio(path: Path) -> bool:
 
 
 def name_and_length(source: "Source") -> tuple[str, float | None]:
-    from earwitness.audio.decode import open_recording
+    from earwitness.audio.decode import Recording
 
-    with open_recording(source) as recording:
+    with Recording(source) as recording:
         return recording.name, recording.expected_seconds
 
 
@@ -148,7 +141,5 @@ def _jobs_in(folder: Path, failures: list[str]) -> list[Job]:
 
 
 def _job(source: Path, name: Path, optional: bool = False) -> Job:
-    try:
-        return Job(source, name, source.stat().st_size, optional)
-    except OSError:
-        return Job(source, name, 0, optional)  # reading it will name the cause
+    # If the file is missing, reading it will name the cause.
+    return Job(source, name, source.stat().st_size if os.path.exists(source) else 0, optional)  # noqa: PTH110

@@ -12,13 +12,15 @@ from fractions import Fraction
 from pathlib import Path
 from typing import Any
 
-from earwitness.audio.sources import Joined
-from earwitness.audio.timing import read_in_zone
+from more_itertools import map_reduce
+
+from earwitness.audio.decode import Joined
+from earwitness.audio.metadata import read_in_zone
 from earwitness.errors import EarwitnessError, UsageError
-from earwitness.io.clocks import iso
-from earwitness.io.zones import CLOCK_SLACK_SECONDS, in_zone
+from earwitness.io.clocks import CLOCK_SLACK_SECONDS, in_zone, iso
 from earwitness.settings import Settings
 from earwitness.store.inputs import Job, is_timeline, name_and_length
+from earwitness.timeline import Part
 
 DAY_SECONDS = 24 * 3600
 # After a longer pause another recording begins, so that a week of nights is seven recordings.
@@ -84,9 +86,7 @@ def _runs(files: list[_File], warnings: list[str]) -> list[list[_File]]:
     by_number = sorted(files, key=_numbered_name)
     is_listing = files in (by_number, sorted(files, key=lambda file: str(file.job.name)))
     runs: list[list[_File]] = []
-    lengths: defaultdict[datetime | None, list[float]] = defaultdict(list)
-    for file in files:
-        lengths[file.stamp].append(file.seconds)
+    lengths = map_reduce(files, lambda file: file.stamp, lambda file: file.seconds)
     # Some recorders stamp every part of a recording with the time of the first. Tracks are equally long.
     split = {stamp for stamp, each in lengths.items() if max(each) - min(each) > 2 * FRAME_SLACK_SECONDS}
     for file in _in_time_order(by_number if is_listing else files):
@@ -166,14 +166,11 @@ def _as_job(run: list[_File]) -> Job:
     jobs = [file.job for file in run]
     if len(jobs) == 1:
         return jobs[0]
-    folder = jobs[0].source.absolute().parent
-    joined = Joined(
-        folder,
-        names=tuple(Path(os.path.relpath(job.source.absolute(), folder)).as_posix() for job in jobs),
-        starts=tuple(round(file.start, 6) for file in run),
-        expected_seconds=max(run[-1].start + run[-1].seconds, sum(file.seconds for file in run)),
-        clocks=tuple(iso(file.clock) if file.clock else None for file in run),
-        timecodes=tuple(file.timecode for file in run),
-    )
+    folder, parts = jobs[0].source.absolute().parent, []
+    for file in run:
+        name = Path(os.path.relpath(file.job.source.absolute(), folder)).as_posix()
+        part = Part(source=name, start=round(file.start, 6), end=file.start + file.seconds)
+        parts.append(part.updated(recorded_at=file.clock and iso(file.clock), timecode=file.timecode))
+    joined = Joined(folder, tuple(parts), max(parts[-1].end, sum(file.seconds for file in run)))
     size = sum(job.size for job in jobs)
     return replace(jobs[0], size=size, optional=False, joined=joined, later_parts=tuple(jobs[1:]))

@@ -32,13 +32,12 @@ class Locator:
         found = (filter(is_media, files_under(path)) if path.is_dir() else [path] for path in given)
         self._given = [file for files in found for file in files]
         self._given_names, self._unread = NameIndex(map(str, self._given)), self._given[::-1]
-        self._seen: dict[str, Sighting] = {}
-        self._by_id: dict[str, Sighting] = {}
-        self._media_in = cache(lambda folder: sorted(filter(_is_media_file, folder.glob("[!.]*"))))
+        self._by_id = {sighting.recording_id: sighting for sighting in store.seen.values()}
+        self._media_in = cache(lambda at: sorted(p for p in at.glob("[!.]*") if is_media(p) and p.is_file()))
 
     def remember(self, sighting: Sighting) -> None:
-        """Spares reading the file again, and offers it to any timeline of the same audio."""
-        self._seen[sighting.path] = self._by_id[sighting.recording_id] = sighting
+        """Offers the file to any timeline of the same audio."""
+        self._by_id[sighting.recording_id] = sighting
 
     def audio_of(self, entry: Entry, place: int = 0) -> Sighting:
         """The file of one of the timeline's pieces."""
@@ -114,8 +113,7 @@ class Locator:
             yield Path(renamed.path)
 
     def _sighting(self, path: Path, earlier: Sequence[Sighting] = ()) -> Sighting:
-        location = os.path.realpath(path)
-        known = self._seen.get(location) or next((each for each in earlier if each.path == location), None)
+        known = next((each for each in earlier if each.path == os.path.realpath(path)), None)
         self.remember(seen := self._store.sight(path, known))
         return seen
 
@@ -126,10 +124,6 @@ class Locator:
         described = [*last_seen, Path(written.source.path)] if written and written.source else last_seen
         folders = (folder, folder.parent, Path.cwd()) if self._nearby else ()
         return [self._given, list(filter(os.path.isfile, described)), *map(self._media_in, folders)]
-
-
-def _is_media_file(path: Path) -> bool:
-    return is_media(path) and path.is_file()
 
 
 def _refusal(document: object, cause: str, advice: str) -> EarwitnessError:

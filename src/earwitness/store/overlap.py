@@ -6,6 +6,7 @@ review that covers the sound, or else from the fullest timeline that did not fil
 
 import math
 import os
+from bisect import bisect_left, bisect_right
 from collections import Counter
 from collections.abc import Hashable, Iterable, Iterator, Sequence, Set
 from dataclasses import dataclass, field
@@ -94,7 +95,7 @@ class View:
                 transcript = _begun_in(transcript, _less(_ALWAYS, covered)) + _begun_in(spoken, covered)
             for name, events in lists.items():
                 theirs = self._on_channels(shifted(getattr(other, name), shift), other.channels, timeline)
-                lists[name] = _outside(events, other, timeline.channels, covered) + _cut(theirs, covered)
+                lists[name] = _outside(events, other, timeline, covered) + _cut(theirs, covered)
         if self.ceded or self.entry.is_partial:
             lists = {name: _cut(events, self.stretches) for name, events in lists.items()}
             transcript = _begun_in(transcript, self.stretches)
@@ -251,9 +252,7 @@ def _shared(piece: Piece, its: Piece) -> Stretch | None:
     return (start, end) if start < end or are_empty else None
 
 
-def _outside(
-    events: list[Event], layer: Timeline, channels: list[int], covered: list[Stretch]
-) -> list[Event]:
+def _outside(events: list[Event], layer: Timeline, own: Timeline, covered: list[Stretch]) -> list[Event]:
     """What is left of the events once the layer replaces its sounds and channels where it is `covered`."""
     labels = {event.label for event in (*layer.events, *layer.rejected)}
     replaced, kept = list[Event](), list[Event]()
@@ -261,7 +260,7 @@ def _outside(
         if layer.channels and event.channels:
             is_its_own = not set(event.channels).isdisjoint(layer.channels)
         else:  # in a mix, a timeline of other channels replaces only the sounds that it has
-            is_its_own = layer.channels == channels or event.label in labels
+            is_its_own = layer.channels == own.channels or event.label in labels
         # A person may mark a sound on a page whose filter leaves it out.
         marks = (e for e in layer.events if e.label == event.label and e.overlap(event) > 0)
         is_covered = admits(layer.filter, event.label) or (event.label in labels and any(marks))
@@ -292,14 +291,10 @@ def _cut(events: list[Event], stretches: list[Stretch]) -> list[Event]:
 
 def _less(stretches: list[Stretch], removed: Iterable[Stretch]) -> list[Stretch]:
     """Subtracts `removed` from `stretches`, which are sorted and do not overlap."""
-    rest, holes = [], iter([*union(removed), (math.inf, math.inf)])
-    hole = next(holes)
+    rest, edges = list[Stretch](), list(chain(*union(removed)))
     for start, end in stretches:
-        while hole[0] < end:
-            rest.append((start, hole[0]))
-            start = max(start, hole[1])
-            if hole[1] > end:
-                break
-            hole = next(holes)
-        rest.append((start, end))
+        first, last = bisect_right(edges, start), bisect_left(edges, end)
+        # After an odd number of edges, `start` lies in a removed stretch. The points then alternate.
+        points = [start, *edges[first:last], end][first % 2 :]
+        rest += zip(points[::2], points[1::2], strict=False)
     return [(start, end) for start, end in rest if end - start >= SHORTEST_REST_SECONDS]

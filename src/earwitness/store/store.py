@@ -1,26 +1,112 @@
-"""The ledgers of any number of output folders, looked up by the path of a file.
+"""The ledgers, one hidden SQLite file for each output folder, looked up by the path of a file.
 
 A row is found in the nearest ledger at or above its file that has it, so output folders may be nested, and
 a subfolder may be searched alone. A new row goes to the store's `root`, or else to its file's own folder.
+
+Every table has the same columns. A row is about the file `name` in `folder`, a path inside the output
+folder. `slot` separates several rows about one file, and `key` says what the `value` was made from.
+
+    recordings  a Record: where the audio was last seen, and which outputs it has
+    stages      the result of each stage of the pipeline
+    files       a Written: the checksum of each file that earwitness wrote
+    listings    a Listing of each timeline, for choosing among them
+    events      each timeline without its texts, for searching
+    aliases     the id of each recording that release 0.2 identified by a checksum
 """
 
 import json
 import os
+import sqlite3
+import stat
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager, suppress
-from functools import cache
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import AbstractContextManager, closing, contextmanager, suppress
+from functools import cache, partial
 from pathlib import Path
-from typing import Any, NamedTuple, Self
+from typing import Any, Literal, NamedTuple, get_args
 
+from earwitness.errors import EarwitnessError
+from earwitness.io.documents import check_version
 from earwitness.store.identity import LEGACY_PREFIX, Sighting, legacy_id, sight
-from earwitness.store.ledger import LEDGER_NAME, Ledger, Statement, Table
+
+LEDGER_NAME = ".earwitness.db"
+FORMAT_VERSION = 1
+TIMEOUT_SECONDS = 600  # how long to wait for another run's transaction
+
+Table = Literal["recordings", "stages", "files", "listings", "events", "aliases"]
+Statement = tuple[str, tuple[Any, ...]]
+
+_COLUMNS = "folder, name, slot, key, value, PRIMARY KEY (folder, name, slot)"
+_SCHEMA = "".join(f"CREATE TABLE IF NOT EXISTS {table} ({_COLUMNS});" for table in get_args(Table))
+_SCHEMA += f"CREATE INDEX IF NOT EXISTS stages_by_key ON stages (key); PRAGMA user_version = {FORMAT_VERSION}"
+_connect = partial(sqlite3.connect, timeout=TIMEOUT_SECONDS, check_same_thread=False)
 
 MOST_OPEN_LEDGERS = 64
 _CONDITIONS = ("folder = ?", "folder = ? AND name = ?", "folder = ? AND name = ? AND slot = ?")
 
 AnyPath = str | Path
 Row = tuple[str, str]  # its key and its value
+
+
+class Ledger:
+    """A search must work in a folder that it cannot write to, so its ledger may `fall_back` to memory."""
+
+    def __init__(self, folder: str, *, in_memory: bool = False, fall_back: bool = False) -> None:
+        self.folder, self.path = folder, Path(folder, LEDGER_NAME)
+        self.in_memory, self._fall_back = in_memory, fall_back
+        self._connection: sqlite3.Connection | None = None
+
+    def inside(self, folder: str) -> bytes:
+        """A folder at or under this one, as the rows name it."""
+        return os.fsencode(folder[len(self.folder) :].strip(os.sep).replace(os.sep, "/"))
+
+    def read(self, query: str, *values: object) -> list[Any]:
+        return self.execute([(query, values)], "read")
+
+    def execute(self, statements: Sequence[Statement], action: str = "write") -> list[Any]:
+        """Runs the statements as one transaction, and returns their rows."""
+        try:
+            with self._connected() as connection:
+                return [row for statement in statements for row in connection.execute(*statement)]
+        except sqlite3.Error as error:
+            self.close()
+            if not isinstance(error, sqlite3.OperationalError):
+                advice = "delete it and describe again"
+                raise EarwitnessError(f"{self.path}: this ledger is damaged; {advice}") from error
+            if self.in_memory or not self._fall_back:
+                raise EarwitnessError(f"{self.path}: cannot {action}: {error}") from error
+        self.in_memory = True
+        with suppress(sqlite3.Error, OSError):
+            if self.path.stat().st_size:
+                with closing(_connect(self.path)) as on_disk:
+                    on_disk.backup(self._connected())
+        return self.execute(statements, action)
+
+    def close(self) -> None:
+        """A ledger on disk opens again when it is next used."""
+        if self._connection:
+            self._connection.close()
+        self._connection = None
+
+    def _connected(self) -> sqlite3.Connection:
+        if self._connection is None:
+            self._connection = _connect(":memory:" if self.in_memory else self.path)
+            self._connection.isolation_level = "IMMEDIATE"
+            # Sounds that a filter leaves out must not remain in the file's free pages.
+            self._connection.execute("PRAGMA secure_delete = ON")
+            [version] = self._connection.execute("PRAGMA user_version").fetchone()
+            check_version(self.path, version, FORMAT_VERSION)
+            if not version:
+                self._connection.executescript(f"BEGIN IMMEDIATE; {_SCHEMA}; COMMIT")
+                self._share()
+        return self._connection
+
+    def _share(self) -> None:
+        """In a team's folder, lets everyone who may read the ledger and write beside it write it too."""
+        with suppress(OSError):
+            own, folder = self.path.stat().st_mode, self.path.parent.stat().st_mode
+            if not folder & stat.S_ISVTX:
+                self.path.chmod(own | ((own & 0o044) >> 1 & folder))
 
 
 class Record(NamedTuple):
@@ -61,8 +147,11 @@ class Aliases(dict[Any, Any]):
         return recording_id
 
 
-class Store:
-    """Changes wait for `commit`. Those of a search (`is_cache`) stay in memory if they cannot be saved."""
+class Store(AbstractContextManager["Store"]):
+    """Changes wait for `commit`. Those of a search (`is_cache`) stay in memory if they cannot be saved.
+
+    `seen` are the files that have been identified, by their real paths.
+    """
 
     def __init__(self, root: AnyPath | None = None, *, is_cache: bool = False) -> None:
         self._real, self._is_cache = cache(os.path.realpath), is_cache
@@ -70,11 +159,8 @@ class Store:
         self._chains: dict[str, list[Ledger]] = {}
         self._open: dict[Ledger, None] = {}
         self._pending: defaultdict[Ledger, list[Statement]] = defaultdict(list)
-        self._legacy_sizes: set[str] = set()
+        self._legacy_sizes, self.seen = set[str](), dict[str, Sighting]()
         self.aliases, self.root = Aliases(), "" if root is None else self._real(root)
-
-    def __enter__(self) -> Self:
-        return self
 
     def __exit__(self, *_: object) -> None:
         for ledger in filter(None, self._ledgers.values()):
@@ -193,7 +279,8 @@ class Store:
 
     def sight(self, path: AnyPath, earlier: Sighting | None = None) -> Sighting:
         """Identifies a file. If release 0.2 described the same bytes, `aliases` learns its new id."""
-        seen = sight(path, earlier)
+        earlier = self.seen.get(location := os.path.realpath(path), earlier)
+        self.seen[location] = seen = sight(path, earlier)
         may_be_legacy = seen is not earlier and seen.stamp.partition(" ")[0] in self._legacy_sizes
         if may_be_legacy and (old := legacy_id(seen.path)) in self.aliases:
             self.aliases[old] = seen.recording_id

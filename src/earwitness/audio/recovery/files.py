@@ -9,8 +9,8 @@ from functools import partial
 from itertools import accumulate
 from typing import Any, BinaryIO
 
-from earwitness.audio.chunks import AIFF, CAF, W64, WAV, Header, Layout, ReadAt, contents, read_header
 from earwitness.audio.recovery import recorders
+from earwitness.audio.wav import AIFF, CAF, W64, WAV, Header, Layout, ReadAt, contents, read_header
 
 Span = bytes | range | int  # literal bytes, a range of the file, or a number of zero bytes
 

@@ -8,8 +8,8 @@ from contextlib import ExitStack
 from itertools import chain
 from typing import Any, BinaryIO
 
-from earwitness.audio.chunks import Header, contents, read_header
 from earwitness.audio.recovery import files, recorders
+from earwitness.audio.wav import Header, contents, read_header
 
 READ_BYTES = 1 << 18
 

@@ -4,7 +4,7 @@ import re
 
 import numpy as np
 
-from earwitness.audio.chunks import Header, guano_fields
+from earwitness.audio.wav import Header, guano_fields
 
 BLOCK_BYTES = 512
 MOST_SKIPPED_BLOCKS = (1 << 32) // BLOCK_BYTES  # AudioMoth ends a recording where a WAV file must
@@ -15,7 +15,6 @@ WILD_RATIO = 8.0
 FAINTEST_WILD_SAMPLE = 0.01
 # If the peak is over OVERLOAD times full scale, up to MOST_WILD_SAMPLES may be corrupt together.
 OVERLOAD, MOST_WILD_SAMPLES = 4.0, 16
-INVALID = "Some samples are NaN or infinite; they are taken as silence."
 WILD = "Single samples are far louder than all around them; they are taken as faults, and left out."
 
 
@@ -63,7 +62,7 @@ def mend(channels: np.ndarray) -> list[str]:
             peak = abs(float(samples[at]))
             if not peak <= LOUDEST_SAMPLE:  # true of NaN too
                 samples[~(np.abs(samples) <= LOUDEST_SAMPLE)] = 0
-                warnings.append(INVALID)
+                warnings.append("Some samples are NaN or infinite; they are taken as silence.")
                 continue
             most, limit = MOST_WILD_SAMPLES if peak > OVERLOAD else 1, peak / WILD_RATIO
             near = samples[max(0, at - 64) : at + 64]

@@ -1,7 +1,6 @@
-"""The timeline to read: plain lines in a file or a pipe, colour and a time axis in a terminal."""
+"""The text view in a terminal, with colour and a time axis."""
 
 import math
-import sys
 from collections.abc import Iterator
 from itertools import cycle
 
@@ -9,7 +8,7 @@ from rich.cells import cell_len
 from rich.console import Console
 from rich.text import Text
 
-from earwitness.formats.outline import TextRow, TextView, outline
+from earwitness.formats.outline import TextRow, outline
 from earwitness.timeline import Stretch, Timeline
 
 WIDEST_COLUMNS = 110
@@ -17,31 +16,8 @@ HEIGHTS = "▂▃▄▅▆"
 COLOURS = ("cyan", "yellow", "magenta", "green", "blue", "red")
 
 
-def render(timeline: Timeline, detail: bool = False) -> str:
-    """Plain text. Lines are not wrapped, so that grep finds a whole caption or event."""
-    page = outline(timeline, detail)
-    blocks = ["\n".join([f"{page.title} ({page.facts})", *page.recording]), page.summary]
-    blocks += ["\n".join(filter(None, [heading, *_aligned(rows)])) for heading, rows in page.sections.items()]
-    return "\n\n".join(filter(None, [*blocks, "\n".join(page.notes)])) + "\n"
-
-
-def print_timeline(timeline: Timeline, detail: bool = False) -> None:
-    if sys.stdout.isatty():
-        _draw(outline(timeline, detail), (timeline.start, timeline.duration))
-    else:
-        sys.stdout.write(render(timeline, detail))
-
-
-def _aligned(rows: list[TextRow]) -> Iterator[str]:
-    when_width = max(len(row.when) for row in rows)
-    label_width = max((len(row.text) for row in rows if row.figure), default=0)
-    figure_width = max(len(row.figure) for row in rows)
-    for row in rows:
-        said = f"{row.text:{label_width}}  {row.figure:>{figure_width}}" if row.figure else row.text
-        yield f"  {row.when:>{when_width}}  {'  ' * row.nested}{said}  {row.remark}".rstrip()
-
-
-def _draw(page: TextView, stretch: Stretch) -> None:
+def draw(timeline: Timeline, detail: bool = False) -> None:
+    page, stretch = outline(timeline, detail), (timeline.start, timeline.duration)
     console = Console(highlight=False)
     console.width = min(console.width, WIDEST_COLUMNS)
     labels = dict.fromkeys(row.text for rows in page.sections.values() for row in rows if row.spans)
