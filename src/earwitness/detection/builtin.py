@@ -23,19 +23,20 @@ from earwitness.detection.encoder import (
     whole_frames,
 )
 from earwitness.detection.frames import Frames
+from earwitness.detection.refinement import STEP_FRAMES, Refinement
 from earwitness.detection.rivals import family_columns
 from earwitness.errors import EarwitnessError
 from earwitness.io.documents import read_stored
 from earwitness.io.machine import WEIGHTS, usable_cores
 from earwitness.ontology.classes import SoundClass
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 DESCRIPTION_FILE = "detector.json"
 HEAD_FILE = "detector.onnx"
 CNN_FILE = "picture.onnx"
 # The one thread that decodes cannot keep more than this many busy.
 MOST_THREADS = 6
-CNN_WIDTH, STEP_FRAMES = 1536, 4
+CNN_WIDTH = 1536
 # The CNN is local, so its windows need only overlap. Long ones waste less, and all begin on a step.
 CNN_WINDOWS = Windowing(hop=340, before=20, after=20, opening=20, slack=20)
 
@@ -64,7 +65,10 @@ class Entry(BaseModel):
 
 
 class Description(BaseModel):
-    """Version 2 is the CNN alone. Version 1 has a head on the `encoder`, and the CNN has `picture_share`."""
+    """The CNN has `picture_share` of the say, and a head on the `encoder` the rest.
+
+    That head reads excerpts in version 3, and whole windows in version 1. Version 2 is the CNN alone.
+    """
 
     format_version: int = FORMAT_VERSION
     name: str
@@ -94,9 +98,11 @@ class BuiltInDetector:
         self.name = description.name
         self.classes: Sequence[SoundClass] = description.sound_classes()
         self._calibration = Calibration(description)
-        self._head = (Encoder(), open_network(folder / HEAD_FILE)) if description.encoder else None
-        self._cnn_share = description.picture_share if self._head else 1.0
-        self._cnn = open_network(folder / CNN_FILE) if self._cnn_share else None
+        version, self._cnn_share = description.format_version, description.picture_share
+        self._head = (Encoder(), open_network(folder / HEAD_FILE)) if version == 1 else None
+        self._cnn = open_network(folder / CNN_FILE) if self._cnn_share or version > 1 else None
+        speech = [column for column, s in enumerate(self.classes) if "speech" in (s.label, s.parent)]
+        self._refine = Refinement(folder / HEAD_FILE, 1 - self._cnn_share, speech) if version > 2 else None
         self._threads = threads or min(usable_cores(), MOST_THREADS)
         self._pool = ThreadPoolExecutor(self._threads)  # one for all the streams, such as a file's channels
         # Taught sounds are matched on the features of the shipped CNN, and on no other's.
@@ -121,6 +127,15 @@ class BuiltInDetector:
                 yield running.popleft().result()
         yield from (future.result() for future in running)
 
+    def analyse(self, samples: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """One window's (frames, classes) logits, and its features: by frame in version 1, else by step."""
+        outputs = self._cnn.run(None, {"input": fine_spectrum(levelled(samples))}) if self._cnn else []
+        if not self._head:
+            return self._refine(*outputs, samples) if self._refine else outputs[0], outputs[1]
+        features = self._head[0].encode_window(samples)
+        logits = self._head[1].run(None, {"input": features})[0]
+        return logits + self._cnn_share * (outputs[0] - logits) if outputs else logits, features
+
     def _score(self, window: Window, audible: np.ndarray, start: float) -> Frames:
         def zeros(width: int) -> np.ndarray:
             return np.zeros((len(audible), width), np.float32)
@@ -129,15 +144,11 @@ class BuiltInDetector:
         scores, features = zeros(len(self.classes)), zeros(Encoder.width) if self._head else None
         cnn_features = zeros(CNN_WIDTH) if self._shares_cnn_features else None
         if audible.any():
-            logits = np.zeros((-(-len(window.samples) // FRAME_SAMPLES), len(self.classes)), np.float32)
+            logits, own = self.analyse(window.samples)
             if self._head:
-                encoded = self._head[0].encode_window(window.samples)
-                logits, features = self._head[1].run(None, {"input": encoded})[0], encoded[window.kept]
-            if self._cnn:
-                outputs = self._cnn.run(None, {"input": fine_spectrum(levelled(window.samples))})
-                logits += self._cnn_share * (outputs[0] - logits)
-                if self._shares_cnn_features:
-                    cnn_features = outputs[1][np.arange(len(logits))[window.kept] // STEP_FRAMES]
+                features = own[window.kept]
+            elif self._shares_cnn_features:
+                cnn_features = own[np.arange(len(logits))[window.kept] // STEP_FRAMES]
             scores = self._calibration(logits)[window.kept] * audible[:, None]
         return Frames(*span, Encoder.hop_seconds, scores, audible, features, cnn_features)
 

@@ -22,6 +22,10 @@ _SINGLE_WEIGHT = 0.15
 _SHRINKAGE = 5.0
 
 
+def uncalibrated() -> list[Entry]:
+    return [Entry(**asdict(sound)) for sound in known_classes()]
+
+
 def calibrate(
     peaks: np.ndarray, present: np.ndarray, absent: np.ndarray, is_scene: np.ndarray
 ) -> list[Entry]:

@@ -19,6 +19,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from earwitness.io.writes import atomic_path
+from earwitness.training.detector.head import WIDTH
 from earwitness.training.detector.network import MEL_FILTERS, Cnn
 
 WHISPER, LAYERS = "openai/whisper-base", 2
@@ -101,15 +102,20 @@ def export_cnn(network: Cnn, spectra: Sequence[np.ndarray], path: Path) -> None:
         _quantise_products(traced, path)
 
 
-def _quantise_products(source: str, path: Path) -> None:
-    """All but the first, the mel filters, whose 80 dB of range are more than int8 holds."""
+def export_head(head: nn.Module, path: Path) -> None:
+    with _traced(head, torch.zeros(1, WIDTH)) as traced:
+        _quantise_products(traced, path, kept=0)
+
+
+def _quantise_products(source: str, path: Path, kept: int = 1) -> None:
+    """The first is usually `kept` in floats: it is the mel filters, whose 80 dB are more than int8 holds."""
     products = [node.name for node in onnx.load(source).graph.node if node.op_type == "MatMul"]
     with atomic_path(path) as temporary:
         quantize_dynamic(
             source,
             temporary,
             op_types_to_quantize=["MatMul"],
-            nodes_to_exclude=products[:1],
+            nodes_to_exclude=products[:kept],
             extra_options={"DefaultTensorType": onnx.TensorProto.FLOAT},
             **_WEIGHTS,
         )

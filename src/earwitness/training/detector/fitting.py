@@ -1,7 +1,9 @@
-"""The loss and the schedule with which the network is trained."""
+"""The losses, the optimiser and the schedule with which both networks are trained."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Sequence
+from itertools import repeat
 from pathlib import Path
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -9,55 +11,80 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from earwitness.training import loop
-from earwitness.training.detector.mixer import Mixer
 
-BATCH, POSITIVE_WEIGHT = 24, 3.0
-_STEPS_PER_EPOCH = 250
-
-
-def draw_batch(mixer: Mixer, rng: np.random.Generator, size: int = BATCH) -> list[Tensor]:
-    mixtures = (mixer.mix(rng) for _ in range(size))
-    return [torch.from_numpy(np.array(part, np.float32)) for part in zip(*mixtures, strict=True)]
+POSITIVE_WEIGHT, WEIGHT_DECAY = 3.0, 0.1
+# Muon's learning rate, as a multiple of AdamW's.
+_MUON_RATIO = 2.7
+_STEPS_PER_EPOCH, _WARM_UP_STEPS, _DECAYING_SHARE = 250, 200, 0.7
 
 
-def loss_of(logits: Tensor, *labels: Tensor) -> Tensor:
-    """The cross-entropy of the frames, and of each whole mixture by its highest frames (softmax pooling).
+class Schedule(NamedTuple):
+    steps: int
+    rate: float
+    seed: int
+    device: str
 
-    A class that is known neither to be present nor to be absent costs nothing.
-    """
-    frame_present, frame_absent, present, absent = labels
-    scores, against = logits.sigmoid(), functional.softplus(logits)
-    pooled = (scores * (3 * scores.detach()).softmax(1)).sum(1).clamp(1e-6, 1 - 1e-6)
-    whole = -POSITIVE_WEIGHT * present * pooled.log() - absent * (-pooled).log1p()
-    frames = POSITIVE_WEIGHT * frame_present * (against - logits) + frame_absent * against
-    return (whole + frames.mean(1)).sum(1).mean()
+
+def cross_entropy(logits: Tensor, present: Tensor, absent: Tensor) -> Tensor:
+    """A class that is known neither to be present nor to be absent costs nothing."""
+    against = functional.softplus(logits)
+    return POSITIVE_WEIGHT * present * (against - logits) + absent * against
+
+
+def timed_loss(outputs: tuple[Tensor, Tensor], *labels: Tensor) -> Tensor:
+    """The cross-entropy of the frames, and of each whole mixture by its highest frames (softmax pooling)."""
+    logits, scores = outputs[0], outputs[0].sigmoid()
+    pooled = (scores * (3 * scores.detach()).softmax(1)).sum(1).logit(1e-6)
+    return (cross_entropy(pooled, *labels[2:]) + cross_entropy(logits, *labels[:2]).mean(1)).sum(1).mean()
 
 
 def fit(
-    network: nn.Module, mixer: Mixer, steps: int, rate: float, seed: int, device: str, folder: Path
+    network: nn.Module,
+    batch: Callable[[np.random.Generator], list[Tensor]],
+    loss_of: Callable[..., Tensor],
+    schedule: Schedule,
+    folder: Path,
+    hidden: Sequence[Tensor] = (),
 ) -> None:
-    """AdamW over one cycle of the learning rate."""
-    epochs = max(1, steps // _STEPS_PER_EPOCH)
-    plan = loop.Plan(epochs=epochs, steps_per_epoch=steps // epochs, seed=seed, device=device)
+    """A batch is the input and then the labels. The `hidden` weights follow Muon, and the others AdamW."""
+    steps, device = schedule.steps, loop.start(schedule.seed, schedule.device)
+    network.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
     groups = [
-        {"params": [p for p in network.parameters() if (p.ndim > 1) == decays], "weight_decay": 0.1 * decays}
-        for decays in (True, False)
+        {"params": [p for p in network.parameters() if (p.ndim > 1) == bool(decay)], "weight_decay": decay}
+        for decay in (WEIGHT_DECAY, 0.0)
     ]
-    optimiser = torch.optim.AdamW(groups, fused=True)
-    cycle = torch.optim.lr_scheduler.OneCycleLR(optimiser, rate, steps + 1, pct_start=0.1)
+    optimiser, warm_up = torch.optim.AdamW(groups, schedule.rate, fused=True), min(_WARM_UP_STEPS, steps / 10)
+    if hidden:
+        optimiser.register_step_pre_hook(_muon_step(hidden))
+    rates = torch.optim.lr_scheduler.LambdaLR(
+        optimiser, lambda step: min((step + 1) / warm_up, 1, (1 - step / steps) / _DECAYING_SHARE)
+    )
+    # bfloat16 is twice as fast where the processor has it, and far slower where it has not.
+    native = {"cpu": torch.cpu._is_avx512_bf16_supported, "cuda": torch.cuda.is_bf16_supported}
 
-    def batches(rng: np.random.Generator) -> Iterator[list[Tensor]]:
-        while True:
-            yield draw_batch(mixer, rng)
+    def loss(drawn: list[Tensor], _: float) -> Tensor:
+        with torch.autocast(device.type, torch.bfloat16, enabled=native.get(device.type, bool)()):
+            outputs = network(drawn[0])
+        return loss_of(outputs, *drawn[1:])
 
-    def loss(batch: list[Tensor], _: float) -> Tensor:
-        # bfloat16 is twice as fast where the processor has it, and far slower where it has not.
-        kind = batch[0].device.type
-        native = {"cpu": torch.cpu._is_avx512_bf16_supported, "cuda": torch.cuda.is_bf16_supported}
-        with torch.autocast(kind, torch.bfloat16, enabled=kind in native and native[kind]()):
-            logits = network(batch[0])[0]
-        return loss_of(logits, *batch[1:])
-
-    network.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
-    loop.fit(network, optimiser, batches, loss, plan, folder, schedule=cycle)
+    epochs = max(1, steps // _STEPS_PER_EPOCH)
+    plan = loop.Plan(
+        epochs=epochs, steps_per_epoch=steps // epochs, seed=schedule.seed, device=str(device), clip_norm=10
+    )
+    loop.fit(network, optimiser, lambda rng: map(batch, repeat(rng)), loss, plan, folder, schedule=rates)
     network.cpu()
+
+
+def _muon_step(weights: Sequence[Tensor]) -> Callable[..., None]:
+    """Muon (Jordan et al., 2024) takes matrices only, so it is given views of the channels-last filters."""
+    matrices = [weight.detach().movedim(1, -1).view(len(weight), -1) for weight in weights]
+    muon = torch.optim.Muon(matrices, weight_decay=WEIGHT_DECAY, adjust_lr_fn="match_rms_adamw")
+
+    def step(adam: torch.optim.Optimizer, *_: Any) -> None:
+        muon.param_groups[0]["lr"] = _MUON_RATIO * adam.param_groups[0]["lr"]
+        for matrix, weight in zip(matrices, weights, strict=True):
+            # AdamW then skips the weight, as it has no gradient.
+            matrix.grad, weight.grad = weight.grad.movedim(1, -1).flatten(1), None  # type: ignore[union-attr]
+        muon.step()
+
+    return step

@@ -3,27 +3,21 @@
 Its levelling, convolutions and pooling are all local, so nothing five seconds away can change a score.
 """
 
-from typing import Self
-
 import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 from transformers.audio_utils import mel_filter_bank
 
-from earwitness.audio.spectra import SAMPLE_RATE, fine_spectrum
+from earwitness.audio.spectra import SAMPLE_RATE
+from earwitness.detection.refinement import STEP_FRAMES
 
-# A frame is 80 ms, and holds 4 columns of the spectrogram. The network takes one step every 4 frames.
-FRAME_COLUMNS, STEP_FRAMES = 4, 4
+# A frame is 80 ms, and holds 4 columns of the spectrogram.
+FRAME_COLUMNS = 4
 MEL_FILTERS = mel_filter_bank(513, 96, 40, 7800, SAMPLE_RATE).astype(np.float32)
 # The level is that of the loudest band within the first reach, smoothed over the second.
 _PEAK_REACH_FRAMES, _SMOOTHING_REACH_FRAMES = 16, 8
 _POOLING_REACH_STEPS = 4
-
-
-def band_powers(samples: np.ndarray) -> np.ndarray:
-    """(columns, bands)"""
-    return np.square(fine_spectrum(samples)) @ MEL_FILTERS
 
 
 def _as_image(powers: Tensor) -> Tensor:
@@ -70,12 +64,6 @@ class _Stages(nn.Module):
         self.layer2 = nn.Sequential(_Block(64, 128), _Block(128, 128))
         self.layer3 = nn.Sequential(_Block(128, 256), _Block(256, 256))
 
-    def train(self, mode: bool = True) -> Self:
-        """A frozen layer keeps its batch statistics too."""
-        for layer in self.children():
-            layer.train(mode and next(layer.parameters()).requires_grad)
-        return self
-
     def forward(self, images: Tensor) -> Tensor:
         """(batch, columns, bands) to (batch, 256, bands / 16, columns / 16)."""
         maps = self.conv1(images.transpose(1, 2)[:, None].contiguous(memory_format=torch.channels_last))
@@ -92,6 +80,10 @@ class Cnn(nn.Module):
         self.classify = nn.Linear(hidden, classes)
         nn.init.constant_(self.classify.bias, -4.5)
 
+    def hidden_weights(self) -> list[Tensor]:
+        """The matrices and filters of every layer but the first and the last."""
+        return [weight for weight in self.parameters() if weight.ndim > 1][1:-1]
+
     def forward(self, powers: Tensor) -> tuple[Tensor, Tensor]:
         """(batch, 4 x frames, 96) to (batch, frames, classes) logits and (batch, steps, width) features."""
         maps = self.stages(_as_image(powers)).flatten(1, 2)
@@ -104,4 +96,5 @@ class Cnn(nn.Module):
         logits = _stretched(
             self.classify(judged.transpose(1, 2)).transpose(1, 2).float(), STEP_FRAMES
         ).transpose(1, 2)
-        return logits[:, : powers.shape[1] // FRAME_COLUMNS], maps.transpose(1, 2)
+        # Once centred, the features of unrelated sounds have a cosine near zero.
+        return logits[:, : powers.shape[1] // FRAME_COLUMNS], maps.transpose(1, 2) - self.norm.running_mean

@@ -1,37 +1,43 @@
 """`earwitness train detector`: train without the tune rows, calibrate on them, then train on with them."""
 
 import zlib
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 import numpy as np
-from torch.optim.swa_utils import update_bn
+import torch
+from torch import Tensor
 
 from earwitness.audio.decode import load
 from earwitness.audio.spectra import fine_spectrum
-from earwitness.detection.builtin import CNN_FILE, DESCRIPTION_FILE, BuiltInDetector, Description
-from earwitness.detection.encoder import FRAME_SAMPLES, levelled, open_network
+from earwitness.detection.builtin import CNN_FILE, DESCRIPTION_FILE, HEAD_FILE, BuiltInDetector, Description
+from earwitness.detection.encoder import FRAME_SAMPLES, Encoder, levelled
+from earwitness.io.machine import WEIGHTS
 from earwitness.io.writes import write_text
 from earwitness.networks import checkpoints
 from earwitness.training import loop
-from earwitness.training.detector.calibration import calibrate
+from earwitness.training.detector.calibration import calibrate, uncalibrated
 from earwitness.training.detector.corpus import GENERATED, SINGLE, Corpus
-from earwitness.training.detector.export import export_cnn
-from earwitness.training.detector.fitting import draw_batch, fit
+from earwitness.training.detector.export import export_cnn, export_head
+from earwitness.training.detector.fitting import Schedule, fit, timed_loss
+from earwitness.training.detector.head import encoded_excerpts, fitted_head, new_head
 from earwitness.training.detector.labels import LABELS
-from earwitness.training.detector.mixer import Mixer
+from earwitness.training.detector.mixer import CNN_INPUT, HEAD_INPUT, Mixer
 from earwitness.training.detector.network import Cnn
 from earwitness.training.detector.pretrained import from_detector, from_imagenet
 
-RATE, FINE_TUNING_RATE, SECOND_STAGE_RATE = 2e-3, 6e-4, 3e-4
-# The share that the starting weights keep in a fine-tuned network.
-START_SHARE = 0.4
-_STATISTICS_BATCHES, _RANGE_RECORDINGS = 40, 200
+BATCH, CNN_SHARE = 32, 0.55
+RATE, FINE_TUNING_RATE, HEAD_RATE = 1.5e-3, 6e-4, 2e-3
+# The head's excerpts are encoded in shards: so many for each stage, with so many excerpts for each step.
+_SHARDS, _EXCERPTS_PER_STEP = (5, 3), 5
+_RANGE_RECORDINGS = 200
 
 
 @dataclass(frozen=True)
 class Recipe:
-    """`init` is a detector that times the scenes, and whose CNN is fine-tuned."""
+    """`init` is a detector whose CNN is fine-tuned."""
 
     steps: int
     seed: int = 0
@@ -39,79 +45,94 @@ class Recipe:
     device: str = "auto"
 
 
-def first_guesses(corpus: Corpus, init: Path | None) -> list[np.ndarray]:
-    """The (frames, classes) scores that `init` gives each scene; without it, zeros."""
-    detector = BuiltInDetector(init, threads=1) if init else None
+def first_guesses(corpus: Corpus, folder: Path) -> list[np.ndarray]:
+    """The (frames, classes) scores that a detector gives each scene, to time its labels."""
+    detector = BuiltInDetector(folder, threads=1)
 
     def guess(row: int, samples: np.ndarray) -> np.ndarray:
         is_scene = corpus.kinds[row] != SINGLE
         guesses = np.zeros((is_scene * len(samples) // FRAME_SAMPLES, len(LABELS)), np.float16)
-        if detector and is_scene:
+        if is_scene:
             scores = np.concatenate([block.scores for block in detector.detect([samples])])
             for sound, column in zip(detector.classes, scores.T, strict=True):
                 guesses[:, np.equal(LABELS, sound.label)] = column[:, None]
         return guesses
 
-    key = zlib.crc32(repr((detector and detector.name, LABELS)).encode())
-    return corpus.computed(f"guesses-{key:08x}", guess)
+    return corpus.computed(f"guesses-{zlib.crc32(repr((detector.name, LABELS)).encode()):08x}", guess)
 
 
 class Training:
     """Two stages, of which the second also sees the tune rows. A stopped run resumes from the cache."""
 
     def __init__(self, corpus: Corpus, recipe: Recipe) -> None:
-        self._recipe, guesses = recipe, first_guesses(corpus, recipe.init)
-        self._mixers = [Mixer(corpus, guesses, ~corpus.held_out | with_tune) for with_tune in (False, True)]
+        self._corpus, self._recipe, guesses = corpus, recipe, first_guesses(corpus, recipe.init or WEIGHTS)
+        self._mixer = lambda made, stage: Mixer(corpus, guesses, ~corpus.held_out | bool(stage), made)
         key = zlib.crc32(repr((recipe.steps, recipe.seed, recipe.init, LABELS)).encode())
-        self._folders = [corpus.cache / f"cnn-{key:08x}{ending}" for ending in ("", "-with-tune")]
+        self.folder = corpus.cache / f"stages-{key:08x}"
 
-    def network(self, stage: int) -> Cnn:
-        """A fine-tuned network generalises better once averaged with its start (Wortsman et al., 2022)."""
-        network = self._fitted(stage)
-        if self._recipe.init:
-            for own, first in zip(network.parameters(), self._start().parameters(), strict=True):
-                own.data.lerp_(first.data, START_SHARE)
-            rng, count = (
-                np.random.default_rng(self._recipe.seed),
-                min(_STATISTICS_BATCHES, self._recipe.steps),
-            )
-            update_bn((draw_batch(self._mixers[stage], rng) for _ in range(count)), network)
-        return network.eval()
+    def export(self, stage: int, folder: Path) -> None:
+        some = self._corpus.recordings[:: len(self._corpus.recordings) // _RANGE_RECORDINGS + 1]
+        export_cnn(self.cnn(stage), [fine_spectrum(levelled(load(r.path))) for r in some], folder / CNN_FILE)
+        (head := new_head()).load_state_dict(self._kept(f"head-{stage}", partial(self._fit_head, stage)))
+        export_head(head, folder / HEAD_FILE)
 
-    def _start(self) -> Cnn:
-        init, rng = self._recipe.init, np.random.default_rng(self._recipe.seed)
-        loop.start(self._recipe.seed, self._recipe.device)
-        return from_detector(init, draw_batch(self._mixers[0], rng, 128)[0]) if init else from_imagenet()
-
-    def _fitted(self, stage: int) -> Cnn:
-        recipe, path = self._recipe, self._folders[stage] / "weights.safetensors"
-        if not path.exists():
-            network = self._fitted(0) if stage else self._start()
-            # The lowest layers cost the most, and once they are trained they have the least to learn.
-            for layer in network.stages.conv1, network.stages.bn1, network.stages.layer1:
-                layer.requires_grad_(not (recipe.init or stage))
-            steps = recipe.steps // 3 if stage else recipe.steps
-            rate = SECOND_STAGE_RATE if stage else FINE_TUNING_RATE if recipe.init else RATE
-            fit(network, self._mixers[stage], steps, rate, recipe.seed + stage, recipe.device, path.parent)
-            checkpoints.write_tensors(path, {key: t.contiguous() for key, t in network.state_dict().items()})
-        checkpoints.fill(network := Cnn(len(LABELS)), checkpoints.read_tensors(path)[0], path)
+    def cnn(self, stage: int) -> Cnn:
+        network = Cnn(len(LABELS))
+        network.load_state_dict(self._kept(f"cnn-{stage}", partial(self._fit_cnn, stage)))
         return network
+
+    def _fit_cnn(self, stage: int, folder: Path) -> dict[str, Tensor]:
+        recipe, mixer = self._recipe, self._mixer(CNN_INPUT, stage)
+
+        def batch(rng: np.random.Generator, size: int = BATCH) -> list[Tensor]:
+            parts = zip(*(mixer.mix(rng) for _ in range(size)), strict=True)
+            return [torch.from_numpy(np.array(part, np.float32)) for part in parts]
+
+        loop.start(recipe.seed, recipe.device)
+        powers = batch(np.random.default_rng(recipe.seed), 128)[0]
+        cnn = self.cnn(0) if stage else from_detector(recipe.init, powers) if recipe.init else from_imagenet()
+        rate, steps = FINE_TUNING_RATE if stage or recipe.init else RATE, recipe.steps // (5 if stage else 1)
+        schedule = Schedule(max(steps, 1), rate, recipe.seed + stage, recipe.device)
+        fit(cnn, batch, timed_loss, schedule, folder, cnn.hidden_weights())
+        return cnn.state_dict()
+
+    def _fit_head(self, stage: int, folder: Path) -> dict[str, Tensor]:
+        recipe = self._recipe
+
+        def encode(number: int, _: Path) -> dict[str, Tensor]:
+            mixer, rng = (
+                self._mixer(HEAD_INPUT, number >= _SHARDS[0]),
+                np.random.default_rng([recipe.seed, number]),
+            )
+            return encoded_excerpts(mixer, _EXCERPTS_PER_STEP * recipe.steps, rng)
+
+        shards = [self._kept(f"excerpts-{n}", partial(encode, n)) for n in range(sum(_SHARDS[: stage + 1]))]
+        loop.start(recipe.seed, recipe.device)
+        schedule = Schedule(recipe.steps, HEAD_RATE, recipe.seed, recipe.device)
+        return fitted_head(shards, schedule, folder).state_dict()
+
+    def _kept(self, name: str, make: Callable[[Path], dict[str, Tensor]]) -> dict[str, Tensor]:
+        if not (path := self.folder / name / "tensors.safetensors").exists():
+            checkpoints.write_tensors(path, {key: t.contiguous() for key, t in make(path.parent).items()})
+        return checkpoints.read_tensors(path)[0]
 
 
 def train_detector(corpus: Corpus, recipe: Recipe, output: Path) -> Description:
-    def spectrum_of(row: int | np.integer) -> np.ndarray:
-        return fine_spectrum(levelled(load(corpus.recordings[row].path)))
-
-    some = list(map(spectrum_of, range(0, len(corpus.kinds), len(corpus.kinds) // _RANGE_RECORDINGS + 1)))
     training = Training(corpus, recipe)
-    export_cnn(training.network(0), some, corpus.cache / CNN_FILE)
-    first = open_network(corpus.cache / CNN_FILE)
-    rows = np.flatnonzero(corpus.held_out & (corpus.kinds != GENERATED))
-    peaks = np.array([first.run(None, {"input": spectrum_of(row)})[0].max(0) for row in rows])
+    description = Description(name="", encoder=Encoder.name, picture_share=CNN_SHARE, classes=uncalibrated())
+    training.export(0, training.folder)
+    write_text(training.folder / DESCRIPTION_FILE, description.model_dump_json())
+    first, rows = (
+        BuiltInDetector(training.folder),
+        np.flatnonzero(corpus.held_out & (corpus.kinds != GENERATED)),
+    )
+    peaks = np.array([first.analyse(load(corpus.recordings[row].path))[0].max(0) for row in rows])
     classes = calibrate(peaks, corpus.present[rows], corpus.absent[rows] > 0, corpus.kinds[rows] != SINGLE)
-    export_cnn(training.network(1), some, output / CNN_FILE)
-    checksum = zlib.crc32((output / CNN_FILE).read_bytes() + repr(classes).encode())
-    description = Description(name=f"earwitness-{checksum:08x}", classes=classes)
-    text = description.model_dump_json(indent=1, exclude={"encoder", "picture_share", "context"})
-    write_text(output / DESCRIPTION_FILE, text + "\n")
+    training.export(1, output)
+    weights = (output / CNN_FILE).read_bytes() + (output / HEAD_FILE).read_bytes()
+    description.name, description.classes = (
+        f"earwitness-{zlib.crc32(weights + repr(classes).encode()):08x}",
+        classes,
+    )
+    write_text(output / DESCRIPTION_FILE, description.model_dump_json(indent=1, exclude={"context"}) + "\n")
     return description
