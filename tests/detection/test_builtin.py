@@ -73,13 +73,14 @@ def test_every_everyday_sound_has_a_class(cli, data):
 
 
 def test_a_detector_from_a_later_release_is_refused(tmp_path, example):
-    (tmp_path / "detector.json").write_text('{"format_version": 3}')
-    with pytest.raises(earwitness.EarwitnessError, match="format version 3 needs a newer"):
+    (tmp_path / "detector.json").write_text('{"format_version": 4}')
+    with pytest.raises(earwitness.EarwitnessError, match="format version 4 needs a newer"):
         earwitness.describe(example, detector=tmp_path)
 
 
 def test_a_damaged_detector_is_named(tmp_path, example):
     shutil.copy(WEIGHTS / "detector.json", tmp_path)
+    shutil.copy(WEIGHTS / "detector.onnx", tmp_path)
     (tmp_path / "picture.onnx").write_text("not a network")
     with pytest.raises(earwitness.EarwitnessError, match=r"picture\.onnx: cannot load"):
         earwitness.describe(example, detector=tmp_path)

@@ -1,5 +1,6 @@
 """One source gets one name: of rival classes, such as a guitar and a piano, one at a time makes events."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 
 import numpy as np
@@ -13,8 +14,11 @@ _NOBODY = -1
 
 def family_columns(classes: Sequence[SoundClass]) -> list[list[int]]:
     """For each class, its own column and those of all classes below it."""
-    lines = [{label, *broader} for label, broader in lineages(classes).items()]
-    return [[column for column, line in enumerate(lines) if sound.label in line] for sound in classes]
+    columns = defaultdict(list)
+    for column, (label, broader) in enumerate(lineages(classes).items()):
+        for name in (label, *broader):
+            columns[name].append(column)
+    return [columns[sound.label] for sound in classes]
 
 
 class Rivalry:

@@ -3,12 +3,12 @@
 import re
 import tomllib
 from collections.abc import Iterable, Sequence
+from functools import cache
 from pathlib import Path
 
 import numpy as np
 
-from earwitness.ontology.classes import ancestors, known_classes
-from earwitness.training.caption_labels import labels_in
+from earwitness.ontology.classes import ancestors, class_table, known_classes
 from earwitness.training.clips import Clip, WildClip
 
 LABELS = [sound.label for sound in known_classes()]
@@ -19,6 +19,9 @@ RULES = tomllib.loads(Path(__file__).with_name("classes.toml").read_text(encodin
 _COMPLETE, _CAPTIONED, _PARTIAL = 1.0, 0.7, 0.3
 # People often leave brief sounds out when they label or caption a scene.
 _BRIEF_ABSENCE = 0.4
+_PATTERNS = {
+    name: re.compile(text) for name, row in class_table().items() if (text := row["caption_pattern"])
+}
 _CLAUSE_BREAK = re.compile(
     r"[,.]|\b(?:while|as|followed|then|with|before|after|and(?= (?:an?|the|some|\w+s|people|water|wind) ))\b"
 )
@@ -41,7 +44,12 @@ _LINES = {label: with_ancestors([label]) for label in LABELS}
 
 def named_in(captions: Iterable[str]) -> set[str]:
     clauses = (clause for caption in captions for clause in _CLAUSE_BREAK.split(caption.lower()))
-    return {label for clause in clauses for label in labels_in(clause.strip())}
+    return {label for clause in clauses for label in _named_in_clause(clause.strip())}
+
+
+@cache
+def _named_in_clause(clause: str) -> tuple[str, ...]:
+    return most_specific({label for label, pattern in _PATTERNS.items() if pattern.search(clause)})
 
 
 def most_specific(labels: set[str]) -> tuple[str, ...]:
