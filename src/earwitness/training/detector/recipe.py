@@ -31,7 +31,7 @@ from earwitness.training.detector.pretrained import from_detector, from_imagenet
 BATCH, CNN_SHARE = 32, 0.55
 RATE, FINE_TUNING_RATE, HEAD_RATE = 1.5e-3, 6e-4, 2e-3
 # The head's excerpts are encoded in shards: so many for each stage, with so many excerpts for each step.
-_SHARDS, _EXCERPTS_PER_STEP = (5, 3), 5
+_SHARDS, _EXCERPTS_PER_STEP = (5, 2), 5
 _RANGE_RECORDINGS = 200
 
 
@@ -91,7 +91,7 @@ class Training:
         loop.start(recipe.seed, recipe.device)
         powers = batch(np.random.default_rng(recipe.seed), 128)[0]
         cnn = self.cnn(0) if stage else from_detector(recipe.init, powers) if recipe.init else from_imagenet()
-        rate, steps = FINE_TUNING_RATE if stage or recipe.init else RATE, recipe.steps // (5 if stage else 1)
+        rate, steps = FINE_TUNING_RATE if stage or recipe.init else RATE, recipe.steps // (6 if stage else 1)
         schedule = Schedule(max(steps, 1), rate, recipe.seed + stage, recipe.device)
         fit(cnn, batch, timed_loss, schedule, folder, cnn.hidden_weights())
         return cnn.state_dict()
