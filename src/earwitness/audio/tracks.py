@@ -120,7 +120,7 @@ class Tracks:
             self._container = container = on_failure.enter_context(open_container(part, title, warnings))
             self._choose(channels, choice)
             self.close = on_failure.pop_all().close
-        self._stream, self.codec = self._streams[0], _codec(self._streams[0])
+        self._stream, self.codec = self._streams[0], self._streams[0].codec_context
         self._format = container.format.name.split(",")[0]
         self._size = 0 if is_streamed(part) else max(container.size or 0, 0)
         self._tick_seconds = float(self._stream.time_base or 1)
@@ -130,18 +130,18 @@ class Tracks:
 
     def _choose(self, channels: tuple[int, ...], choice: int) -> None:
         streams = self._container.streams
-        tracks = [track for track in streams.audio if _codec(track) and _codec(track).channels]
+        tracks = [track for track in streams.audio if track.codec_context and track.codec_context.channels]
         if not tracks:
             cause = "not audio in a known codec, or damaged" if streams.audio else "it has no audio track"
             raise EarwitnessError(f"{self._title}: {cause}")
-        owners = [track for track in tracks for _ in range(_codec(track).channels)]
+        owners = [track for track in tracks for _ in range(track.codec_context.channels)]
         best, groups = streams.best("audio"), map_reduce(tracks, _microphone_set)
         choices = sorted(groups.values(), key=lambda group: best not in group)
         chosen = choices[min(choice, len(choices) - 1)]
-        check_layout(self._title, _codec(chosen[0]).sample_rate, len(owners), channels)
+        check_layout(self._title, chosen[0].codec_context.sample_rate, len(owners), channels)
         self._streams = list(dict.fromkeys(owners[number - 1] for number in sorted(channels))) or chosen
         self.choices = 1 if channels else len(choices)
-        self.widths: list[int] = [_codec(track).channels for track in self._streams]
+        self.widths: list[int] = [track.codec_context.channels for track in self._streams]
         self.channel_numbers = [number for number, track in enumerate(owners, 1) if track in self._streams]
         self.layout = SEPARATE_STREAMS if len(self._streams) > 1 else _layout(self._streams[0])
         numbers = " and ".join(str(tracks.index(track) + 1) for track in chosen)
@@ -240,16 +240,11 @@ class Tracks:
 
 def _microphone_set(track: av.AudioStream) -> object:
     """Cameras write their inputs as tracks of plain samples, or as mono ones. Other tracks are mixes."""
-    if _codec(track).name.startswith("pcm_"):
+    if track.codec_context.name.startswith("pcm_"):
         return "und"
-    return (track.language or "und") if _codec(track).channels == 1 else track.index
+    return (track.language or "und") if track.codec_context.channels == 1 else track.index
 
 
 def _layout(track: av.AudioStream) -> str:
-    layout = _codec(track).layout
+    layout = track.codec_context.layout
     return AMBISONIC if AMBISONIC in layout.name else " ".join(channel.name for channel in layout.channels)
-
-
-def _codec(stream: av.AudioStream) -> Any:
-    """PyAV 19.1 renamed it."""
-    return getattr(stream, "cctx" if hasattr(type(stream), "cctx") else "codec_context")
