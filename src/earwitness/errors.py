@@ -67,6 +67,5 @@ def needs_extra(extra: str, purpose: str) -> Iterator[None]:
     try:
         yield
     except ModuleNotFoundError as error:
-        raise EarwitnessError(
-            f"{purpose} needs {error.name}: in the earwitness folder, run pip install '.[{extra}]'"
-        ) from error
+        advice = f"in the earwitness folder, run pip install '.[{extra}]'"
+        raise EarwitnessError(f"{purpose} needs {error.name}: {advice}") from error

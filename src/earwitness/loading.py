@@ -7,11 +7,14 @@ from pathlib import Path
 from types import ModuleType
 
 from earwitness.activities import model
-from earwitness.activities.recognise import ChaptersOnly, Hierarchy, Recogniser
+from earwitness.activities.recognise import Hierarchy, Recogniser
 from earwitness.captioning import narrator, temporal
 from earwitness.captioning.rules import Captioner, RuleNarrator
+from earwitness.detection.builtin import DESCRIPTION_FILE, BuiltInDetector
 from earwitness.detection.frames import Detector
-from earwitness.detection.named import find_detector
+from earwitness.detection.taggers.detector import FusedDetector
+from earwitness.detection.taggers.files import locate_tagger
+from earwitness.detection.taggers.network import OnnxTagger
 from earwitness.errors import EarwitnessError, needs_extra
 from earwitness.io.machine import WEIGHTS
 
@@ -21,7 +24,13 @@ def load_detector(name: str = "built-in", threads: int | None = None, sounds: Pa
 
     It also listens for the taught `sounds`, if a model of them is given.
     """
-    if not (detector := find_detector(name, threads)):
+    if name == "built-in":
+        detector: Detector = BuiltInDetector(threads=threads)
+    elif Path(name, DESCRIPTION_FILE).is_file():
+        detector = BuiltInDetector(Path(name), threads)
+    elif found := locate_tagger(name):
+        detector = FusedDetector(OnnxTagger(*found, threads), BuiltInDetector(threads=threads))
+    else:
         with _papers(f"the detector {name}") as papers:
             detector = papers.load_detector(name, threads)
     if not sounds:
@@ -50,7 +59,7 @@ def load_captioner(name: str | None = None) -> Captioner:
 def load_hierarchy(name: str | Path = "built-in") -> Hierarchy:
     """`name` is built-in, none, or a folder made by `earwitness train`."""
     if name == "none":
-        return ChaptersOnly()
+        return Hierarchy()
     given = WEIGHTS if name == "built-in" else Path(name)
     path = given if given.is_file() else given / model.FILE_NAME
     if path.is_file():

@@ -28,7 +28,7 @@ from earwitness.detection.channels import detect_channels, measure_events
 from earwitness.detection.features import with_encoder_features
 from earwitness.detection.frames import Detections, Detector, Frames, RecentFrames
 from earwitness.detection.segment import segment
-from earwitness.detection.unidentified import add_unidentified
+from earwitness.detection.unidentified import UnexplainedStretches
 from earwitness.errors import EarwitnessError, UsageError, needs_extra
 from earwitness.io.clocks import with_clock
 from earwitness.io.text import readable
@@ -244,7 +244,7 @@ class Pipeline:
         audio = recording.audio_blocks(per_channel=self._is_per_channel(source))
         frames = detect_channels(detector, audio, start=start, live=live)
         events = segment(frames, classes, sensitivity)
-        events = add_unidentified(events, detector.sample_rate, classes, sensitivity, start=start, live=live)
+        events = UnexplainedStretches(detector.sample_rate, classes, sensitivity, start, live).fill(events)
         return measure_events(events, classes)
 
     def _is_per_channel(self, source: Source) -> bool | None:

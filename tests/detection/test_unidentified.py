@@ -11,7 +11,7 @@ from earwitness.audio.pieces import AudioBlock
 from earwitness.detection.audibility import audible_frames
 from earwitness.detection.frames import Frames
 from earwitness.detection.segment import segment
-from earwitness.detection.unidentified import add_unidentified
+from earwitness.detection.unidentified import UnexplainedStretches
 from earwitness.ontology.classes import SoundClass
 from earwitness.timeline import UNIDENTIFIED
 
@@ -64,7 +64,7 @@ def states(audio, *scored, live=False):
             block = AudioBlock(audio[None, first * 1280 : (first + size) * 1280])
             yield Frames(own.start * HOP, own.stop * HOP, HOP, scores[own], audible[own], audio=(block,))
 
-    return add_unidentified(segment(detect(), CLASSES), RATE, CLASSES, live=live)
+    return UnexplainedStretches(RATE, CLASSES, 0.5, 0.0, live).fill(segment(detect(), CLASSES))
 
 
 def heard(audio, *scored, live=False):

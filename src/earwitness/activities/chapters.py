@@ -63,11 +63,9 @@ def _mix(events: Sequence[Event], start: float, hop: float, frames: int) -> np.n
     """(frames, columns). A sound also fills its family's column, so a car is nearer to a bus than to rain."""
     seconds = map_reduce(events, lambda e: e.label, lambda e: e.seconds + 2 * LINGER_SECONDS, sum)
     labels = sorted(seconds, key=seconds.__getitem__, reverse=True)[:MOST_LABELS]
-    families: dict[str, int] = {}
-    columns = {
-        label: (own, families.setdefault([label, *ancestors(label)][-1], len(labels) + len(families)))
-        for own, label in enumerate(labels)
-    }
+    roots = {label: [label, *ancestors(label)][-1] for label in labels}
+    families = list(dict.fromkeys(roots.values()))
+    columns = {label: (own, len(labels) + families.index(roots[label])) for own, label in enumerate(labels)}
     lingering = ((e.start - LINGER_SECONDS, e.end + LINGER_SECONDS, e.label) for e in events)
     spans = ((onset, offset, own) for onset, offset, label in lingering for own in columns.get(label, ()))
     return presence(spans, frames, len(labels) + len(families), start, hop)

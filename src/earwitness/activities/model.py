@@ -64,12 +64,9 @@ class Model(BaseModel, allow_inf_nan=False):
     @model_validator(mode="after")
     def _shapes_agree(self) -> Self:
         sounds, steps = len(self.sounds), len(self.taxonomy.subactivities)
-        if not (
-            self.place.fits(sounds, 2)
-            and self.steps.fits(sounds, steps)
-            and self.activities.fits(steps, len(self.taxonomy.activities))
-            and np.shape(self.follows) == (steps, steps)
-        ):
+        reads_sounds = self.place.fits(sounds, 2) and self.steps.fits(sounds, steps)
+        reads_steps = self.activities.fits(steps, len(self.taxonomy.activities))
+        if not (reads_sounds and reads_steps and np.shape(self.follows) == (steps, steps)):
             raise ValueError("the weights do not fit the labels")
         return self
 

@@ -45,10 +45,6 @@ class Hierarchy:
         return Structure(chapters=find_chapters(events, duration, start))
 
 
-class ChaptersOnly(Hierarchy):
-    """`--hierarchy none`."""
-
-
 class Recogniser(Hierarchy):
     """A hierarchy that reads only events, so it works with any detector and with tables."""
 

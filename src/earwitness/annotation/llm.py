@@ -160,9 +160,8 @@ class Server:
         self._takes_schema = True
         self._key = os.environ.get(KEY_VARIABLE, "").strip()
         # Local servers need no key, but the client insists on one.
-        self._client = openai.OpenAI(
-            base_url=url, api_key=self._key or "none", timeout=timeout_seconds, max_retries=RETRIES
-        )
+        key = self._key or "none"
+        self._client = openai.OpenAI(base_url=url, api_key=key, timeout=timeout_seconds, max_retries=RETRIES)
 
     def ask(self, messages: list[Any], schema: dict[str, Any]) -> str:
         """No limit is set on the reply's length, because a model's reasoning would count against it."""

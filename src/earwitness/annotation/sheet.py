@@ -113,12 +113,11 @@ def parents(children: Sequence[Annotation], outer: Sequence[Annotation]) -> list
     stated = {span.key: index for index, span in enumerate(outer) if span.key is not None}
     starts, ends = np.array([(span.start, span.end) for span in outer]).T
     tie_break = (ends - starts) * 1e-9
-    return [
-        stated[child.parent]
-        if child.parent in stated
-        else int((np.minimum(ends, child.end) - np.maximum(starts, child.start) - tie_break).argmax())
-        for child in children
-    ]
+
+    def nearest(child: Annotation) -> int:
+        return int((np.minimum(ends, child.end) - np.maximum(starts, child.start) - tie_break).argmax())
+
+    return [stated[child.parent] if child.parent in stated else nearest(child) for child in children]
 
 
 class _Header(BaseModel):

@@ -70,8 +70,6 @@ class Library:
                 archive.saved[:] = [e for e in archive.saved if e.path in files or self._is_inside(e.path)]
                 self.views, self._files = {view.entry.name: view for view in archive.views}, files
                 self._locator = Locator(archive.store, self.audio)
-                for sighting in archive.seen.values():
-                    self._locator.remember(sighting)
                 self._read_at = time.monotonic()
             return self.archive
 

@@ -204,10 +204,8 @@ def _ixml(found: _Found, content: bytes) -> None:
     def value(path: str, parent: ElementTree.Element = root) -> str:
         return parent.findtext(path, "").strip()
 
-    tracks = {
-        int(value("INTERLEAVE_INDEX", track) or position): value("NAME", track)
-        for position, track in enumerate(root.iterfind("TRACK_LIST/TRACK"), 1)
-    }
+    listed = enumerate(root.iterfind("TRACK_LIST/TRACK"), 1)
+    tracks = {int(value("INTERLEAVE_INDEX", track) or place): value("NAME", track) for place, track in listed}
     _slate(found, value("SCENE"), value("TAKE"), value("NOTE"), tracks)
     if rate := value("SPEED/TIMECODE_RATE"):
         found.rate = FrameRate.nearest(Fraction(rate), value("SPEED/TIMECODE_FLAG").upper() == "DF")

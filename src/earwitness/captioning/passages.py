@@ -66,20 +66,13 @@ def as_captions(passages: Iterable[Passage], events: Sequence[Event]) -> list[Ca
     def index(event: Event) -> int:
         return exact[event] if event in exact else by_key[event.key]  # it was still open when captioned
 
-    return [
-        Caption(
-            start=passage.start,
-            end=passage.end,
-            text=passage.text,
-            tag=passage.tag,
-            events=sorted(set(map(index, passage.events))),
-            relations=[
-                Relation(first=index(first), second=index(second), kind=kind)
-                for first, second, kind in passage.outline.relations
-            ],
-        )
-        for passage in passages
-    ]
+    def caption(passage: Passage) -> Caption:
+        start, end, text, tag = passage.start, passage.end, passage.text, passage.tag
+        indices, pairs = sorted(set(map(index, passage.events))), passage.outline.relations
+        relations = [Relation(first=index(one), second=index(other), kind=kind) for one, other, kind in pairs]
+        return Caption(start=start, end=end, text=text, tag=tag, events=indices, relations=relations)
+
+    return list(map(caption, passages))
 
 
 def relate(stream: Iterable[Detections], *, live: bool = False, tag: int | None = None) -> Iterator[Passage]:

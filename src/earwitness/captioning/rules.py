@@ -101,9 +101,9 @@ def in_words(passage: Passage, only_then: bool = False) -> str:
         said = re.sub(" (is|are) heard$", "", said) if before and len(phase) == 1 else said
         words += f", then {said}" if before else said
     if outline.backdrop:
+        sounds = sorted(outline.backdrop, key=lambda one: one.is_doubtful)
         behind = [
-            f"{_hedge([one], passage) and 'what is possibly '}{_clause(one, passage)}"
-            for one in sorted(outline.backdrop, key=lambda one: one.is_doubtful)
+            f"{_hedge([one], passage) and 'what is possibly '}{_clause(one, passage)}" for one in sounds
         ]
         words = f"while {joined(behind)}, {'there is ' * words.startswith('possibly')}{words}"
     return words

@@ -33,9 +33,8 @@ def detector(
         from earwitness.training.detector.corpus import Corpus
         from earwitness.training.detector.recipe import Recipe, train_detector
 
-    trained = train_detector(
-        Corpus(data_folder(data), cache, extra), Recipe(steps, seed, init, device), output
-    )
+    corpus = Corpus(data_folder(data), cache, extra)
+    trained = train_detector(corpus, Recipe(steps, seed, init, device), output)
     told = sum(entry.told for entry in trained.classes)
     print(f"{output}: {len(trained.classes)} classes, {told} of them told by name")
 
@@ -87,14 +86,13 @@ def hierarchy(
         check_dataset(dataset, audio)
         return
     with needs_extra("train", "training a hierarchy"):
-        from earwitness.training.hierarchy.recipe import train
+        from earwitness.training.hierarchy.recipe import EventFinder, train
         from earwitness.training.hierarchy.scores import TITLES
 
     research = clips and data_folder(clips)
-    examples, scores, no_input = train(dataset, output, audio, research, detector, sounds, seed)
-    print(
-        f"{output}: learnt from {sum(len(one.steps) for one in examples)} steps in {len(examples)} recordings"
-    )
+    examples, scores, no_input = train(dataset, output, audio, research, EventFinder(detector, sounds), seed)
+    steps = sum(len(one.steps) for one in examples)
+    print(f"{output}: learnt from {steps} steps in {len(examples)} recordings")
     if scores:
         print(f"\n{'On the evaluation split, in %':<44}{'model':>7}{'no input':>10}")
     for name, value in scores.items():

@@ -92,10 +92,9 @@ def is_steady(slices: np.ndarray) -> bool:
 def is_impacts(slices: np.ndarray) -> bool:
     """Whether most of its parts are loudest at once, and then die away."""
     levels = slices["level_db"]
-    sudden = [
-        burst.argmax() <= 2 and np.sum(burst >= burst.max() - 6) * SLICE_SECONDS <= _IMPACT_SECONDS
-        for burst in _bursts(levels, peak_db(slices))
-    ]
+    bursts = _bursts(levels, peak_db(slices))
+    loud_seconds = np.array([np.sum(burst >= burst.max() - 6) for burst in bursts]) * SLICE_SECONDS
+    sudden = (loud_seconds <= _IMPACT_SECONDS) & [burst.argmax() <= 2 for burst in bursts]
     is_short = len(levels) * SLICE_SECONDS < _SHORT_SECONDS
     return bool(np.mean(sudden) > 0.5 and (is_short or np.median(levels) < levels.max() - _ATTACK_DB))
 

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from earwitness.detection.frames import Frames
-from earwitness.detection.segment import runs
+from earwitness.detection.segment import event_of, runs
 from earwitness.ontology.classes import SoundClass, lineages
 from earwitness.timeline import UNIDENTIFIED, Event
 
@@ -52,13 +52,5 @@ class Candidates:
                 break
             if sound.label not in covered:
                 covered |= self._broader[column]
-                best.append(
-                    Event(
-                        label=sound.label,
-                        audioset_id=sound.audioset_id,
-                        start=round(float(start), 3),
-                        end=int(end * 1000) / 1000,
-                        confidence=round(float(peaks[column]), 3),
-                    )
-                )
+                best.append(event_of(sound, start, int(end * 1000) / 1000, peaks[column]))
         return best

@@ -62,9 +62,8 @@ def detect_channels(
                 next(streams[row])
         channels = {row: next(stream) if row else first for row, stream in streams.items()}
         scores = _channel_scores(channels, latest) if latest and latest.channel_numbers else None
-        yield replace(
-            _merged(channels), audio=tuple(consumed), audio_has_ended=has_ended, channel_scores=scores
-        )
+        merged = _merged(channels)
+        yield replace(merged, audio=tuple(consumed), audio_has_ended=has_ended, channel_scores=scores)
         consumed.clear()
 
 
@@ -153,10 +152,8 @@ class _Totals:
             rows = rows[np.lexsort((-energies[rows], -clearness))]
         numbers = [channel_numbers[row] if row < len(channel_numbers) else row + 1 for row in rows.tolist()]
         power = max(energies[rows[0]] / self.seconds, 10 ** (FAINTEST_DBFS / 10))
-        return {
-            "level_dbfs": round(float(10 * np.log10(power)), 1),
-            "channels": numbers if channel_numbers else [],
-        }
+        level_dbfs = round(float(10 * np.log10(power)), 1)
+        return {"level_dbfs": level_dbfs, "channels": numbers if channel_numbers else []}
 
     def _rows(self, count: int) -> np.ndarray:
         """Views of the three totals, on so many channels."""

@@ -30,9 +30,8 @@ class ContextPrior:
         columns = {sound.label: column for column, sound in enumerate(classes)}
         lines = {label: [columns[name] for name in (label, *up)] for label, up in lineages(classes).items()}
         self._named, self._implied = np.zeros((2, len(context.sets), len(classes)), np.float32)
-        pairs = [
-            (row, lines[n]) for row, key in enumerate(context.sets) for n in key.split("|") if n in lines
-        ]
+        members = ((row, label) for row, key in enumerate(context.sets) for label in key.split("|"))
+        pairs = [(row, lines[label]) for row, label in members if label in lines]
         self._named[*zip(*((row, line[0]) for row, line in pairs), strict=True)] = 1
         self._implied[*zip(*((row, column) for row, line in pairs for column in line), strict=True)] = 1
 

@@ -87,12 +87,9 @@ class RecentFrames:
         origin, hop = blocks[0].start, blocks[0].hop_seconds
         first = max(0, int((start - origin) / hop + 1e-6))
         last = max(first + 1, int(np.ceil((end - origin) / hop - 1e-6)))
-        features = [block.features for block in blocks if block.features is not None]
-        return Frames(
-            origin + first * hop,
-            min(origin + last * hop, blocks[-1].end),
-            hop,
-            np.concatenate([block.scores for block in blocks])[first:last],
-            np.concatenate([block.audible for block in blocks])[first:last],
-            np.concatenate(features)[first:last] if features else None,
-        )
+        encoded = [block.features for block in blocks if block.features is not None]
+        features = np.concatenate(encoded)[first:last] if encoded else None
+        scores = np.concatenate([block.scores for block in blocks])[first:last]
+        audible = np.concatenate([block.audible for block in blocks])[first:last]
+        start, end = origin + first * hop, min(origin + last * hop, blocks[-1].end)
+        return Frames(start, end, hop, scores, audible, features)

@@ -52,6 +52,17 @@ def shifted(threshold: float, sensitivity: float) -> float:
     return odds / (1 + odds)
 
 
+def event_of(sound: SoundClass, start: float, end: float, score: float) -> Event:
+    """The start and the score are rounded to three decimals; the end is taken as it is."""
+    start, score = round(float(start), 3), round(float(score), 3)
+    return Event(label=sound.label, audioset_id=sound.audioset_id, start=start, end=end, confidence=score)
+
+
+def floor_ms(seconds: float) -> float:
+    """Rounded down, so that no event ends after its recording."""
+    return math.floor(seconds * 1000 + 1e-6) / 1000
+
+
 @dataclass
 class _Run:
     start: float
@@ -89,9 +100,8 @@ class _Track:
             if self.rising and run.start - self.rising.end < 1e-3:
                 run.start, run.peak = self.rising.start, max(run.peak, self.rising.peak)
             self.rising = run
-            run.start = max(
-                run.start, edges[0] - LOOKBACK_SECONDS, *(t.covered_until(run) for t in self.broader)
-            )
+            taken_until = (track.covered_until(run) for track in self.broader)
+            run.start = max(run.start, edges[0] - LOOKBACK_SECONDS, *taken_until)
             if run.peak >= self.high and run.end - run.start >= self.shortest:
                 self.open, self.rising = run, None
                 self.recent = [old for old in self.recent if old.end > edges[0] - LOOKBACK_SECONDS] + [run]
@@ -102,13 +112,7 @@ class _Track:
         return max((own.end for own in self.recent if own.end < run.end), default=-math.inf)
 
     def event(self, run: _Run) -> Event:
-        return Event(
-            label=self.sound.label,
-            audioset_id=self.sound.audioset_id,
-            start=round(float(run.start), 3),
-            end=math.floor(run.end * 1000 + 1e-6) / 1000,
-            confidence=round(run.peak, 3),
-        )
+        return event_of(self.sound, run.start, floor_ms(run.end), run.peak)
 
     def _sounding(self, scores: np.ndarray, edges: np.ndarray) -> np.ndarray:
         """Frames above `low`, or in which this is the likeliest child of a parent above `high`.
@@ -120,18 +124,15 @@ class _Track:
         if not self.broader:
             return sounding
         parent = self.broader[0]
-        sure, children = (
-            scores[:, parent.column] >= parent.high,
-            scores[:, [k.column for k in parent.children]],
-        )
+        sure = scores[:, parent.column] >= parent.high
+        children = scores[:, [child.column for child in parent.children]]
         sounding |= sure & (own >= children.max(1)) & (own > self.faintest)
         lasting = sure & (children <= [child.low for child in parent.children]).all(1)
         heard_until = np.maximum.accumulate(np.where(sounding, edges[1:], self.heard_until))
         self.heard_until = heard_until[-1]
         going_on = self.open is not None and edges[0] - self.open.end < 1e-3
-        for first, last in runs(
-            lasting & ~sounding & (edges[1:] < heard_until + _LONGEST_TAIL_SECONDS + 1e-3)
-        ):
+        in_tail = edges[1:] < heard_until + _LONGEST_TAIL_SECONDS + 1e-3
+        for first, last in runs(lasting & ~sounding & in_tail):
             sounding[first:last] = sounding[first - 1] if first else going_on
         return sounding
 
@@ -157,9 +158,8 @@ class _Segmenter:
             for broader in track.broader:
                 broader.children.append(track)
         for track in tracks.values():
-            track.covering = track.children + [
-                tracks[name] for name in track.sound.covered_by if name in tracks
-            ]
+            better_names = [tracks[name] for name in track.sound.covered_by if name in tracks]
+            track.covering = track.children + better_names
         order = TopologicalSorter({track: track.covering for track in tracks.values()})
         self.tracks = list(order.static_order())
         lows = np.array([shifted(sound.low, sensitivity) for sound in classes])
@@ -180,9 +180,8 @@ class _Segmenter:
         self.waiting_edges = np.concatenate([self.waiting_edges[:-1], edges])
         closed = self._push([track for track in self.tracks if not track.covering], scores, edges)
         closed += self._push_broad(max(0, len(self.waiting) - round(PATIENCE_SECONDS / block.hop_seconds)))
-        return Detections(
-            block.end, closed, [track.event(track.open) for track in self.tracks if track.open], block
-        )
+        growing = [track.event(track.open) for track in self.tracks if track.open]
+        return Detections(block.end, closed, growing, block)
 
     def finish(self) -> list[Event]:
         closed = self._push_broad(len(self.waiting))

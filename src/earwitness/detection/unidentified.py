@@ -9,7 +9,7 @@ import numpy as np
 from earwitness.audio.channels import Downmix
 from earwitness.detection import acoustics
 from earwitness.detection.frames import Detections, Frames, RecentFrames
-from earwitness.detection.segment import runs, shifted
+from earwitness.detection.segment import event_of, floor_ms, runs, shifted
 from earwitness.ontology.classes import SoundClass, ancestors, lineages
 from earwitness.timeline import UNIDENTIFIED, Event, Span
 
@@ -45,23 +45,9 @@ class _Stretch:
         return Span(start=self.start, end=self.end)
 
 
-def add_unidentified(
-    stream: Iterable[Detections],
-    sample_rate: int,
-    classes: Sequence[SoundClass],
-    sensitivity: float = 0.5,
-    *,
-    start: float = 0.0,
-    live: bool = False,
-) -> Iterator[Detections]:
-    """The same stream with events for the unexplained stretches added, and one more state at its end.
+class UnexplainedStretches:
+    """Each gets the parent class whose children together are likely, or else a measured description."""
 
-    A stretch gets the parent class whose children together are likely, or else a measured description.
-    """
-    return _Unexplained(sample_rate, classes, sensitivity, start, live).fill(stream)
-
-
-class _Unexplained:
     def __init__(
         self, sample_rate: int, classes: Sequence[SoundClass], sensitivity: float, start: float, live: bool
     ) -> None:
@@ -87,6 +73,7 @@ class _Unexplained:
         self._meter.between(block.start, block.end)["audible"] = block.audible.take(places, mode="clip")
 
     def fill(self, stream: Iterable[Detections]) -> Iterator[Detections]:
+        """The same stream with an event for each stretch added, and one more state at its end."""
         now = self._done_until
         for state in stream:
             if state.frames:
@@ -135,7 +122,7 @@ class _Unexplained:
         self._stretches = [stretch for stretch in self._stretches if stretch.open_until >= ended_by]
         self._named = [event for event in self._named if event.end > until - _HISTORY_SECONDS]
         self._meter.drop_before(until - _HISTORY_SECONDS)
-        return list(closed)
+        return closed
 
     def _explained_by(self, event: Event, slices: np.ndarray, edges: np.ndarray, now: float) -> np.ndarray:
         """The slices that the event spans.
@@ -184,9 +171,7 @@ class _Unexplained:
             if len(slices) and (is_long or not any(self._is_part_of(slices, event) for event in near)):
                 stretch.event = self._event(stretch, slices, has_ended, may_guess=not near)
         if stretch.event:
-            stretch.event = stretch.event.model_copy(
-                update={"end": math.floor(stretch.end * 1000 + 1e-6) / 1000}
-            )
+            stretch.event = stretch.event.model_copy(update={"end": floor_ms(stretch.end)})
 
     def _is_part_of(self, slices: np.ndarray, neighbour: Event) -> bool:
         """Whether the slices continue their neighbour: no louder, and like it.
@@ -210,14 +195,7 @@ class _Unexplained:
             peaks = frames.scores.max(0)
             for sound, own, children in self._families:
                 if (score := float(max(peaks[own], 1 - np.prod(1 - peaks[children])))) >= self._least_score:
-                    confidence = round(score, 3)
-                    return Event(
-                        label=sound.label,
-                        audioset_id=sound.audioset_id,
-                        start=start,
-                        end=start,
-                        confidence=confidence,
-                    )
+                    return event_of(sound, start, start, score)
         description = acoustics.in_words(slices, is_whole=has_ended)
         return Event(label=UNIDENTIFIED, start=start, end=start, description=description)
 
@@ -238,9 +216,8 @@ def _families(classes: Sequence[SoundClass]) -> list[tuple[SoundClass, int, list
     for column, sound in enumerate(classes):
         children.setdefault(sound.parent, []).append(column)
     broader = lineages(classes)
-    families = [
-        (s, column, children[s.label]) for column, s in enumerate(classes) if s.told and s.label in children
-    ]
+    parents = [(column, sound) for column, sound in enumerate(classes) if sound.label in children]
+    families = [(sound, column, children[sound.label]) for column, sound in parents if sound.told]
     return sorted(families, key=lambda family: -len(broader[family[0].label]))
 
 

@@ -250,7 +250,5 @@ def _contents(model: Path) -> list[tuple[int, int]]:
         weights = f"{network.stem}.data", f"{network.name}.data", f"{network.name}_data"
         files += filter(None, (beside(network, name) for name in (*CLASS_MAPS, AST_SETTINGS_FILE, *weights)))
     sizes = {path.resolve(): path.stat().st_size for path in files if path.suffix != ".md"}
-    return [
-        (size, checksum(path) if size <= LARGEST_CHECKSUMMED_MODEL_BYTES else path.stat().st_mtime_ns)
-        for path, size in sizes.items()
-    ]
+    small = {path: checksum(path) for path, size in sizes.items() if size <= LARGEST_CHECKSUMMED_MODEL_BYTES}
+    return [(size, small[path] if path in small else path.stat().st_mtime_ns) for path, size in sizes.items()]

@@ -80,12 +80,9 @@ class Outputs:
         Formats that earlier runs asked for follow a review too, unless they need their dialogue or the audio.
         """
         present = {format: made for format, made in self.written.items() if format in self.existing}
-        wanted = {
-            format: made.detail
-            for format, made in present.items()
-            if format not in (*SCORES, PAGE_SOUND)
-            if made.key == key and made.timeline != timeline and made.dialogue is None
-        }
+        due = {name: made for name, made in present.items() if made.key == key and made.timeline != timeline}
+        formats = [format for format in due if format not in (*SCORES, PAGE_SOUND)]
+        wanted = {format: due[format].detail for format in formats if due[format].dialogue is None}
         if PAGE_SOUND in self.written.keys() - present:
             present.pop("html", None)
         missing = {}

@@ -202,12 +202,8 @@ def _with_labels(rows: list[TableRow]) -> list[TableRow]:
     # DCASE's few-shot tables have a column for each class.
     if classes := [column for column in cells if set() < cells[column] - {""} <= _FEW_SHOT_MARKS]:
         table = replace(table, columns=[*(c for c in table.columns if c not in classes), "label", "present"])
-        return [
-            TableRow(table, row.line, row.cells | {"label": column, "present": row.get(column)})
-            for row in rows
-            for column in classes
-            if row.get(column)
-        ]
+        ticks = ((row, {"label": column, "present": row.get(column)}) for row in rows for column in classes)
+        return [TableRow(table, row.line, row.cells | mark) for row, mark in ticks if mark["present"]]
     # Raven's users name their own annotation column. Its measurements are numbers, dates or file names.
     worded = [column for column in cells if any(re.search(r"[^\W\d]{2}", cell) for cell in cells[column])]
     worded = [column for column in worded if not marks.is_yes_or_no(rows, column)]
@@ -361,14 +357,11 @@ def _event(row: TableRow, label: str, scale: float, shift: float) -> Event:
     start, end = [max(0.0, round(time - shift, 9)) for time in read_span(row)] if shift else read_span(row)
     # In tables other than ours and Raven's, a column named channels is more likely to count them.
     channels = row.get("channels") if "level_dbfs" in row.cells or "selection" in row.cells else ""
-    event = Event(
-        label=_common_name(label) if row.table.columns == list(_HEADERLESS[2]) else label,
-        audioset_id=row.get("audioset_id") or None,
-        start=start,
-        end=end,
-        confidence=row.number("confidence") / scale if row.get("confidence") else 1.0,
-        channels=[*dict.fromkeys(map(int, _CHANNEL.findall(channels)))] if channels else [],
-    )
+    name = _common_name(label) if row.table.columns == list(_HEADERLESS[2]) else label
+    class_id = row.get("audioset_id") or None
+    score = row.number("confidence") / scale if row.get("confidence") else 1.0
+    numbers = [*dict.fromkeys(map(int, _CHANNEL.findall(channels)))] if channels else []
+    event = Event(label=name, audioset_id=class_id, start=start, end=end, confidence=score, channels=numbers)
     # In our CSV, a label that was edited by hand still has the old label's id beside it.
     return as_relabelled(event) if event.audioset_id else event
 

@@ -87,10 +87,9 @@ def read_labels(path: Path, tier: str = "events") -> dict[str, dict[str, float]]
     """
     labelled = with_header(path, split_lines(read_text(path)), {"filename": _ITEM, "label": _LABEL}, {})
     if not labelled and is_event_table(path):
-        return {
-            name: {event.label: event.confidence for event in sorted(events, key=lambda e: e.confidence)}
-            for name, events in read_events(path, tier=tier, any_scale=True).items()
-        }
+        tables = read_events(path, tier=tier, any_scale=True)
+        ranked = {name: sorted(events, key=lambda event: event.confidence) for name, events in tables.items()}
+        return {name: {event.label: event.confidence for event in events} for name, events in ranked.items()}
     optional = {"label": _LABEL, "score": CONFIDENCE}
     table = read_table(path, {"filename": _ITEM}, optional, headerless=[("filename", "label")])
     if "label" not in table.columns:

@@ -53,9 +53,8 @@ class TierFile:
     def intervals(self, name: str) -> list[Interval]:
         """A tier's intervals. It is an error if one of its annotations has no time."""
         if name in self.unaligned:
-            raise EarwitnessError(
-                f"{self.path}: an annotation on the tier {name!r} is not tied to a time: align it in ELAN"
-            )
+            cause = f"an annotation on the tier {name!r} is not tied to a time"
+            raise EarwitnessError(f"{self.path}: {cause}: align it in ELAN")
         return self.tiers[name]
 
     def events(self) -> list[Interval]:
@@ -137,10 +136,8 @@ def _annotation_times(root: Element) -> dict[str, tuple[int, int]]:
     slots = {slot.attrib["TIME_SLOT_ID"]: int(slot.attrib["TIME_VALUE"]) for slot in timed}
     times: dict[str, tuple[int, int]] = {}
     for tier in _parents_first(root):
-        aligned = {
-            each.attrib["ANNOTATION_ID"]: (each.attrib["TIME_SLOT_REF1"], each.attrib["TIME_SLOT_REF2"])
-            for each in tier.iter("ALIGNABLE_ANNOTATION")
-        }
+        notes = (each.attrib for each in tier.iter("ALIGNABLE_ANNOTATION"))
+        aligned = {each["ANNOTATION_ID"]: (each["TIME_SLOT_REF1"], each["TIME_SLOT_REF2"]) for each in notes}
         following = dict(aligned.values())
         for first in [slot for slot in following if slot in slots]:
             run = [first, following.pop(first)]

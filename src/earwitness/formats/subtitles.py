@@ -167,14 +167,12 @@ def _bouts(events: Iterable[Event]) -> list[_Bout]:
 def _is_second_name(bout: _Bout, other: _Bout) -> bool:
     """Whether the detector has heard the other bout's source in a neighbouring class too."""
     shared = min(bout.end, other.end) - max(bout.start, other.start)
-    return (
-        bout.confidence < 1  # what a person has confirmed or listed is no such mistake
-        and (bout.confidence, other.label) < (other.confidence, bout.label)
-        and 2 * shared >= min(bout.end - bout.start, other.end - other.start)
-        and other.label not in ancestors(bout.label)
-        and bool(neighbours(bout.label))
-        and neighbours(bout.label) == neighbours(other.label)
-    )
+    # What a person has confirmed or listed is no such mistake.
+    is_weaker = bout.confidence < 1 and (bout.confidence, other.label) < (other.confidence, bout.label)
+    coincides = 2 * shared >= min(bout.end - bout.start, other.end - other.start)
+    if not (is_weaker and coincides) or other.label in ancestors(bout.label):
+        return False
+    return bool(neighbours(bout.label)) and neighbours(bout.label) == neighbours(other.label)
 
 
 def _without(bouts: list[_Bout], yields_to: Callable[[_Bout, _Bout], bool]) -> list[_Bout]:

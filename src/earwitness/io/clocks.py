@@ -63,9 +63,8 @@ def settle(files: Sequence[tuple[datetime, float]], zone: str) -> dict[int, date
     It is left out if no other file shows which pass that is.
     """
     twice = [index for index, (clock, _) in enumerate(files) if comes_twice(clock, zone)]
-    starts = {
-        (index, fold): in_zone(files[index][0].replace(fold=fold), zone) for index in twice for fold in (0, 1)
-    }
+    passes = [(index, fold) for index in twice for fold in (0, 1)]
+    starts = {(index, fold): in_zone(files[index][0].replace(fold=fold), zone) for index, fold in passes}
     stamps = {choice: start.timestamp() for choice, start in starts.items()}
     # For each open choice of a file and a pass: the pause to the nearest placed file, negative on overlap.
     pauses = dict.fromkeys(starts, math.inf)

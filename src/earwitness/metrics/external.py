@@ -7,6 +7,7 @@ import shutil
 import subprocess
 import warnings
 from collections.abc import Mapping, Sequence
+from functools import partial
 from pathlib import Path
 from statistics import fmean
 from typing import Any
@@ -76,10 +77,8 @@ def fense_no_penalty(candidates: Sequence[str], references: References, model: s
         raise EarwitnessError(f"FENSE needs the model {model}, {cause}") from error
     sentences = sorted({*candidates, *(caption for captions in references for caption in captions)})
     vectors = dict(zip(sentences, encoder.encode(sentences, normalize_embeddings=True), strict=True))
-    return fmean(
-        fmean(float(vectors[candidate] @ vectors[caption]) for caption in captions)
-        for candidate, captions in zip(candidates, references, strict=True)
-    )
+    pairs = zip(candidates, references, strict=True)
+    return fmean(fmean(float(vectors[own] @ vectors[other]) for other in others) for own, others in pairs)
 
 
 def psds(reference: Mapping[str, Sequence[Event]], scores: Mapping[str, FrameScores]) -> dict[str, float]:
@@ -102,10 +101,8 @@ def psds(reference: Mapping[str, Sequence[Event]], scores: Mapping[str, FrameSco
     }
     durations = {name: frames.times[-1] - frames.times[0] for name, frames in scores.items()}
     alone = {"cttc_threshold": None, "alpha_ct": 0.0} if len(present) == 1 else {}
-    return {
-        name: float(intersection_based.psds(tables, truth, durations, alpha_st=1.0, **settings | alone)[0])
-        for name, settings in PSDS_SCENARIOS.items()
-    }
+    score = partial(intersection_based.psds, tables, truth, durations, alpha_st=1.0)
+    return {name: float(score(**settings | alone)[0]) for name, settings in PSDS_SCENARIOS.items()}
 
 
 def _joined(events: Sequence[Event]) -> list[list[Any]]:

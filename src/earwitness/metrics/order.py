@@ -119,12 +119,8 @@ def _mentions(phrase: str) -> Iterator[tuple[str, str]]:
 def _vocabulary() -> dict[str, tuple[str, str]]:
     """Each form of each word, with its role and its sound. A listed word beats another's inflection."""
     roles = tomllib.loads(Path(__file__).with_name("sounds.toml").read_text(encoding="utf-8"))
-    listed = {
-        word: (role, sound)
-        for role, sounds in roles.items()
-        for sound, words in sounds.items()
-        for word in words.split()
-    }
+    entries = {(role, sound): words for role, sounds in roles.items() for sound, words in sounds.items()}
+    listed = {word: entry for entry, words in entries.items() for word in words.split()}
     return {form: entry for word, entry in listed.items() for form in _inflections(word)} | listed
 
 

@@ -44,16 +44,13 @@ def class_table() -> dict[str, dict[str, str]]:
 @cache
 def table_classes() -> tuple[SoundClass, ...]:
     """Every class of the table, with default thresholds."""
-    return tuple(
-        SoundClass(
-            label,
-            row["audioset_id"] or None,
-            row["parent"] or None,
-            float(row["gap_seconds"] or SoundClass.gap_seconds),
-            told=row["told"] != "no",
-        )
-        for label, row in class_table().items()
-    )
+    return tuple(map(_class_of, class_table().values()))
+
+
+def _class_of(row: dict[str, str]) -> SoundClass:
+    audioset_id, parent = row["audioset_id"] or None, row["parent"] or None
+    gap_seconds = float(row["gap_seconds"] or SoundClass.gap_seconds)
+    return SoundClass(row["label"], audioset_id, parent, gap_seconds, told=row["told"] != "no")
 
 
 @cache

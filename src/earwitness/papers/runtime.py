@@ -48,10 +48,8 @@ class PaperDetector:
             ids = {sound.label: sound.audioset_id for sound in known_classes()}
             names = [ids.get(label) or label for label in model.config.labels]
             # Strong labels give "bark" without "dog", so a child class must be reported under its own name.
-            self.classes = [
-                replace(sound, told=sound.told or bool(ancestors(sound.label)))
-                for sound in audioset_classes(names, LOW, HIGH)
-            ]
+            sounds = audioset_classes(names, LOW, HIGH)
+            self.classes = [replace(one, told=one.told or bool(ancestors(one.label))) for one in sounds]
 
     def detect(
         self, blocks: Iterable[np.ndarray], *, start: float = 0.0, live: bool = False

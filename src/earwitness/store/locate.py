@@ -35,10 +35,6 @@ class Locator:
         self._by_id = {sighting.recording_id: sighting for sighting in store.seen.values()}
         self._media_in = cache(lambda at: sorted(p for p in at.glob("[!.]*") if is_media(p) and p.is_file()))
 
-    def remember(self, sighting: Sighting) -> None:
-        """Offers the file to any timeline of the same audio."""
-        self._by_id[sighting.recording_id] = sighting
-
     def audio_of(self, entry: Entry, place: int = 0) -> Sighting:
         """The file of one of the timeline's pieces."""
         piece, other = entry.listing.pieces[place], None
@@ -114,7 +110,8 @@ class Locator:
 
     def _sighting(self, path: Path, earlier: Sequence[Sighting] = ()) -> Sighting:
         known = next((each for each in earlier if each.path == os.path.realpath(path)), None)
-        self.remember(seen := self._store.sight(path, known))
+        seen = self._store.sight(path, known)
+        self._by_id[seen.recording_id] = seen  # any timeline of the same audio may now use this file
         return seen
 
     def _places(self, document: Path, last_seen: Sequence[Path] = ()) -> list[list[Path]]:

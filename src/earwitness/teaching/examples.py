@@ -60,11 +60,9 @@ class Examples:
         background = [take for take in self.background if pcm(take.samples) not in again] + newer.background
         reviews = [*self.reviews, *newer.reviews]
         standing = set(map(id, current([review.verdict for review in reviews])))
-        return Examples(
-            {label: _named_apart(takes) for label, takes in sounds.items() if takes},
-            _named_apart(background),
-            [review for review in reviews if id(review.verdict) in standing],
-        )
+        named = {label: _named_apart(takes) for label, takes in sounds.items() if takes}
+        kept = [review for review in reviews if id(review.verdict) in standing]
+        return Examples(named, _named_apart(background), kept)
 
 
 def pcm(samples: np.ndarray) -> bytes:

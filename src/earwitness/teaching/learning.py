@@ -123,10 +123,8 @@ class Learner:
         window = int(np.clip(length, matching.SHORTEST_WINDOW_FRAMES, LONGEST_WINDOW_FRAMES)) | 1
         heard = [(pooled(points, window), active) for shot in sound for points, active in shot.views]
         frames = [points[active] for points, active in heard]
-        around = [
-            points[np.convolve(active, np.ones(window + 2))[window // 2 + 1 :][: len(active)] == 0]
-            for points, active in heard
-        ]
+        kernel, first = np.ones(window + 2), window // 2 + 1
+        around = [points[np.convolve(active, kernel)[first:][: len(active)] == 0] for points, active in heard]
         background = [pooled(points, window) for points in self._background if sound[0].present]
         opposed = [other.views[0] for other in shots if _contradicts(other, sound)]
         background += [pooled(points, window)[active] for points, active in opposed]

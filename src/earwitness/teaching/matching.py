@@ -92,9 +92,8 @@ def match(templates: Sequence[Template], points: np.ndarray) -> np.ndarray:
     directions = np.array([template.direction for template in templates], np.float32)
     thresholds = np.array([template.threshold for template in templates], np.float32)
     windows = {w: pooled(points, w) for w in {SHORTEST_WINDOW_FRAMES, *(t.window_frames for t in templates)}}
-    cosines = np.stack(
-        [windows[t.window_frames] @ d for t, d in zip(templates, directions, strict=True)], axis=1
-    )
+    pairs = zip(templates, directions, strict=True)
+    cosines = np.stack([windows[t.window_frames] @ direction for t, direction in pairs], axis=1)
     # A long window responds before the sound starts, so the shortest one sets the edges.
     present = windows[SHORTEST_WINDOW_FRAMES] @ directions.T > thresholds / 2
     # An event needs two frames, so a click in silence gets the frame after it too.

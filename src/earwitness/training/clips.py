@@ -64,8 +64,11 @@ class Labeller:
         return frozenset.intersection(*parents) if parents else frozenset()
 
     def labels(self, names: Iterable[str]) -> tuple[str, ...]:
-        implied = frozenset().union(*map(self._implied, names))
-        return tuple(sorted(implied.difference(*map(ancestors, implied))))
+        return most_specific(set().union(*map(self._implied, names)))
+
+
+def most_specific(labels: set[str]) -> tuple[str, ...]:
+    return tuple(sorted(labels.difference(*map(ancestors, labels))))
 
 
 def _names(cell: str | None) -> tuple[str, ...]:
@@ -119,16 +122,11 @@ def read_wild(data: Path) -> list[WildClip]:
         for clip in read_captions(table):
             captions[clip.name.removesuffix(".wav")] += clip.captions
     columns = ("path", "set", "id", "split", "audioset_ids", "labels_complete", "has_captions")
-    return [
-        WildClip(
-            folder / row.text("path"),
-            labeller.labels(ids := _names(row.get("audioset_ids"))),
-            ids,
-            row.text("labels_complete") == "yes",
-            tuple(captions[row.text("id").removesuffix(".wav")] if row.get("has_captions") == "yes" else ()),
-            tuple(events.get(row.text("path"), ())),
-            row.text("set"),
-            row.text("split"),
-        )
-        for row in read_table(folder / "manifest.csv", dict.fromkeys(columns, ()))
-    ]
+    clips = []
+    for row in read_table(folder / "manifest.csv", dict.fromkeys(columns, ())):
+        path, name, split = row.text("path"), row.text("set"), row.text("split")
+        ids, is_complete = _names(row.get("audioset_ids")), row.text("labels_complete") == "yes"
+        own = tuple(captions[row.text("id").removesuffix(".wav")] if row.get("has_captions") == "yes" else ())
+        labels, timed = labeller.labels(ids), tuple(events.get(path, ()))
+        clips.append(WildClip(folder / path, labels, ids, is_complete, own, timed, name, split))
+    return clips

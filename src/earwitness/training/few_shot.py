@@ -30,13 +30,8 @@ BACKDROPS_DB = (-50.0, -36.0), (-42.0, -30.0), (-42.0, -30.0)
 
 
 def train(data: Path, clips_per_class: int, seed: int) -> Projection:
-    return fit(*heard(data, clips_per_class, rng := np.random.default_rng(seed)), rng)
-
-
-def heard(
-    data: Path, clips_per_class: int, rng: np.random.Generator
-) -> tuple[Iterable[View], list[str], Iterable[np.ndarray]]:
-    """What `fit` takes, from the train rows alone."""
+    """From the train rows alone."""
+    rng = np.random.default_rng(seed)
     by_class: defaultdict[tuple[str, ...], list[Clip]] = defaultdict(list)
     for clip in read_clips(data):
         if clip.split == "train":
@@ -47,7 +42,7 @@ def heard(
     takes = [_loudest(trimmed(load(clip.path)), 2 * SAMPLE_RATE) for clip in clips]
     views = chain(as_recorded(takes, hear), *(varied(takes, hear, rng, backdrops, db) for db in BACKDROPS_DB))
     scenes = (features_of(hear(backdrop)) for backdrop in backdrops)
-    return views, [f"{clip.source} {clip.labels}" for clip in clips], scenes
+    return fit(views, [f"{clip.source} {clip.labels}" for clip in clips], scenes, rng)
 
 
 def fit(

@@ -80,6 +80,12 @@ def shuffled_batches(items: Sequence[Item], size: int, rng: np.random.Generator)
         yield [items[index] for index in order[first : first + size]]
 
 
+def decay_groups(model: nn.Module, weight_decay: float) -> list[dict[str, Any]]:
+    """An optimiser's parameter groups, in which biases and gains do not decay."""
+    weights, others = ([p for p in model.parameters() if (p.ndim > 1) == decays] for decays in (True, False))
+    return [{"params": weights, "weight_decay": weight_decay}, {"params": others, "weight_decay": 0.0}]
+
+
 def fit(
     model: nn.Module,
     optimiser: Optimizer,

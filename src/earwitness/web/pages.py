@@ -43,11 +43,8 @@ def render(
     if audio and timeline.analysed_seconds:
         rate = sound.preview_rate(timeline)
         drawn = spectrogram.draw(sound.shown_blocks(timeline, audio, rate), rate, timeline.analysed_seconds)
-        image = {
-            "columnSeconds": drawn.column_seconds,
-            "tiles": [sound.data_url("image/jpeg", tile) for tile in drawn.tiles],
-            "ticks": spectrogram.ticks(rate),
-        }
+        tiles = [sound.data_url("image/jpeg", tile) for tile in drawn.tiles]
+        image = {"columnSeconds": drawn.column_seconds, "tiles": tiles, "ticks": spectrogram.ticks(rate)}
         address, seconds = sound.page_sound(timeline, audio, drawn.peak, output, copy)
     data = report_data(timeline) | {
         "savedAs": f"{output.name.removesuffix('.html') if output else Path(timeline.source).name}.json",

@@ -35,11 +35,9 @@ def skips(data: bytes, offset: int) -> list[tuple[int, int]]:
     found = np.flatnonzero((blocks[:, 31] == -1) & (blocks[:, 32] == 0))
     found = found[(np.abs(blocks[found, :32]) == 1).all(axis=1) & ~blocks[found, 32:].any(axis=1)]
     lengths = (blocks[found, :32] > 0) @ (1 << np.arange(32, dtype=np.int64))
-    return [
-        (offset + lead + index * BLOCK_BYTES, length * BLOCK_BYTES)
-        for index, length in zip(found.tolist(), lengths.tolist(), strict=True)
-        if 0 < length < MOST_SKIPPED_BLOCKS
-    ]
+    is_skip = (lengths > 0) & (lengths < MOST_SKIPPED_BLOCKS)
+    skips = zip(found[is_skip].tolist(), lengths[is_skip].tolist(), strict=True)
+    return [(offset + lead + index * BLOCK_BYTES, length * BLOCK_BYTES) for index, length in skips]
 
 
 def time_expansion(guano: bytes) -> list[str]:

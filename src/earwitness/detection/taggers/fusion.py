@@ -118,10 +118,9 @@ def _union(outputs: Sequence[SoundClass], built_in: Sequence[SoundClass], low: f
     classes = theirs if len(rest) > len(built_in) / 2 else theirs | rest
     lines = {label: [label, *filter(classes.__contains__, ancestors(label))] for label in classes}
     order = {label: place for place, label in enumerate(classes)}
-    return [
-        replace(classes[label], parent=next(iter(lines[label][1:]), None), low=low, high=_HIGH)
-        for label in sorted(classes, key=lambda label: [order[each] for each in reversed(lines[label])])
-    ]
+    parents = {label: next(iter(line[1:]), None) for label, line in lines.items()}
+    labels = sorted(classes, key=lambda label: [order[each] for each in reversed(lines[label])])
+    return [replace(classes[label], parent=parents[label], low=low, high=_HIGH) for label in labels]
 
 
 def _nearest(line: Sequence[str], columns: dict[str, int]) -> int:

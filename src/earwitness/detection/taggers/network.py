@@ -202,10 +202,9 @@ class OnnxTagger:
             raise EarwitnessError(f"{path}: gives {given} scores, but its class map has {count} classes")
         # A fast sigmoid overshoots 0 and 1 by its rounding error.
         if not np.isfinite(output).all() or family.gives_logits == (np.abs(output - 0.5).max() < 0.501):
-            raise EarwitnessError(
-                f"{path}: {family.name} gives {'logits' if family.gives_logits else 'probabilities'}, "
-                f"but this network's {family.output} run from {output.min():.3g} to {output.max():.3g}"
-            )
+            kind = "logits" if family.gives_logits else "probabilities"
+            found = f"this network's {family.output} run from {output.min():.3g} to {output.max():.3g}"
+            raise EarwitnessError(f"{path}: {family.name} gives {kind}, but {found}")
 
 
 def probabilities(logits: np.ndarray, exclusive: bool) -> np.ndarray:

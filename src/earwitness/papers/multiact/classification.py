@@ -106,9 +106,8 @@ class CrossAttention(nn.Module):
 
     def forward(self, steps: Tensor, events: Tensor, real: Tensor) -> Tensor:
         """LN(q + softmax(Q(q) K(e)^T / sqrt(width)) V(e)): q is (batch, width), e (batch, events, width)."""
-        found = nn.functional.scaled_dot_product_attention(
-            self.query(steps)[:, None], self.key(events), self.value(events), real[:, None]
-        )
+        query, keys, values = self.query(steps)[:, None], self.key(events), self.value(events)
+        found = nn.functional.scaled_dot_product_attention(query, keys, values, real[:, None])
         return self.norm(steps + found[:, 0])
 
 

@@ -21,6 +21,7 @@ from earwitness.papers.multiact.corpus import Recording, rows_of
 from earwitness.papers.multiact.features import FeatureTrack
 from earwitness.papers.multiact.task import Scores, Stage, Task, padded
 from earwitness.timeline import Event
+from earwitness.training.loop import decay_groups
 
 WINDOW = 9
 CHUNK = 16  # steps whose attention is one matrix product; any size gives the same result
@@ -113,13 +114,8 @@ class Block(nn.Module):
         self.norm = nn.LayerNorm(width)
         self.projections = nn.ModuleList(Projection(width) for _ in ("query", "key", "value"))
         self.attended = nn.Sequential(nn.Linear(width, width), ScaledDropPath(width))
-        self.mlp = nn.Sequential(
-            nn.LayerNorm(width),
-            nn.Linear(width, 4 * width),
-            nn.GELU(),
-            nn.Linear(4 * width, width),
-            ScaledDropPath(width),
-        )
+        perceptron = nn.Linear(width, 4 * width), nn.GELU(), nn.Linear(4 * width, width)
+        self.mlp = nn.Sequential(nn.LayerNorm(width), *perceptron, ScaledDropPath(width))
 
     def forward(self, x: Tensor, real: Tensor) -> tuple[Tensor, Tensor]:
         taps = neighbours(self.norm(x) * real, self.stride)
@@ -178,10 +174,8 @@ class ActionFormer(nn.Module):
             x, real = block(x, real)
             levels.append((norm(x), real))
         # The heads run once over all levels end to end, with a padding step after each to keep them apart.
-        x, real = (
-            torch.cat([nn.functional.pad(part, (0, 0, 0, 1)) for part in parts], 1)
-            for parts in zip(*levels, strict=True)
-        )
+        spaced = [[nn.functional.pad(part, (0, 0, 0, 1)) for part in parts] for parts in levels]
+        x, real = (torch.cat(parts, 1) for parts in zip(*spaced, strict=True))
         sizes = torch.tensor([level.shape[1] + 1 for level, _ in levels], device=x.device)
         level = torch.repeat_interleave(sizes)
         points = torch.arange(len(level), device=x.device) - (sizes.cumsum(0) - sizes)[level]
@@ -294,12 +288,8 @@ class SegmentDetector(Task):
             values, truths = zip(*(self._crop(*example, rng) for example in batch), strict=True)
             return detection_loss(self.model, *padded(values), truths)
 
-        groups = [
-            {"params": [p for p in self.model.parameters() if p.ndim > 1], "weight_decay": 0.05},
-            {"params": [p for p in self.model.parameters() if p.ndim <= 1], "weight_decay": 0.0},
-        ]
         yield Stage(
-            torch.optim.AdamW(groups, self.rate, fused=True),
+            torch.optim.AdamW(decay_groups(self.model, 0.05), self.rate, fused=True),
             examples,
             self.batch,
             loss,
@@ -340,11 +330,10 @@ def tiles(train: Sequence[Recording], held: Sequence[Recording], level: Level) -
     """The baseline with no input: each class tiles every recording at its median length, ranked at random."""
     known = (row for recording in train for row in _segments(recording, level))
     lengths = map_reduce(known, lambda row: row[3], lambda row: row[1] - row[0], np.median)
-    rows = [
-        (recording, label, start, end)
-        for recording, label in product(held, lengths)
-        for start, end in pairwise(np.arange(0, recording.end, lengths[label]).tolist())
-    ]
+    rows = []
+    for recording, label in product(held, lengths):
+        edges = np.arange(0, recording.end, lengths[label]).tolist()
+        rows += [(recording, label, start, end) for start, end in pairwise(edges)]
     found: dict[Recording, list[Event]] = {recording: [] for recording in held}
     for rank, index in enumerate(np.random.default_rng(0).permutation(len(rows))):
         recording, label, start, end = rows[index]

@@ -17,14 +17,9 @@ WINDOW_FRAMES = 700  # of decoding
 
 
 def _feed_forward(width: int, dropout: float) -> nn.Sequential:
-    return nn.Sequential(
-        nn.LayerNorm(width),
-        nn.Linear(width, 4 * width),
-        nn.SiLU(),
-        nn.Dropout(dropout),
-        nn.Linear(4 * width, width),
-        nn.Dropout(dropout),
-    )
+    expand = nn.Linear(width, 4 * width), nn.SiLU(), nn.Dropout(dropout)
+    project = nn.Linear(4 * width, width), nn.Dropout(dropout)
+    return nn.Sequential(nn.LayerNorm(width), *expand, *project)
 
 
 class Convolution(nn.Module):

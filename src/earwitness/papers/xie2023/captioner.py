@@ -126,9 +126,8 @@ class TemporalCaptioner(nn.Module):
 
     def encode(self, clips: Clips) -> Encoded:
         variant = self.shape.variant
-        memory = self._run_encoder(
-            (clips.frames - self.frame_mean) / self.frame_deviation, clips.lengths.cpu()
-        )
+        standardised = (clips.frames - self.frame_mean) / self.frame_deviation
+        memory = self._run_encoder(standardised, clips.lengths.cpu())
         clip = memory.sum(dim=1) / clips.lengths[:, None]
         if variant == "cat-prob":
             memory = torch.cat([memory, clips.scores], dim=2)

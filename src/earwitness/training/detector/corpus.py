@@ -16,8 +16,8 @@ from earwitness.formats.label_tables import read_captions
 from earwitness.io.tables import label_key, read_table
 from earwitness.io.writes import atomic_path
 from earwitness.ontology.classes import known_classes
-from earwitness.training.clips import Clip, WildClip, read_clips, read_extra_clips, read_wild
-from earwitness.training.detector.labels import knowledge, most_specific, named, named_in, with_ancestors
+from earwitness.training.clips import Clip, WildClip, most_specific, read_clips, read_extra_clips, read_wild
+from earwitness.training.detector.labels import knowledge, named, named_in, with_ancestors
 
 SINGLE, REAL, GENERATED = range(3)
 
@@ -58,13 +58,10 @@ class Corpus:
 
     def balance(self, chosen: np.ndarray) -> np.ndarray:
         """Chances that even out classes, then the sets within a class, then the sources within a set."""
-        keys = [
-            [
-                (label, r.set, r.source if isinstance(r, Clip) else r.captions or r.path)
-                for label in labels or [""]
-            ]
-            for r, labels in compress(zip(self.recordings, self.labels, strict=True), chosen)
-        ]
+        keys = []
+        for one, labels in compress(zip(self.recordings, self.labels, strict=True), chosen):
+            source = one.source if isinstance(one, Clip) else one.captions or one.path
+            keys.append([(label, one.set, source) for label in labels or [""]])
         takes = Counter(key for row in keys for key in row)
         in_set, in_class = Counter(key[:2] for key in takes), Counter(key[0] for key in takes)
         weights = np.zeros(len(chosen))

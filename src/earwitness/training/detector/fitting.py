@@ -49,10 +49,7 @@ def fit(
     """A batch is the input and then the labels. The `hidden` weights follow Muon, and the others AdamW."""
     steps, device = schedule.steps, loop.start(schedule.seed, schedule.device)
     network.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
-    groups = [
-        {"params": [p for p in network.parameters() if (p.ndim > 1) == bool(decay)], "weight_decay": decay}
-        for decay in (WEIGHT_DECAY, 0.0)
-    ]
+    groups = loop.decay_groups(network, WEIGHT_DECAY)
     optimiser, warm_up = torch.optim.AdamW(groups, schedule.rate, fused=True), min(_WARM_UP_STEPS, steps / 10)
     if hidden:
         optimiser.register_step_pre_hook(_muon_step(hidden))

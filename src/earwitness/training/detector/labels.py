@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from earwitness.ontology.classes import ancestors, class_table, known_classes
-from earwitness.training.clips import Clip, WildClip
+from earwitness.training.clips import Clip, WildClip, most_specific
 
 LABELS = [sound.label for sound in known_classes()]
 
@@ -52,15 +52,10 @@ def _named_in_clause(clause: str) -> tuple[str, ...]:
     return most_specific({label for label, pattern in _PATTERNS.items() if pattern.search(clause)})
 
 
-def most_specific(labels: set[str]) -> tuple[str, ...]:
-    return tuple(sorted(labels.difference(*map(ancestors, labels))))
-
-
 def named(recording: Clip | WildClip) -> tuple[str, ...]:
     """The most specific classes that its labels and captions name."""
-    return most_specific(
-        {*recording.labels, *named_in(recording.captions if isinstance(recording, WildClip) else ())}
-    )
+    captions = recording.captions if isinstance(recording, WildClip) else ()
+    return most_specific({*recording.labels, *named_in(captions)})
 
 
 def knowledge(recordings: Sequence[Clip | WildClip]) -> tuple[np.ndarray, np.ndarray]:

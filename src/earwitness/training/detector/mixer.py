@@ -129,10 +129,8 @@ class Mixer:
             self._track(row, frames, rng.uniform(*levels_db), name == "brief", rng)
             for row, (name, levels_db) in zip(rows, kind.items(), strict=True)
         ]
-        floor = self._noises[rng.integers(len(self._noises))]
-        floor = floor[rng.integers(len(floor) - frames * self._frame_columns) :][
-            : frames * self._frame_columns
-        ]
+        floor, count = self._noises[rng.integers(len(self._noises))], frames * self._frame_columns
+        floor = floor[rng.integers(len(floor) - count) :][:count]
         floor_db = rng.uniform(-60, -15) if rng.random() < 0.6 else -100
         total = floor * (self._microphone(floor_db if rows else -10, rng) / floor.sum(1).mean())
         total = sum((powers for powers, *_ in tracks), total)
@@ -209,10 +207,8 @@ class Mixer:
         is_scene, chances = corpus.kinds[row] != SINGLE, 1.0 * (self._measured(row)[0] == SOUNDING)
         if is_scene and corpus.labels[row]:
             chances = self._guesses[row][:, LABELS.index(rng.choice(corpus.labels[row]))].astype(float) + 0.01
-        middle, count = (
-            self._frame_columns * rng.choice(len(chances), p=chances / chances.sum()),
-            frames * self._frame_columns,
-        )
+        middle = self._frame_columns * rng.choice(len(chances), p=chances / chances.sum())
+        count = frames * self._frame_columns
         speed = np.exp(rng.uniform(-0.2, 0.2)) if rng.random() < 0.6 else 1
         offsets = np.arange(count) - rng.integers(count // 8, count - count // 8)
         columns = np.floor(middle + offsets * speed).astype(int)
@@ -225,9 +221,8 @@ class Mixer:
         inside = (columns >= 0) & (columns < length)
         if rng.random() < (0.6 if is_brief else 0.25):  # one bark, where the clip holds ten
             before, after = rng.integers(2, 15), rng.integers(10 if corpus.steady[row] else 4, 23)
-            inside &= (columns > middle - before * self._frame_columns) & (
-                columns < middle + after * self._frame_columns
-            )
+            first, last = middle - before * self._frame_columns, middle + after * self._frame_columns
+            inside &= (columns > first) & (columns < last)
         return columns.clip(0, length - 1), inside
 
 

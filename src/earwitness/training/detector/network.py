@@ -80,7 +80,7 @@ class Cnn(nn.Module):
         self.classify = nn.Linear(hidden, classes)
         nn.init.constant_(self.classify.bias, -4.5)
 
-    def hidden_weights(self) -> list[Tensor]:
+    def hidden_weights(self) -> list[nn.Parameter]:
         """The matrices and filters of every layer but the first and the last."""
         return [weight for weight in self.parameters() if weight.ndim > 1][1:-1]
 
@@ -90,11 +90,9 @@ class Cnn(nn.Module):
         steps = functional.dropout1d(self.norm(maps), 0.15, self.training)
         own = functional.gelu(self.embed(steps.transpose(1, 2))).transpose(1, 2).float()
         pooled = torch.cat([pool(own, _POOLING_REACH_STEPS) for pool in (_moving_mean, _moving_peak)], 1)
-        judged = functional.dropout1d(
-            own + functional.gelu(self.around(pooled.transpose(1, 2))).transpose(1, 2), 0.2, self.training
-        )
-        logits = _stretched(
-            self.classify(judged.transpose(1, 2)).transpose(1, 2).float(), STEP_FRAMES
-        ).transpose(1, 2)
+        context = functional.gelu(self.around(pooled.transpose(1, 2))).transpose(1, 2)
+        judged = functional.dropout1d(own + context, 0.2, self.training)
+        step_logits = self.classify(judged.transpose(1, 2)).transpose(1, 2).float()
+        logits = _stretched(step_logits, STEP_FRAMES).transpose(1, 2)
         # Once centred, the features of unrelated sounds have a cosine near zero.
         return logits[:, : powers.shape[1] // FRAME_COLUMNS], maps.transpose(1, 2) - self.norm.running_mean

@@ -83,13 +83,7 @@ def condensed(example: AnnotatedRecording, step_seconds: float) -> AnnotatedReco
 
 
 def train(
-    dataset: Path,
-    output: Path,
-    audio: Path | None,
-    clips: Path | None,
-    detector: str,
-    sounds: Path | None,
-    seed: int,
+    dataset: Path, output: Path, audio: Path | None, clips: Path | None, finder: EventFinder, seed: int
 ) -> tuple[Examples, dict[str, float], dict[str, float]]:
     """Returns the training recordings, and the model's and the baseline's scores on any evaluation split.
 
@@ -107,7 +101,7 @@ def train(
         raise EarwitnessError(f"{dataset}: no sub-activities are annotated, so there is nothing to learn")
     if not audio and not any(example.steps and example.events for example in annotated):
         raise EarwitnessError(f"{dataset}: no events are annotated: give the recordings with --audio")
-    finder, heard, elsewhere = EventFinder(detector, sounds), [], []
+    heard, elsewhere = [], []
     if clips and any(event.label not in EPIC_CLASSES for one in annotated for event in one.events):
         raise UsageError(f"--clips renders EPIC-SOUNDS events, and {dataset} has others")
     if audio:

@@ -63,10 +63,8 @@ class ScoreSimulator:
     def __init__(self, labels: Sequence[str], donors: Iterable[tuple[np.ndarray, Sequence[str]]]) -> None:
         self._silence = np.zeros((SCORE_STEPS, len(labels)), np.float32)
         # Every class starts with a constant track, since a rare one may have no donor.
-        self._tracks = {
-            label: [self._silence + np.float32(0.5) * np.isin(labels, [label, *ancestors(label)])]
-            for label in labels
-        }
+        families = {label: np.isin(labels, [label, *ancestors(label)]) for label in labels}
+        self._tracks = {label: [self._silence + np.float32(0.5) * own] for label, own in families.items()}
         for scores, captions in donors:
             named = named_in(captions) & self._tracks.keys()
             for label in most_specific(named):
