@@ -80,7 +80,6 @@ def test_a_detector_from_a_later_release_is_refused(tmp_path, example):
 
 def test_a_damaged_detector_is_named(tmp_path, example):
     shutil.copy(WEIGHTS / "detector.json", tmp_path)
-    shutil.copy(WEIGHTS / "detector.onnx", tmp_path)
     (tmp_path / "picture.onnx").write_text("not a network")
     with pytest.raises(earwitness.EarwitnessError, match=r"picture\.onnx: cannot load"):
         earwitness.describe(example, detector=tmp_path)

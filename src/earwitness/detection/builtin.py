@@ -23,8 +23,8 @@ from earwitness.detection.encoder import (
     whole_frames,
 )
 from earwitness.detection.frames import Frames
-from earwitness.detection.refinement import STEP_FRAMES, Refinement
 from earwitness.detection.rivals import family_columns
+from earwitness.detection.smoothing import STEP_FRAMES, smoothed
 from earwitness.errors import EarwitnessError
 from earwitness.io.documents import read_stored
 from earwitness.io.machine import WEIGHTS, usable_cores
@@ -65,9 +65,9 @@ class Entry(BaseModel):
 
 
 class Description(BaseModel):
-    """The CNN has `picture_share` of the say, and a head on the `encoder` the rest.
+    """Version 3 smooths the CNN's logits, and version 2 does not.
 
-    That head reads excerpts in version 3, and whole windows in version 1. Version 2 is the CNN alone.
+    Version 1 has a head on the `encoder`, and the CNN has `picture_share` of the say.
     """
 
     format_version: int = FORMAT_VERSION
@@ -101,8 +101,7 @@ class BuiltInDetector:
         version, self._cnn_share = description.format_version, description.picture_share
         self._head = (Encoder(), open_network(folder / HEAD_FILE)) if version == 1 else None
         self._cnn = open_network(folder / CNN_FILE) if self._cnn_share or version > 1 else None
-        speech = [column for column, s in enumerate(self.classes) if "speech" in (s.label, s.parent)]
-        self._refine = Refinement(folder / HEAD_FILE, 1 - self._cnn_share, speech) if version > 2 else None
+        self._smooths = version > 2
         self._threads = threads or min(usable_cores(), MOST_THREADS)
         self._pool = ThreadPoolExecutor(self._threads)  # one for all the streams, such as a file's channels
         # Taught sounds are matched on the features of the shipped CNN, and on no other's.
@@ -131,7 +130,7 @@ class BuiltInDetector:
         """One window's (frames, classes) logits, and its features: by frame in version 1, else by step."""
         outputs = self._cnn.run(None, {"input": fine_spectrum(levelled(samples))}) if self._cnn else []
         if not self._head:
-            return self._refine(*outputs, samples) if self._refine else outputs[0], outputs[1]
+            return smoothed(outputs[0], outputs[2]) if self._smooths else outputs[0], outputs[1]
         features = self._head[0].encode_window(samples)
         logits = self._head[1].run(None, {"input": features})[0]
         return logits + self._cnn_share * (outputs[0] - logits) if outputs else logits, features

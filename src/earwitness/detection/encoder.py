@@ -1,4 +1,4 @@
-"""The first layers of Whisper's encoder, which the detector's head, taught sounds and paper models read."""
+"""The first layers of Whisper's encoder, which taught sounds, paper models and version 1 detectors read."""
 
 import zlib
 from collections.abc import Iterable, Iterator
@@ -63,10 +63,7 @@ class Encoder:
 
     def encode_window(self, samples: np.ndarray) -> np.ndarray:
         """(frames, width) for at most 20 s."""
-        return self.encode_spectrum(spectrum(levelled(samples)))
-
-    def encode_spectrum(self, magnitudes: np.ndarray) -> np.ndarray:
-        return self._network.run(None, {"input": magnitudes})[0]
+        return self._network.run(None, {"input": spectrum(levelled(samples))})[0]
 
     def encode(self, samples: np.ndarray) -> np.ndarray:
         """(frames, width) for any length."""

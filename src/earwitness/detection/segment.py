@@ -79,6 +79,7 @@ class _Track:
         self.shortest = sound.shortest_seconds or (
             _SHORTEST_STEADY_SECONDS if sound.gap_seconds >= _STEADY_GAP_SECONDS else _SHORTEST_SECONDS
         )
+        self.scale = self.high if sound.rivalry else 1.0  # rivals are compared by their own thresholds
         self.faintest = self.low * _LIKELIEST_CHILD_SHARE
         self.children: list[_Track] = []
         self.broader: list[_Track] = []
@@ -126,7 +127,8 @@ class _Track:
         parent = self.broader[0]
         sure = scores[:, parent.column] >= parent.high
         children = scores[:, [child.column for child in parent.children]]
-        sounding |= sure & (own >= children.max(1)) & (own > self.faintest)
+        likeliest = (children / [child.scale for child in parent.children]).max(1)
+        sounding |= sure & (own / [self.scale] >= likeliest) & (own > self.faintest)
         lasting = sure & (children <= [child.low for child in parent.children]).all(1)
         heard_until = np.maximum.accumulate(np.where(sounding, edges[1:], self.heard_until))
         self.heard_until = heard_until[-1]

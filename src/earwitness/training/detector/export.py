@@ -19,7 +19,6 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from earwitness.io.writes import atomic_path
-from earwitness.training.detector.head import WIDTH
 from earwitness.training.detector.network import MEL_FILTERS, Cnn
 
 WHISPER, LAYERS = "openai/whisper-base", 2
@@ -79,9 +78,8 @@ class _FromSpectrum(nn.Module):
         super().__init__()
         self.network, self.filters = network, nn.Buffer(torch.tensor(MEL_FILTERS))
 
-    def forward(self, spectrum: Tensor) -> tuple[Tensor, Tensor]:
-        logits, features = self.network((spectrum * spectrum @ self.filters)[None])
-        return logits[0], features[0]
+    def forward(self, spectrum: Tensor) -> tuple[Tensor, ...]:
+        return tuple(output[0] for output in self.network((spectrum * spectrum @ self.filters)[None]))
 
 
 def export_cnn(network: Cnn, spectra: Sequence[np.ndarray], path: Path) -> None:
@@ -102,20 +100,15 @@ def export_cnn(network: Cnn, spectra: Sequence[np.ndarray], path: Path) -> None:
         _quantise_products(traced, path)
 
 
-def export_head(head: nn.Module, path: Path) -> None:
-    with _traced(head, torch.zeros(1, WIDTH)) as traced:
-        _quantise_products(traced, path, kept=0)
-
-
-def _quantise_products(source: str, path: Path, kept: int = 1) -> None:
-    """The first is usually `kept` in floats: it is the mel filters, whose 80 dB are more than int8 holds."""
+def _quantise_products(source: str, path: Path) -> None:
+    """All but the first, the mel filters, whose 80 dB of range are more than int8 holds."""
     products = [node.name for node in onnx.load(source).graph.node if node.op_type == "MatMul"]
     with atomic_path(path) as temporary:
         quantize_dynamic(
             source,
             temporary,
             op_types_to_quantize=["MatMul"],
-            nodes_to_exclude=products[:kept],
+            nodes_to_exclude=products[:1],
             extra_options={"DefaultTensorType": onnx.TensorProto.FLOAT},
             **_WEIGHTS,
         )

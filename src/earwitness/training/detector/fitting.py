@@ -1,4 +1,4 @@
-"""The losses, the optimiser and the schedule with which both networks are trained."""
+"""The losses, the optimiser and the schedule with which the network is trained."""
 
 from collections.abc import Callable, Sequence
 from itertools import repeat
@@ -7,10 +7,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 from torch.nn import functional
 
 from earwitness.training import loop
+from earwitness.training.detector.network import Cnn
 
 POSITIVE_WEIGHT, WEIGHT_DECAY = 3.0, 0.1
 # Muon's learning rate, as a multiple of AdamW's.
@@ -31,7 +32,7 @@ def cross_entropy(logits: Tensor, present: Tensor, absent: Tensor) -> Tensor:
     return POSITIVE_WEIGHT * present * (against - logits) + absent * against
 
 
-def timed_loss(outputs: tuple[Tensor, Tensor], *labels: Tensor) -> Tensor:
+def timed_loss(outputs: Sequence[Tensor], *labels: Tensor) -> Tensor:
     """The cross-entropy of the frames, and of each whole mixture by its highest frames (softmax pooling)."""
     logits, scores = outputs[0], outputs[0].sigmoid()
     pooled = (scores * (3 * scores.detach()).softmax(1)).sum(1).logit(1e-6)
@@ -39,20 +40,14 @@ def timed_loss(outputs: tuple[Tensor, Tensor], *labels: Tensor) -> Tensor:
 
 
 def fit(
-    network: nn.Module,
-    batch: Callable[[np.random.Generator], list[Tensor]],
-    loss_of: Callable[..., Tensor],
-    schedule: Schedule,
-    folder: Path,
-    hidden: Sequence[Tensor] = (),
+    network: Cnn, batch: Callable[[np.random.Generator], list[Tensor]], schedule: Schedule, folder: Path
 ) -> None:
-    """A batch is the input and then the labels. The `hidden` weights follow Muon, and the others AdamW."""
+    """A batch is the input and then the labels. The hidden weights follow Muon, and the others AdamW."""
     steps, device = schedule.steps, loop.start(schedule.seed, schedule.device)
     network.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
     groups = loop.decay_groups(network, WEIGHT_DECAY)
     optimiser, warm_up = torch.optim.AdamW(groups, schedule.rate, fused=True), min(_WARM_UP_STEPS, steps / 10)
-    if hidden:
-        optimiser.register_step_pre_hook(_muon_step(hidden))
+    optimiser.register_step_pre_hook(_muon_step(network.hidden_weights()))
     rates = torch.optim.lr_scheduler.LambdaLR(
         optimiser, lambda step: min((step + 1) / warm_up, 1, (1 - step / steps) / _DECAYING_SHARE)
     )
@@ -62,7 +57,7 @@ def fit(
     def loss(drawn: list[Tensor], _: float) -> Tensor:
         with torch.autocast(device.type, torch.bfloat16, enabled=native.get(device.type, bool)()):
             outputs = network(drawn[0])
-        return loss_of(outputs, *drawn[1:])
+        return timed_loss(outputs, *drawn[1:])
 
     epochs = max(1, steps // _STEPS_PER_EPOCH)
     plan = loop.Plan(

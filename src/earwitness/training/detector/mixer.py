@@ -6,7 +6,6 @@ A scene is a real or generated recording of several sounds, whose labels do not 
 import io
 from collections import Counter
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from functools import cache
 from typing import Any, NamedTuple
 
@@ -15,14 +14,14 @@ import numpy as np
 from scipy.signal import lfilter
 
 from earwitness.audio.mixing import noise, sounding
-from earwitness.audio.spectra import CUTOFFS_HZ, SAMPLE_RATE, fine_spectrum, mirrored, spectrum
+from earwitness.audio.spectra import CUTOFFS_HZ, SAMPLE_RATE, mirrored
 from earwitness.training.detector.corpus import GENERATED, REAL, SINGLE, Corpus
 from earwitness.training.detector.labels import LABELS, RULES
-from earwitness.training.detector.network import FRAME_COLUMNS, MEL_FILTERS
+from earwitness.training.detector.network import FRAME_COLUMNS, MEL_FILTERS, band_powers
 
-FRAME_SECONDS = 0.08
+FRAMES, FRAME_SECONDS = 56, 0.08
 ABSENT, UNSURE, SOUNDING = range(3)
-NARROW_SHARE, REVERBERANT_SHARE = 0.12, 0.4
+SPLICED_SHARE, NARROW_SHARE, REVERBERANT_SHARE = 0.3, 0.12, 0.4
 # Each kind of mixture: its share, and for each of its parts the pool and the range of levels in dB.
 KINDS: list[tuple[float, dict[str, tuple[float, float]]]] = [
     (0.03, {}),
@@ -37,26 +36,9 @@ KINDS: list[tuple[float, dict[str, tuple[float, float]]]] = [
     (0.07, {"common": (0, 0), "voiced scene": (-8, 12)}),
     (0.06, {"common": (0, 0), "voice": (-6, 15)}),
 ]
+_BIN_HERTZ = np.linspace(0, SAMPLE_RATE / 2, len(MEL_FILTERS))
+_BAND_HERTZ = _BIN_HERTZ @ MEL_FILTERS / MEL_FILTERS.sum(0)
 _NOISE_CODECS = ("libopus", 6000), ("libopus", 10000), ("libmp3lame", 8000), ("libmp3lame", 24000)
-
-
-@dataclass(frozen=True, eq=False)
-class Input:
-    """What a network trains on: so many `frames` of a spectrum's powers, through (bins, bands) `filters`."""
-
-    spectrum: Callable[[np.ndarray], np.ndarray]
-    filters: np.ndarray
-    frame_columns: int
-    frames: int
-    spliced_share: float
-
-    def powers(self, samples: np.ndarray) -> np.ndarray:
-        """(columns, bands)"""
-        return np.square(self.spectrum(samples)) @ self.filters
-
-
-CNN_INPUT = Input(fine_spectrum, MEL_FILTERS, FRAME_COLUMNS, frames=56, spliced_share=0.3)
-HEAD_INPUT = Input(spectrum, np.eye(201, dtype=np.float32), 8, frames=20, spliced_share=0.1)
 
 
 class Labels(NamedTuple):
@@ -71,30 +53,23 @@ class Labels(NamedTuple):
 class Mixer:
     """Mixes the `usable` recordings. `guesses` are an earlier model's (frames, classes) for each scene."""
 
-    def __init__(
-        self, corpus: Corpus, guesses: Sequence[np.ndarray], usable: np.ndarray, made: Input
-    ) -> None:
+    def __init__(self, corpus: Corpus, guesses: Sequence[np.ndarray], usable: np.ndarray) -> None:
         self._corpus, self._guesses, self._measured = corpus, guesses, cache(self._measure)
-        self._input, self._frame_columns = made, made.frame_columns
-        self._powers = corpus.computed(made.spectrum.__name__, lambda _, samples: made.powers(samples))
-        bin_hertz = np.linspace(0, SAMPLE_RATE / 2, len(made.filters))
-        self._hertz = bin_hertz @ made.filters / made.filters.sum(0)
-        self._narrowings = [_narrowing(made.filters, bin_hertz, self._hertz, hz) for hz, _ in CUTOFFS_HZ]
+        self._powers = corpus.computed("band-powers", lambda _, samples: band_powers(samples))
         rng = np.random.default_rng(0)
         noises = [noise(15 * SAMPLE_RATE, -30, rng, slope) for slope in (0, 0.5, 1, 1.5, 2)]
         noises += [*noises, *(_coded(own, *codec) for own in noises[::2] for codec in _NOISE_CODECS)]
-        self._noises = list(map(made.powers, noises))
+        self._noises = list(map(band_powers, noises))
         self._voiced = corpus.holding(["speech"])
         self._pools = self._make_pools(usable)
 
     def mix(self, rng: np.random.Generator) -> tuple[np.ndarray, ...]:
         """(columns, bands) powers, and the fields of their `Labels`. Some are two mixtures, end to end."""
-        length, is_spliced = self._input.frames, rng.random() < self._input.spliced_share
-        cuts = [0, *[int(rng.uniform(0.2, 0.8) * length)] * is_spliced, length]
+        cuts = [0, *[int(rng.integers(12, FRAMES - 12))] * (rng.random() < SPLICED_SHARE), FRAMES]
         powers, labels = zip(*(self._part(frames, rng) for frames in np.diff(cuts).tolist()), strict=True)
         total = np.concatenate([own * np.float32(10 ** rng.uniform(-1, 1)) for own in powers])
         if rng.random() < NARROW_SHARE:
-            total = total @ self._narrowings[rng.random() < 0.25]
+            total = total @ _narrowing(CUTOFFS_HZ[rng.random() < 0.25][0])
         if rng.random() < 0.4:  # SpecAugment's frequency mask
             first = rng.integers(total.shape[1])
             total[:, first : first + rng.integers(10)] *= 10 ** -rng.uniform(1, 3)
@@ -129,7 +104,7 @@ class Mixer:
             self._track(row, frames, rng.uniform(*levels_db), name == "brief", rng)
             for row, (name, levels_db) in zip(rows, kind.items(), strict=True)
         ]
-        floor, count = self._noises[rng.integers(len(self._noises))], frames * self._frame_columns
+        floor, count = self._noises[rng.integers(len(self._noises))], frames * FRAME_COLUMNS
         floor = floor[rng.integers(len(floor) - count) :][:count]
         floor_db = rng.uniform(-60, -15) if rng.random() < 0.6 else -100
         total = floor * (self._microphone(floor_db if rows else -10, rng) / floor.sum(1).mean())
@@ -159,7 +134,7 @@ class Mixer:
 
     def _measure(self, row: int) -> tuple[np.ndarray, float]:
         """The state of each of a recording's frames, and the mean power of a column while it sounds."""
-        powers = self._powers[row].sum(1).reshape(-1, self._frame_columns).mean(1) + 1e-20
+        powers = self._powers[row].sum(1).reshape(-1, FRAME_COLUMNS).mean(1) + 1e-20
         levels = 10 * np.log10(powers)
         peak, floor = levels.max(), np.percentile(levels, 10)
         quiet = (levels < peak - 40) | ((levels < floor + 4) & (levels < peak - 24))
@@ -169,7 +144,7 @@ class Mixer:
     def _microphone(self, level_db: float, rng: np.random.Generator) -> np.ndarray:
         """Random gains for the bands, which often lack bass."""
         gains_db = rng.normal(level_db, 4, 7) - [rng.exponential(8), rng.exponential(3), 0, 0, 0, 0, 0]
-        curve_db = np.interp(self._hertz, [60, 200, 450, 1000, 2200, 4500, 8000], gains_db)
+        curve_db = np.interp(_BAND_HERTZ, [60, 200, 450, 1000, 2200, 4500, 8000], gains_db)
         return (10 ** (curve_db / 10)).astype(np.float32)
 
     def _track(
@@ -179,12 +154,12 @@ class Mixer:
         columns, inside = self._excerpt(row, frames, is_brief, rng)
         # A voice changes little, or a man would become a woman.
         pitch = np.exp(rng.uniform(-1, 1) * (0.04 if self._voiced[row] else 0.11))
-        bands = np.interp(self._hertz * pitch, self._hertz, np.arange(len(self._hertz))).round().astype(int)
+        bands = np.interp(_BAND_HERTZ * pitch, _BAND_HERTZ, np.arange(len(_BAND_HERTZ))).round().astype(int)
         states, level = self._measured(row)
         powers = self._powers[row][columns].take(bands, 1) * (self._microphone(level_db, rng) / level)
         powers[~inside] = 0
-        places = columns[self._frame_columns // 2 :: self._frame_columns] // self._frame_columns
-        states = states[places] * inside[self._frame_columns // 2 :: self._frame_columns]
+        places = columns[FRAME_COLUMNS // 2 :: FRAME_COLUMNS] // FRAME_COLUMNS
+        states = states[places] * inside[FRAME_COLUMNS // 2 :: FRAME_COLUMNS]
         if self._corpus.kinds[row] == SINGLE and rng.random() < REVERBERANT_SHARE:
             powers += self._reverberation(powers, rng)
             states = np.maximum(states, np.convolve(states == SOUNDING, np.ones(6))[:frames] > 0)
@@ -193,10 +168,10 @@ class Mixer:
     def _reverberation(self, powers: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         """A room's tail is noise that dies away, and sooner in the treble."""
         seconds, tails = 10 ** rng.uniform(-0.7, 0.3), []
-        for part, bands in enumerate(np.split(powers, np.searchsorted(self._hertz, [1500, 3000, 5000]), 1)):
-            decay = 10 ** (-6 * FRAME_SECONDS / self._frame_columns / (seconds * 0.8**part))
+        for part, bands in enumerate(np.split(powers, np.searchsorted(_BAND_HERTZ, [1500, 3000, 5000]), 1)):
+            decay = 10 ** (-6 * FRAME_SECONDS / FRAME_COLUMNS / (seconds * 0.8**part))
             tails.append(lfilter([0, 1 - decay], [1, -decay], bands, axis=0))
-        bins = self._input.filters.sum(0).clip(1)  # a wider band fluctuates less
+        bins = MEL_FILTERS.sum(0).clip(1)  # a wider band fluctuates less
         return np.hstack(tails) * rng.gamma(bins, 1 / bins, powers.shape) * 10 ** rng.uniform(-1.5, 0)
 
     def _excerpt(
@@ -207,8 +182,8 @@ class Mixer:
         is_scene, chances = corpus.kinds[row] != SINGLE, 1.0 * (self._measured(row)[0] == SOUNDING)
         if is_scene and corpus.labels[row]:
             chances = self._guesses[row][:, LABELS.index(rng.choice(corpus.labels[row]))].astype(float) + 0.01
-        middle = self._frame_columns * rng.choice(len(chances), p=chances / chances.sum())
-        count = frames * self._frame_columns
+        middle = FRAME_COLUMNS * rng.choice(len(chances), p=chances / chances.sum())
+        count = frames * FRAME_COLUMNS
         speed = np.exp(rng.uniform(-0.2, 0.2)) if rng.random() < 0.6 else 1
         offsets = np.arange(count) - rng.integers(count // 8, count - count // 8)
         columns = np.floor(middle + offsets * speed).astype(int)
@@ -217,20 +192,21 @@ class Mixer:
                 columns -= min(columns[0], 0) + max(columns[-1] - length + 1, 0)
             return columns % length, np.ones(count, bool)
         if rng.random() < 0.2:  # repeated, with pauses
-            columns %= length + rng.integers(self._frame_columns, 20 * self._frame_columns)
+            columns %= length + rng.integers(FRAME_COLUMNS, 20 * FRAME_COLUMNS)
         inside = (columns >= 0) & (columns < length)
         if rng.random() < (0.6 if is_brief else 0.25):  # one bark, where the clip holds ten
             before, after = rng.integers(2, 15), rng.integers(10 if corpus.steady[row] else 4, 23)
-            first, last = middle - before * self._frame_columns, middle + after * self._frame_columns
+            first, last = middle - before * FRAME_COLUMNS, middle + after * FRAME_COLUMNS
             inside &= (columns > first) & (columns < last)
         return columns.clip(0, length - 1), inside
 
 
-def _narrowing(filters: np.ndarray, bin_hertz: np.ndarray, hertz: np.ndarray, cutoff_hz: float) -> np.ndarray:
+@cache
+def _narrowing(cutoff_hz: float) -> np.ndarray:
     """(bands, bands): a telephone's low-pass filter, followed by the detector's bandwidth extension."""
-    bins = (filters / filters.max(0) / filters.sum(0)).T * (cutoff_hz > bin_hertz)
-    spread = mirrored(np.sqrt(bins), cutoff_hz) ** 2 @ filters
-    return np.where(cutoff_hz - 100 > hertz, np.eye(len(spread)), spread).astype(np.float32)
+    bins = (MEL_FILTERS / MEL_FILTERS.max(0) / MEL_FILTERS.sum(0)).T * (cutoff_hz > _BIN_HERTZ)
+    spread = mirrored(np.sqrt(bins), cutoff_hz) ** 2 @ MEL_FILTERS
+    return np.where(cutoff_hz - 100 > _BAND_HERTZ, np.eye(len(spread)), spread).astype(np.float32)
 
 
 def _coded(samples: np.ndarray, codec: str, bit_rate: int) -> np.ndarray:

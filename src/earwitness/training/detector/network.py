@@ -9,8 +9,8 @@ from torch import Tensor, nn
 from torch.nn import functional
 from transformers.audio_utils import mel_filter_bank
 
-from earwitness.audio.spectra import SAMPLE_RATE
-from earwitness.detection.refinement import STEP_FRAMES
+from earwitness.audio.spectra import SAMPLE_RATE, fine_spectrum
+from earwitness.detection.smoothing import STEP_FRAMES
 
 # A frame is 80 ms, and holds 4 columns of the spectrogram.
 FRAME_COLUMNS = 4
@@ -18,6 +18,11 @@ MEL_FILTERS = mel_filter_bank(513, 96, 40, 7800, SAMPLE_RATE).astype(np.float32)
 # The level is that of the loudest band within the first reach, smoothed over the second.
 _PEAK_REACH_FRAMES, _SMOOTHING_REACH_FRAMES = 16, 8
 _POOLING_REACH_STEPS = 4
+
+
+def band_powers(samples: np.ndarray) -> np.ndarray:
+    """(columns, bands)"""
+    return np.square(fine_spectrum(samples)) @ MEL_FILTERS
 
 
 def _as_image(powers: Tensor) -> Tensor:
@@ -84,15 +89,17 @@ class Cnn(nn.Module):
         """The matrices and filters of every layer but the first and the last."""
         return [weight for weight in self.parameters() if weight.ndim > 1][1:-1]
 
-    def forward(self, powers: Tensor) -> tuple[Tensor, Tensor]:
-        """(batch, 4 x frames, 96) to (batch, frames, classes) logits and (batch, steps, width) features."""
+    def forward(self, powers: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        """(batch, 4 x frames, 96) to (batch, frames, classes) logits and (batch, steps, width) features.
+
+        The features come plain and centred. Centred, those of unrelated sounds have a cosine near zero.
+        """
         maps = self.stages(_as_image(powers)).flatten(1, 2)
-        steps = functional.dropout1d(self.norm(maps), 0.15, self.training)
+        steps, features = functional.dropout1d(self.norm(maps), 0.15, self.training), maps.transpose(1, 2)
         own = functional.gelu(self.embed(steps.transpose(1, 2))).transpose(1, 2).float()
         pooled = torch.cat([pool(own, _POOLING_REACH_STEPS) for pool in (_moving_mean, _moving_peak)], 1)
         context = functional.gelu(self.around(pooled.transpose(1, 2))).transpose(1, 2)
         judged = functional.dropout1d(own + context, 0.2, self.training)
         step_logits = self.classify(judged.transpose(1, 2)).transpose(1, 2).float()
         logits = _stretched(step_logits, STEP_FRAMES).transpose(1, 2)
-        # Once centred, the features of unrelated sounds have a cosine near zero.
-        return logits[:, : powers.shape[1] // FRAME_COLUMNS], maps.transpose(1, 2) - self.norm.running_mean
+        return logits[:, : powers.shape[1] // FRAME_COLUMNS], features, features - self.norm.running_mean

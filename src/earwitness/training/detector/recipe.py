@@ -1,9 +1,7 @@
 """`earwitness train detector`: train without the tune rows, calibrate on them, then train on with them."""
 
 import zlib
-from collections.abc import Callable
 from dataclasses import dataclass
-from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -12,27 +10,24 @@ from torch import Tensor
 
 from earwitness.audio.decode import load
 from earwitness.audio.spectra import fine_spectrum
-from earwitness.detection.builtin import CNN_FILE, DESCRIPTION_FILE, HEAD_FILE, BuiltInDetector, Description
-from earwitness.detection.encoder import FRAME_SAMPLES, Encoder, levelled
+from earwitness.detection.builtin import CNN_FILE, DESCRIPTION_FILE, BuiltInDetector, Description
+from earwitness.detection.encoder import FRAME_SAMPLES, levelled
 from earwitness.io.machine import WEIGHTS
 from earwitness.io.writes import write_text
 from earwitness.networks import checkpoints
 from earwitness.training import loop
 from earwitness.training.detector.calibration import calibrate, uncalibrated
 from earwitness.training.detector.corpus import GENERATED, SINGLE, Corpus
-from earwitness.training.detector.export import export_cnn, export_head
-from earwitness.training.detector.fitting import Schedule, fit, timed_loss
-from earwitness.training.detector.head import encoded_excerpts, fitted_head, new_head
+from earwitness.training.detector.export import export_cnn
+from earwitness.training.detector.fitting import Schedule, fit
 from earwitness.training.detector.labels import LABELS
-from earwitness.training.detector.mixer import CNN_INPUT, HEAD_INPUT, Mixer
+from earwitness.training.detector.mixer import Mixer
 from earwitness.training.detector.network import Cnn
 from earwitness.training.detector.pretrained import from_detector, from_imagenet
 
-BATCH, CNN_SHARE = 32, 0.55
-RATE, FINE_TUNING_RATE, HEAD_RATE = 1.5e-3, 6e-4, 2e-3
-# The head's excerpts are encoded in shards: so many for each stage, with so many excerpts for each step.
-_SHARDS, _EXCERPTS_PER_STEP = (5, 2), 5
+BATCH, RATE, FINE_TUNING_RATE = 32, 1.5e-3, 6e-4
 _RANGE_RECORDINGS = 200
+_OF_VERSION_1 = {"encoder", "picture_share", "context"}
 
 
 @dataclass(frozen=True)
@@ -66,23 +61,23 @@ class Training:
 
     def __init__(self, corpus: Corpus, recipe: Recipe) -> None:
         self._corpus, self._recipe, guesses = corpus, recipe, first_guesses(corpus, recipe.init or WEIGHTS)
-        self._mixer = lambda made, stage: Mixer(corpus, guesses, ~corpus.held_out | bool(stage), made)
+        self._mixer = lambda stage: Mixer(corpus, guesses, ~corpus.held_out | bool(stage))
         key = zlib.crc32(repr((recipe.steps, recipe.seed, recipe.init, LABELS)).encode())
         self.folder = corpus.cache / f"stages-{key:08x}"
 
     def export(self, stage: int, folder: Path) -> None:
         some = self._corpus.recordings[:: len(self._corpus.recordings) // _RANGE_RECORDINGS + 1]
         export_cnn(self.cnn(stage), [fine_spectrum(levelled(load(r.path))) for r in some], folder / CNN_FILE)
-        (head := new_head()).load_state_dict(self._kept(f"head-{stage}", partial(self._fit_head, stage)))
-        export_head(head, folder / HEAD_FILE)
 
     def cnn(self, stage: int) -> Cnn:
-        network = Cnn(len(LABELS))
-        network.load_state_dict(self._kept(f"cnn-{stage}", partial(self._fit_cnn, stage)))
+        if not (path := self.folder / f"cnn-{stage}" / "weights.safetensors").exists():
+            state = self._fit_cnn(stage, path.parent)
+            checkpoints.write_tensors(path, {key: tensor.contiguous() for key, tensor in state.items()})
+        checkpoints.fill(network := Cnn(len(LABELS)), checkpoints.read_tensors(path)[0], path)
         return network
 
     def _fit_cnn(self, stage: int, folder: Path) -> dict[str, Tensor]:
-        recipe, mixer = self._recipe, self._mixer(CNN_INPUT, stage)
+        recipe, mixer = self._recipe, self._mixer(stage)
 
         def batch(rng: np.random.Generator, size: int = BATCH) -> list[Tensor]:
             parts = zip(*(mixer.mix(rng) for _ in range(size)), strict=True)
@@ -93,33 +88,13 @@ class Training:
         cnn = self.cnn(0) if stage else from_detector(recipe.init, powers) if recipe.init else from_imagenet()
         rate, steps = FINE_TUNING_RATE if stage or recipe.init else RATE, recipe.steps // (6 if stage else 1)
         schedule = Schedule(max(steps, 1), rate, recipe.seed + stage, recipe.device)
-        fit(cnn, batch, timed_loss, schedule, folder, cnn.hidden_weights())
+        fit(cnn, batch, schedule, folder)
         return cnn.state_dict()
-
-    def _fit_head(self, stage: int, folder: Path) -> dict[str, Tensor]:
-        recipe = self._recipe
-
-        def encode(number: int, _: Path) -> dict[str, Tensor]:
-            mixer, rng = (
-                self._mixer(HEAD_INPUT, number >= _SHARDS[0]),
-                np.random.default_rng([recipe.seed, number]),
-            )
-            return encoded_excerpts(mixer, _EXCERPTS_PER_STEP * recipe.steps, rng)
-
-        shards = [self._kept(f"excerpts-{n}", partial(encode, n)) for n in range(sum(_SHARDS[: stage + 1]))]
-        loop.start(recipe.seed, recipe.device)
-        schedule = Schedule(recipe.steps, HEAD_RATE, recipe.seed, recipe.device)
-        return fitted_head(shards, schedule, folder).state_dict()
-
-    def _kept(self, name: str, make: Callable[[Path], dict[str, Tensor]]) -> dict[str, Tensor]:
-        if not (path := self.folder / name / "tensors.safetensors").exists():
-            checkpoints.write_tensors(path, {key: t.contiguous() for key, t in make(path.parent).items()})
-        return checkpoints.read_tensors(path)[0]
 
 
 def train_detector(corpus: Corpus, recipe: Recipe, output: Path) -> Description:
     training = Training(corpus, recipe)
-    description = Description(name="", encoder=Encoder.name, picture_share=CNN_SHARE, classes=uncalibrated())
+    description = Description(name="", classes=uncalibrated())
     training.export(0, training.folder)
     write_text(training.folder / DESCRIPTION_FILE, description.model_dump_json())
     first, rows = (
@@ -129,10 +104,10 @@ def train_detector(corpus: Corpus, recipe: Recipe, output: Path) -> Description:
     peaks = np.array([first.analyse(load(corpus.recordings[row].path))[0].max(0) for row in rows])
     classes = calibrate(peaks, corpus.present[rows], corpus.absent[rows] > 0, corpus.kinds[rows] != SINGLE)
     training.export(1, output)
-    weights = (output / CNN_FILE).read_bytes() + (output / HEAD_FILE).read_bytes()
+    weights = (output / CNN_FILE).read_bytes()
     description.name, description.classes = (
         f"earwitness-{zlib.crc32(weights + repr(classes).encode()):08x}",
         classes,
     )
-    write_text(output / DESCRIPTION_FILE, description.model_dump_json(indent=1, exclude={"context"}) + "\n")
+    write_text(output / DESCRIPTION_FILE, description.model_dump_json(indent=1, exclude=_OF_VERSION_1) + "\n")
     return description
