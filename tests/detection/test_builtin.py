@@ -45,6 +45,15 @@ def test_nothing_five_seconds_away_changes_a_score(example):
     np.testing.assert_allclose(scores(4 * drums), scores(room), atol=0.03)
 
 
+def test_a_detector_of_version_2_is_not_smoothed(tmp_path, example):
+    shutil.copy(WEIGHTS / "picture.onnx", tmp_path)
+    description = json.loads((WEIGHTS / "detector.json").read_text()) | {"format_version": 2}
+    (tmp_path / "detector.json").write_text(json.dumps(description))
+    plain, smooth = (load_detector(name).analyse(load(example))[0] for name in (str(tmp_path), "built-in"))
+    assert np.abs(np.diff(smooth, axis=0)).mean() < 0.9 * np.abs(np.diff(plain, axis=0)).mean()
+    np.testing.assert_allclose(smooth.mean(0), plain.mean(0), atol=0.3)
+
+
 @pytest.mark.parametrize(("codec", "name", "bits"), [("libopus", "a.opus", 6000), ("mp3", "a.mp3", 8000)])
 def test_noise_at_a_low_bit_rate_is_not_named(tmp_path, codec, name, bits):
     samples = noise(30 * 16000, -30.5, np.random.default_rng(5))
