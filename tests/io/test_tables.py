@@ -29,6 +29,8 @@ SAME = {
     "a closing fence alone": f"{CLEAN}```\n",
     "a code block in a cell": 'file,start,end,label,notes\na.wav,.5,1234.25,café door,"See\n```\nx\n```\n"\n'
     "a.wav,2,3,dog\nb.wav\n",
+    "markdown": "# Log\n\n| file | start | end | label |\n|:--|--:|:-:|---|\n"
+    + "".join(f"| {row} |\n" for row in ROWS.replace("\t", " | ").splitlines()),
     "windows": CLEAN.replace("\n", "\r\n").encode("cp1252"),
     "old mac": CLEAN.replace("\n", "\r"),
     "byte-order mark": CLEAN.encode("utf-8-sig"),

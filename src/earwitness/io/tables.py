@@ -30,7 +30,7 @@ _PLAIN = re.compile(r"-?\d{1,20}\.\d+")
 _CLOCK = re.compile(r"(?:(\d+):)?(\d+):([0-5]\d(?:[.,]\d+)?)")
 _UNIT = re.compile(r" ?[(\[]?(s|secs?|seconds|%)[)\]]?$", re.IGNORECASE)
 _HEADING_UNIT = re.compile(r"[\s_(\[](s|secs?|seconds|%)[)\]]?$", re.IGNORECASE)
-_UNITS_CELL = re.compile(r"[(\[]\D*[)\]]|(?i:s|secs?|seconds)|%|-|k?Hz|dB")
+_UNITS_CELL = re.compile(r"[(\[]\D*[)\]]|(?i:s|secs?|seconds)|%|:?-+:?|k?Hz|dB")
 # These columns hold whole numbers in any locale, so they are no evidence of a table's decimal mark.
 _COUNTERS = ("selection", "channel", "filename")
 # A number with its thousands grouped, for each decimal mark.
@@ -290,7 +290,7 @@ def _names_a_recording(cells: list[str]) -> bool:
 
 
 def _holds_no_data(cells: list[str]) -> bool:
-    """Whether a row is empty, is Audacity's line of frequencies, or is a spreadsheet's totals or units."""
+    """Whether a row is empty, or is Audacity's line of frequencies, totals, units or a Markdown rule."""
     first, *rest = [cell for cell in cells if cell] or ["\\"]
     if first == "\\" or (first.lower() in ("total", "totals", "sum") and all(map(is_number, rest))):
         return True
