@@ -1,3 +1,4 @@
+import av
 import numpy as np
 import pytest
 import soundfile
@@ -37,6 +38,19 @@ def test_a_cut_holds_the_sources_own_samples(name, rate, channels, subtype, tmp_
     samples, cut_rate = soundfile.read(cut, always_2d=True)
     assert cut_rate == rate
     np.testing.assert_allclose(samples, source[rate * 5 // 2 :], rtol=0, atol=2**-25 * (subtype == "PCM_32"))
+
+
+def test_a_cut_has_the_depth_of_the_track_that_was_described(tmp_path):
+    samples = noise(tmp_path / "takes" / "a.wav", subtype="PCM_24")
+    frame = av.AudioFrame.from_ndarray((samples.T * 2**31).astype(np.int32), format="s32", layout="mono")
+    frame.sample_rate = 8000
+    with av.open(tmp_path / "a.mka", "w") as container:
+        for track in [container.add_stream(f"pcm_s{bits}le", 8000, layout="mono") for bits in (16, 24)]:
+            container.mux([*track.encode(frame), *track.encode(None)])
+    saved(tmp_path, ("dog", 3, 4), source="a.mka", duration=8, channels=[2])
+    assert run("find", "dog", tmp_path, "--cut", tmp_path / "cuts").returncode == 0
+    [cut] = (tmp_path / "cuts").glob("*.wav")
+    np.testing.assert_array_equal(soundfile.read(cut, always_2d=True)[0], samples[20_000:36_000])
 
 
 def test_a_cut_runs_across_the_parts_of_a_joined_recording(tmp_path):
