@@ -25,7 +25,7 @@ from earwitness.training.detector.mixer import Mixer
 from earwitness.training.detector.network import Cnn
 from earwitness.training.detector.pretrained import from_detector, from_imagenet
 
-BATCH, RATE, FINE_TUNING_RATE = 32, 1.5e-3, 6e-4
+BATCH, STAGE_RATES = 32, (1.2e-3, 4e-4)
 _RANGE_RECORDINGS = 200
 _OF_VERSION_1 = {"encoder", "picture_share", "context"}
 
@@ -86,9 +86,8 @@ class Training:
         loop.start(recipe.seed, recipe.device)
         powers = batch(np.random.default_rng(recipe.seed), 128)[0]
         cnn = self.cnn(0) if stage else from_detector(recipe.init, powers) if recipe.init else from_imagenet()
-        rate, steps = FINE_TUNING_RATE if stage or recipe.init else RATE, recipe.steps // (6 if stage else 1)
-        schedule = Schedule(max(steps, 1), rate, recipe.seed + stage, recipe.device)
-        fit(cnn, batch, schedule, folder)
+        steps = max(recipe.steps // (6 if stage else 1), 1)
+        fit(cnn, batch, Schedule(steps, STAGE_RATES[stage], recipe.seed + stage, recipe.device), folder)
         return cnn.state_dict()
 
 
