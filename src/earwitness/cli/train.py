@@ -22,7 +22,7 @@ def detector(
     extra: Annotated[Path | None, Option(help="More single sounds, with a manifest.csv.")] = None,
     cache: Annotated[Path, Option(help="For spectra and finished stages.")] = Path("runs/detector"),
     steps: Annotated[
-        int, Option("--steps", "--picture-steps", min=10, help="Batches for each network.")
+        int, Option("--steps", "--picture-steps", min=10, help="Batches in the first stage.")
     ] = 12000,
     init: Annotated[Path | None, Option(help="A detector's folder, whose CNN is fine-tuned.")] = None,
     seed: int = 0,
