@@ -1,6 +1,7 @@
 """The losses, the optimiser and the schedule with which the network is trained."""
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from itertools import repeat
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -16,6 +17,7 @@ from earwitness.training.detector.network import Cnn
 POSITIVE_WEIGHT, WEIGHT_DECAY = 3.0, 0.1
 # Muon's learning rate, as a multiple of AdamW's.
 _MUON_RATIO = 2.7
+_MOMENTUM, _SINGULAR_FLOOR = 0.95, 2e-3
 _STEPS_PER_EPOCH, _WARM_UP_STEPS, _DECAYING_SHARE = 250, 200, 0.7
 
 
@@ -47,7 +49,7 @@ def fit(
     network.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
     groups = loop.decay_groups(network, WEIGHT_DECAY)
     optimiser, warm_up = torch.optim.AdamW(groups, schedule.rate, fused=True), min(_WARM_UP_STEPS, steps / 10)
-    optimiser.register_step_pre_hook(_muon_step(network.hidden_weights()))
+    optimiser.register_step_pre_hook(partial(muon_step, network.hidden_weights()))
     rates = torch.optim.lr_scheduler.LambdaLR(
         optimiser, lambda step: min((step + 1) / warm_up, 1, (1 - step / steps) / _DECAYING_SHARE)
     )
@@ -67,16 +69,22 @@ def fit(
     network.cpu()
 
 
-def _muon_step(weights: Sequence[Tensor]) -> Callable[..., None]:
-    """Muon (Jordan et al., 2024) takes matrices only, so it is given views of the channels-last filters."""
-    matrices = [weight.detach().movedim(1, -1).view(len(weight), -1) for weight in weights]
-    muon = torch.optim.Muon(matrices, weight_decay=WEIGHT_DECAY, adjust_lr_fn="match_rms_adamw")
+@torch.no_grad()
+def muon_step(weights: Sequence[Tensor], adam: torch.optim.Optimizer, *_: Any) -> None:
+    """Muon (Jordan et al., 2024), as a hook before AdamW's step.
 
-    def step(adam: torch.optim.Optimizer, *_: Any) -> None:
-        muon.param_groups[0]["lr"] = _MUON_RATIO * adam.param_groups[0]["lr"]
-        for matrix, weight in zip(matrices, weights, strict=True):
-            # AdamW then skips the weight, as it has no gradient.
-            matrix.grad, weight.grad = weight.grad.movedim(1, -1).flatten(1), None  # type: ignore[union-attr]
-        muon.step()
-
-    return step
+    PyTorch's own works in bfloat16, and takes ten seconds a step on a processor without it.
+    """
+    rate = _MUON_RATIO * adam.param_groups[0]["lr"]
+    for weight in weights:
+        # AdamW skips a weight that has no gradient, but saves its state, which must have a step.
+        gradient, weight.grad = weight.grad.flatten(1), None  # type: ignore[union-attr]
+        state = adam.state.setdefault(weight, {"step": torch.zeros(()), "mean": torch.zeros_like(gradient)})
+        update = gradient.lerp(state["mean"].lerp_(gradient, 1 - _MOMENTUM), _MOMENTUM)
+        # Every singular value becomes about 1, but for those too small to trust.
+        squares, axes = torch.linalg.eigh(update @ update.T)
+        gains = (squares.abs() + _SINGULAR_FLOOR**2 * squares.sum() + 1e-30).rsqrt()
+        update = axes * gains @ axes.T @ update
+        # At this size, an update's root mean square is about that of AdamW's.
+        size = 0.18 * max(update.shape) ** 0.5
+        weight.mul_(1 - rate * WEIGHT_DECAY).sub_(update.view(weight.shape), alpha=rate * size)
