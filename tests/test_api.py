@@ -75,7 +75,7 @@ def test_a_sound_that_is_told_as_a_broader_one_can_be_asked_for(example, tmp_pat
     (detector / "detector.json").write_text(json.dumps(description))
     timeline = earwitness.describe(example, detector=str(detector), only="Drum")
     assert set(labels(timeline)) == {"music"}
-    assert timeline.events[-1].start == pytest.approx(15, abs=0.6)
+    assert timeline.events[-1].end == pytest.approx(21, abs=0.6)
     assert ['"drum"' in warning and '"music"' in warning for warning in timeline.warnings] == [True]
 
 

@@ -22,7 +22,8 @@ def follow(optimiser, weight, gradients):
 @pytest.fixture
 def gradients():
     torch.manual_seed(0)
-    return torch.randn(6, 16, 8, 3, 3) * torch.logspace(0, -2, 16)[:, None, None, None]
+    sizes = torch.cat([torch.logspace(0, -2, 14), torch.zeros(2)])  # two filters are dead
+    return torch.randn(6, 16, 8, 3, 3) * sizes[:, None, None, None]
 
 
 @pytest.mark.parametrize("shape", [(16, 8, 3, 3), (144, 8, 1, 1)])
@@ -31,7 +32,7 @@ def test_filters_move_as_under_pytorchs_muon(gradients, shape):
     theirs = torch.nn.Parameter(torch.zeros(shape).flatten(1))
     follow(hooked(ours), ours, gradients)
     follow(torch.optim.Muon([theirs], 0.027, WEIGHT_DECAY, adjust_lr_fn="match_rms_adamw"), theirs, gradients)
-    assert (ours.flatten(1) - theirs).norm() < 0.25 * theirs.norm()
+    assert (ours.flatten(1) - theirs).norm() < 0.05 * theirs.norm()
 
 
 def test_a_resumed_optimiser_keeps_its_momentum(gradients):

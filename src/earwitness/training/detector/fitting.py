@@ -14,10 +14,9 @@ from torch.nn import functional
 from earwitness.training import loop
 from earwitness.training.detector.network import Cnn
 
-POSITIVE_WEIGHT, WEIGHT_DECAY = 3.0, 0.1
+POSITIVE_WEIGHT, WEIGHT_DECAY, _MOMENTUM = 3.0, 0.1, 0.95
 # Muon's learning rate, as a multiple of AdamW's.
 _MUON_RATIO = 2.7
-_MOMENTUM, _SINGULAR_FLOOR = 0.95, 2e-3
 _STEPS_PER_EPOCH, _WARM_UP_STEPS, _DECAYING_SHARE = 250, 200, 0.7
 
 
@@ -80,11 +79,18 @@ def muon_step(weights: Sequence[Tensor], adam: torch.optim.Optimizer, *_: Any) -
         # AdamW skips a weight that has no gradient, but saves its state, which must have a step.
         gradient, weight.grad = weight.grad.flatten(1), None  # type: ignore[union-attr]
         state = adam.state.setdefault(weight, {"step": torch.zeros(()), "mean": torch.zeros_like(gradient)})
-        update = gradient.lerp(state["mean"].lerp_(gradient, 1 - _MOMENTUM), _MOMENTUM)
-        # Every singular value becomes about 1, but for those too small to trust.
-        squares, axes = torch.linalg.eigh(update @ update.T)
-        gains = (squares.abs() + _SINGULAR_FLOOR**2 * squares.sum() + 1e-30).rsqrt()
-        update = axes * gains @ axes.T @ update
+        update = _orthogonalised(gradient.lerp(state["mean"].lerp_(gradient, 1 - _MOMENTUM), _MOMENTUM))
         # At this size, an update's root mean square is about that of AdamW's.
-        size = 0.18 * max(update.shape) ** 0.5
+        size = 0.2 * max(update.shape) ** 0.5
         weight.mul_(1 - rate * WEIGHT_DECAY).sub_(update.view(weight.shape), alpha=rate * size)
+
+
+def _orthogonalised(matrix: Tensor) -> Tensor:
+    """Brings the singular values near 1 by Newton-Schulz steps, taken on the small Gram matrix."""
+    matrix = matrix / matrix.norm().clamp(min=1e-7)
+    gram = matrix @ matrix.T
+    total = identity = torch.eye(len(gram), device=gram.device)
+    for _ in range(5):
+        factor = 3.4445 * identity - 4.775 * gram + 2.0315 * gram @ gram
+        total, gram = factor @ total, factor @ gram @ factor
+    return total @ matrix
