@@ -19,7 +19,9 @@ CODECS = {"wav": "pcm_s16le", "flac": "flac", "mp3": "libmp3lame", "m4a": "aac",
 
 def write(path: Path, codec: str, stereo: np.ndarray) -> None:
     with av.open(str(path), "w") as file:
-        stream = file.add_stream(codec, rate=48000 if codec == "libopus" else RATE, layout="stereo")
+        # With its bit reservoir, PyAV 19.2 fails to write stereo MP3 at this rate.
+        options = {"reservoir": "0"} if codec == "libmp3lame" else {}
+        stream = file.add_stream(codec, 48000 if codec == "libopus" else RATE, options, layout="stereo")
         frame = av.AudioFrame.from_ndarray(stereo, "fltp", "stereo")
         frame.sample_rate = RATE
         file.mux(stream.encode(frame) + stream.encode(None))

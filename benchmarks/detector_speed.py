@@ -60,9 +60,9 @@ def measure(path: Path, repeats: int, detector: str) -> list[str]:
 
 def write_audio(path: Path, pieces: list[np.ndarray], count: int) -> None:
     """Stereo at 44.1 kHz, going round `pieces` until there are `count`."""
-    codec, options = (
-        ("flac", {"compression_level": "2"}) if path.suffix == ".flac" else ("mp3", {"b": "128k"})
-    )
+    codec = path.suffix[1:]
+    # With its bit reservoir, PyAV 19.2 fails to write stereo MP3 at this rate.
+    options = {"compression_level": "2"} if codec == "flac" else {"b": "128k", "reservoir": "0"}
     bare = {"write_xing": "0", "id3v2_version": "0"} if codec == "mp3" else {}
     with av.open(path, "w", options=bare) as container:
         stream = container.add_stream(codec, RATE, options, layout="stereo")
