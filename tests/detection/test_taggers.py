@@ -6,6 +6,7 @@ from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
+import onnxruntime
 import pytest
 import soundfile
 from hypothesis import given, settings
@@ -324,6 +325,17 @@ def test_the_real_yamnet_hears_the_example(yamnet, example):
     onsets = {event.label: event.start for event in sorted(events, key=lambda event: -event.start)}
     assert onsets["crow"] == pytest.approx(1, abs=0.2)
     assert 5.8 < onsets["guitar"] < 8 and "piano" not in onsets  # the built-in detector doubts its attack
+
+
+def test_an_8_bit_tagger_gives_what_its_graph_defines_on_any_processor(yamnet, example):
+    name, path = locate_tagger(str(yamnet))
+    tagger, plain = OnnxTagger(name, path), OnnxTagger(name, path)
+    options = onnxruntime.SessionOptions()
+    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
+    plain._session = onnxruntime.InferenceSession(path, options)
+    windows = load(example)[: 10 * 15360].reshape(10, -1)
+    error = sum(np.abs(tagger.tag(window) - plain.tag(window)).sum() for window in windows)
+    assert error < 1.5  # rounding may move a score by a step; overflow gives 3
 
 
 def test_ceds_cut_names_are_made_whole(yamnet):

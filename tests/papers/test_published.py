@@ -19,7 +19,7 @@ from earwitness.papers import runtime
 from earwitness.papers.xie2023 import panns, published
 from earwitness.papers.xie2023.captioner import Clips, stack
 from earwitness.papers.xie2023.panns import LOG_MEL
-from earwitness.papers.xie2023.sed import double_threshold
+from earwitness.papers.xie2023.tags import double_threshold
 
 WORDS = ["<pad>", "<start>", "<end>", "<unk>", *(f"w{index}" for index in range(4, 4981))]
 

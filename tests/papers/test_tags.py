@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from earwitness.papers.xie2023.sed import double_threshold, released_tag
+from earwitness.papers.xie2023.tags import double_threshold, released_tag
 
 
 @pytest.fixture(scope="module")

@@ -23,12 +23,16 @@ FILE_WINDOWS = Windowing(hop=113, before=6, after=6, opening=6, slack=25, length
 LIVE_WINDOWS = replace(FILE_WINDOWS, hop=12, slack=0)
 
 
-def open_network(path: Path, threads: int = 1) -> onnxruntime.InferenceSession:
-    """One thread by default: running several windows at once uses the cores better than splitting one."""
+def open_network(path: Path, threads: int = 1, in_floats: bool = False) -> onnxruntime.InferenceSession:
+    """One thread by default: running several windows at once uses the cores better than splitting one.
+
+    `in_floats` is for others' 8-bit networks, whose integer sums can overflow on x86 without VNNI.
+    """
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = threads
     options.log_severity_level = 4
     options.add_session_config_entry("session.intra_op.allow_spinning", "0")  # other stages need the cores
+    options.add_session_config_entry("session.disable_quant_qdq", str(int(in_floats)))
     try:
         return onnxruntime.InferenceSession(path, options, providers=["CPUExecutionProvider"])
     except Exception as error:  # ONNX Runtime's errors share no narrower class

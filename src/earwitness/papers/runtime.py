@@ -31,7 +31,8 @@ from earwitness.papers import stand_ins
 from earwitness.papers.multiact.runtime import TrainedHierarchy
 from earwitness.papers.xie2023 import published
 from earwitness.papers.xie2023.captioner import CaptioningModel
-from earwitness.papers.xie2023.sed import HIGH, LOW, Sed
+from earwitness.papers.xie2023.sed import Sed
+from earwitness.papers.xie2023.tags import HIGH, LOW
 
 _FRAME_SECONDS = 0.08  # the unit in which windows are cut and silence is detected
 _TAGGER_LOW, _TAGGER_HIGH = 0.15, 0.3  # a tagger's scores seldom reach the paper's thresholds

@@ -150,7 +150,7 @@ class _Config(BaseModel):
 class OnnxTagger:
     def __init__(self, name: str, path: Path, threads: int | None = None) -> None:
         self.name, self._path = name, path
-        self._session = open_network(path, threads or usable_cores())
+        self._session = open_network(path, threads or usable_cores(), in_floats=True)
         self._family = family = self._find_family()
         self.windows, self.longest_frames = family.windows, family.longest_frames
         self.thresholds = family.thresholds

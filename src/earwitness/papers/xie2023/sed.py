@@ -1,31 +1,24 @@
-"""The sound event detector (SED), from a sound to its scores and its temporal tag.
+"""The sound event detector (SED), from a sound to its scores and its temporal tag."""
 
-The tag comes from double thresholding and Algorithm 1 as the authors' code has them, since the published
-captioner was trained with that. captioning/relations.py has Algorithm 1 as the paper prints it.
-"""
-
-from collections.abc import Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import Literal
 
-import numpy as np
 import torch
 from pydantic import BaseModel
 from torch import Tensor
 
 from earwitness.captioning.temporal import columns
 from earwitness.detection.frames import Frames
-from earwitness.detection.segment import runs, segment
+from earwitness.detection.segment import segment
 from earwitness.errors import EarwitnessError
 from earwitness.networks import checkpoints, features
 from earwitness.networks.features import FeatureExtractor, Sound
 from earwitness.papers import stand_ins
 from earwitness.papers.xie2023.panns import LOG_MEL, STEP_SECONDS, EventNetwork, linear_softmax
+from earwitness.papers.xie2023.tags import double_threshold, released_tag
 
 KIND = "sed"
-
-LOW, HIGH = 0.25, 0.75
 
 
 class SedConfig(BaseModel):
@@ -124,33 +117,3 @@ def named_encoder(name: str) -> FeatureExtractor:
     if name != stand_ins.MIDDLE_LAYER:
         raise EarwitnessError(f"the model was trained on another encoder ({name}); train it again")
     return stand_ins.middle_layer()
-
-
-def double_threshold(scores: np.ndarray, join_frames: int = 1) -> list[tuple[int, int, int]]:
-    """(frames, classes) to segments (class, first frame, last frame + 1).
-
-    A segment is a run above LOW that passes HIGH. Those at most `join_frames` apart are one.
-    """
-    segments: list[tuple[int, int, int]] = []
-    for sound in np.flatnonzero((scores > HIGH).any(axis=0)).tolist():
-        for onset, offset in runs(scores[:, sound] > LOW):
-            if scores[onset:offset, sound].max() > HIGH:
-                joins = segments and segments[-1][0] == sound and onset - segments[-1][2] <= join_frames
-                segments.append((sound, segments.pop()[1] if joins else onset, offset))
-    return segments
-
-
-def released_tag(segments: Sequence[tuple[int, float, float]]) -> int:
-    """2 x sequential + simultaneous, over all ordered pairs (A, B) of (class, onset, offset).
-
-    With overlap = A.offset - B.onset and d = the shorter duration, a pair is sequential if overlap < d / 2,
-    and simultaneous if overlap > d / 2 and A starts first. Unlike in Algorithm 1, a pair of one class, equal
-    onsets and an overlap of exactly d / 2 count as neither.
-    """
-    sounds, onsets, offsets = np.array(segments, dtype=float).reshape(-1, 3).T
-    different = sounds[:, None] != sounds
-    overlap = offsets[:, None] - onsets
-    half = np.minimum.outer(offsets - onsets, offsets - onsets) / 2
-    sequential = different & (overlap < half)
-    simultaneous = different & (overlap > half) & (onsets[:, None] < onsets)
-    return 2 * int(sequential.any()) + int(simultaneous.any())

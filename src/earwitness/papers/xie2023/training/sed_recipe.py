@@ -20,7 +20,8 @@ from earwitness.networks import checkpoints
 from earwitness.networks.features import Sound, digest, spec_augment
 from earwitness.papers import stand_ins
 from earwitness.papers.xie2023.panns import LOG_MEL, EventNetwork, linear_softmax
-from earwitness.papers.xie2023.sed import HIGH, LOW, Sed, SedConfig
+from earwitness.papers.xie2023.sed import Sed, SedConfig
+from earwitness.papers.xie2023.tags import HIGH, LOW
 from earwitness.papers.xie2023.training.presets import SedRecipe
 from earwitness.timeline import Event
 from earwitness.training import loop
