@@ -250,7 +250,7 @@ def _read_tags(found: _Found, file: BinaryIO) -> None:
         owners: list[Any] = [*container.streams, container]
         tags = {key.lower(): text.strip() for owner in owners for key, text in owner.metadata.items()}
         for video in container.streams.video[:1]:
-            found.rate = FrameRate.nearest(video.guessed_rate or 0)
+            found.rate = FrameRate.nearest(float(video.guessed_rate or 0))
         for audio in container.streams.audio[:1]:
             found.sample_rate = audio.codec_context.sample_rate if audio.codec_context else 0
         seconds = max(container.duration or 0, 0) / av.time_base

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import av
+import av.filter
 import numpy as np
 from av.audio.frame import format_dtypes  # type: ignore[attr-defined]
 

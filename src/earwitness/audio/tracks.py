@@ -224,11 +224,11 @@ class Tracks:
                     stamps.append(pts)
         return stamps != sorted(stamps)
 
-    def _packets(self, clock: Clock) -> Iterator[av.Packet]:
+    def _packets(self, clock: Clock) -> Iterator[Any]:
         failures = 0
         while failures < MOST_FAILED_READS:
             try:
-                for packet in self._container.demux(self._streams):
+                for packet in self._container.demux(tuple(self._streams)):
                     failures = 0
                     yield packet
                 return
